@@ -1,0 +1,1 @@
+"""Reproduce and ablate the CPTR and FPDT image-captioning papers."""

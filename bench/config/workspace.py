@@ -1,0 +1,82 @@
+"""A workspace: the folder with `params.yaml`, and the profiles that it defines."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from bench.config.settings import DataSettings, Section, validated
+from bench.errors import UserError, unknown
+from bench.storage.store import Store
+from bench.text import read_yaml
+
+_PACKAGE = Path(__file__).parents[1]
+BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+"""The built-in models and the workspace files: inside an installed wheel, or else the checkout."""
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+"""Safe as a folder name, in a link and in a DVC command."""
+
+
+class Profile(Section):
+    description: str
+    data: DataSettings
+    set: dict[str, Any] = {}
+    """For every model. A model skips the sections that its recipe lacks, such as `detector`."""
+    models: dict[str, dict[str, Any]] = {}
+    stand_ins: dict[str, dict[Any, Any]] = {}
+    """For each setting, what replaces a value that a study takes from a paper."""
+
+
+class Params(Section):
+    version: Literal[1] = 1
+    profile: Name
+    store: str = ".store"
+    studies: list[Name]
+    profiles: dict[Name, Profile]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    params: Params
+    profile_name: str
+
+    @classmethod
+    def open(cls, profile: str | None = None) -> Self:
+        """The workspace in the current folder. Its store takes in what `dvc pull` brought."""
+        root = Path.cwd()
+        if not (root / "params.yaml").is_file():
+            raise UserError(
+                f"{root} is not a workspace: it has no params.yaml. "
+                "Change to one, or make one with `bench init DIR`."
+            )
+        params = validated(Params, read_yaml(root / "params.yaml"), "params.yaml")
+        if reserved := {"sweeps", "snapshots"} & set(params.profiles):
+            raise UserError(f"params.yaml: reports/{reserved.pop()} has its own use. Rename it.")
+        if (name := profile or params.profile) not in params.profiles:
+            raise unknown("profile", name, params.profiles)
+        workspace = cls(root, params, name)
+        workspace.store.adopt(root / "outputs")
+        return workspace
+
+    @property
+    def profile(self) -> Profile:
+        return self.params.profiles[self.profile_name]
+
+    @property
+    def store(self) -> Store:
+        return Store(self.root / Path(self.params.store).expanduser())
+
+    @property
+    def outputs(self) -> Path:
+        return self.root / "outputs" / self.profile_name
+
+    @property
+    def ablations(self) -> Path:
+        return self.root / "ablations"
+
+    @property
+    def published(self) -> Path:
+        return self.ablations / "published.csv"

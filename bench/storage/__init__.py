@@ -1,0 +1,1 @@
+"""Atomic files, versioned documents and the content-addressed store."""
