@@ -1,0 +1,1 @@
+"""Dataset readers, the manifest, the vocabulary and the demo scenes."""

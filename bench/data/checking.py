@@ -1,0 +1,107 @@
+"""Finding a listing's images on disk and checking that they open."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from bench.data.images import open_image
+from bench.data.listing import IMAGE_SUFFIXES, SPLITS, Listed, Listing, image_id
+from bench.errors import UserError, first_few
+from bench.progress import progress_bar
+from bench.storage.keys import file_checksum
+
+_SEARCH_DEPTH = 2
+_CHUNK = 256
+
+
+def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
+    """Each image's path: as listed if that exists, else the one file with its id in or near there.
+
+    An image that is nowhere keeps its listed path, and `check_images` reports it.
+    """
+    if folder is not None and not folder.is_dir():
+        raise UserError(f"The image folder {folder} does not exist.")
+    root = folder or listing.folder
+    paths = {key: root / image.file for key, image in listing.images.items()}
+    if lost := [key for key, path in paths.items() if not os.path.isfile(path)]:
+        found: dict[str, list[Path]] = {}
+        for path in _image_files(root, _SEARCH_DEPTH):
+            found.setdefault(image_id(path.name), []).append(path)
+        for key in lost:
+            candidates = found.get(key) or found.get(image_id(paths[key].name), [paths[key]])
+            if len({path.resolve() for path in candidates}) > 1:
+                names = first_few([str(path) for path in candidates])
+                raise UserError(f"Several files could be the image {key}: {names}.")
+            paths[key] = candidates[0]
+    return paths
+
+
+def _image_files(folder: Path, depth: int) -> Iterable[Path]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith("."):
+            continue
+        if entry.name.lower().endswith(IMAGE_SUFFIXES):
+            yield Path(entry.path)
+        elif depth and entry.is_dir() and os.access(entry, os.R_OK | os.X_OK):
+            yield from _image_files(Path(entry.path), depth - 1)
+
+
+def check_images(paths: dict[str, Path]) -> tuple[dict[str, str], dict[str, str]]:
+    """Decode every image. Gives the checksums of the good ones and the faults of the others."""
+
+    def check(key: str) -> str | UserError:
+        try:
+            open_image(paths[key])
+        except UserError as error:
+            return UserError(str(error))  # without the traceback, which holds the pixels
+        return file_checksum(paths[key])[:16]
+
+    checksums, faults = {}, {}
+    keys = list(paths)
+    with ThreadPoolExecutor() as pool, progress_bar("Checking images", len(keys), "image") as bar:
+        for start in range(0, len(keys), _CHUNK):
+            chunk = keys[start : start + _CHUNK]
+            for key, result in zip(chunk, pool.map(check, chunk), strict=True):
+                if isinstance(result, UserError):
+                    faults[key] = str(result)
+                else:
+                    checksums[key] = result
+            bar.update(len(chunk))
+    return checksums, faults
+
+
+def survey(listing: Listing, folder: Path | None) -> dict[str, Any]:
+    """What `bench data` reports: the images of each split, the captions, and the problems."""
+    listing.assign_splits()
+    images, problems = list(listing.images.values()), list(listing.problems)
+    paths = locate_images(listing, folder)
+    if not any(map(os.path.isfile, paths.values())):
+        problems.append(
+            f"None of the images is in {folder or listing.folder}. Name their folder with --images."
+        )
+    else:
+        checksums, faults = check_images(paths)
+        problems += faults.values()
+        problems += shared_pictures(listing, checksums)
+    if bare := [image.file for image in images if not image.captions]:
+        problems.append(f"{len(bare):,} images have no captions: {first_few(bare)}.")
+    sizes = Counter(image.split for image in images)
+    return {
+        "images": {split: sizes[split] for split in SPLITS if sizes[split]},
+        "captions": sum(len(image.captions) for image in images),
+        "problems": problems,
+    }
+
+
+def shared_pictures(listing: Listing, checksums: dict[str, str]) -> list[str]:
+    """A problem if one picture is in two splits under two names. Official splits have a few."""
+    first: dict[str, Listed] = {}
+    pairs = []
+    for key, checksum in checksums.items():
+        image = listing.images[key]
+        if (twin := first.setdefault(checksum, image)).split != image.split:
+            pairs.append(f"{twin.file} ({twin.split}) = {image.file} ({image.split})")
+    return [f"Identical files are in different splits: {first_few(pairs, 3)}."] if pairs else []

@@ -1,0 +1,56 @@
+"""The manifest: the one form that every dataset takes before anything else reads it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from bench.config.settings import Split
+from bench.revisions import REVISIONS
+from bench.storage.files import Document
+from bench.storage.keys import digest
+
+
+class ManifestImage(BaseModel):
+    id: str
+    split: Split
+    checksum: str
+    references: list[str]
+    """PTB tokens joined by spaces, in the source's order."""
+
+
+class Manifest(Document):
+    """Images by split, and in a seeded order within one, so that any prefix is a fair sample."""
+
+    FORMAT = "manifest"
+
+    images: list[ManifestImage]
+    skipped: list[str] = []
+
+    def content_key(self) -> str:
+        content = [(i.id, i.split, i.checksum, i.references) for i in self.images]
+        return digest("data", REVISIONS["data"], content)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A manifest, and where its images lie on this machine."""
+
+    key: str
+    manifest: Manifest
+    files: list[Path]
+
+    @cached_property
+    def images_key(self) -> str:
+        """Features hang on this, so that correcting a caption extracts nothing again."""
+        return digest([image.checksum for image in self.manifest.images])
+
+    def rows(self, split: Split) -> list[int]:
+        return [row for row, image in enumerate(self.manifest.images) if image.split == split]
+
+    def references(self, rows: list[int]) -> list[list[str]]:
+        return [self.manifest.images[row].references for row in rows]
+
+    def captioned_rows(self, split: Split) -> list[int]:
+        return [row for row in self.rows(split) if self.manifest.images[row].references]

@@ -1,0 +1,39 @@
+"""Words and their numbers."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from bench.errors import UserError
+
+PAD, START, END, UNKNOWN = range(4)
+SPECIAL = ("<PAD>", "<START>", "<END>", "<UNKNOWN>")  # upper case, which no token is
+NEVER_EMITTED = (PAD, START, UNKNOWN)
+
+
+class Vocabulary:
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = list(words)
+        self.numbers = {word: number for number, word in enumerate(self.words)}
+
+    @classmethod
+    def from_captions(cls, captions: Iterable[str], min_count: int) -> Self:
+        """The words of tokenized training captions, the commonest first."""
+        counts = Counter(word for caption in captions for word in caption.split())
+        kept = sorted((w for w in counts if counts[w] >= min_count), key=lambda w: (-counts[w], w))
+        if not kept:
+            raise UserError(
+                f"No word occurs {min_count} times in the training captions. "
+                "Lower vocabulary.min_count."
+            )
+        return cls([*SPECIAL, *kept])
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def encode(self, caption: str, max_words: int) -> list[int]:
+        """At most `max_words` numbers. A caption that is cut gets no END: it did not end there."""
+        return [*(self.numbers.get(word, UNKNOWN) for word in caption.split()), END][:max_words]
+
+    def decode(self, numbers: Iterable[int]) -> str:
+        return " ".join(self.words[number] for number in numbers if number not in (PAD, END))

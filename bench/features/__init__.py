@@ -1,0 +1,1 @@
+"""Pretrained extractors and the memory-mapped feature store."""

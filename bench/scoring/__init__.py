@@ -1,0 +1,1 @@
+"""The official metrics and the SCST reward. Nothing here imports torch."""

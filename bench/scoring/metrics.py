@@ -1,0 +1,108 @@
+"""Every reported score: BLEU, METEOR, ROUGE-L and CIDEr, as pycocoevalcap computes them."""
+
+import random
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from pycocoevalcap.bleu.bleu_scorer import BleuScorer
+from pycocoevalcap.cider.cider_scorer import CiderScorer
+from pycocoevalcap.rouge.rouge import Rouge
+
+from bench.scoring.meteor import Meteor
+from bench.scoring.scores import METRICS, Scores
+from bench.scoring.tokenizer import tokenize
+
+References = Sequence[Sequence[str]]
+"""The tokenized references of each image."""
+
+SHUFFLED = "CIDEr, images shuffled"
+BAD_ENDINGS = "bad endings (%)"
+_DANGLING = frozenset(["a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for", "is"])
+
+
+def cider_per_image(candidates: Sequence[str], references: References) -> list[float]:
+    """CIDEr-D of tokenized captions, with document frequencies from these references."""
+    scorer = CiderScorer()
+    for pair in zip(candidates, references, strict=True):
+        scorer += pair
+    return [float(score) for score in scorer.compute_score()[1]]
+
+
+def cider(candidates: Sequence[str], references: References) -> float:
+    """On the papers' scale. It needs no Java, so validation uses it."""
+    return 100 * sum(cider_per_image(candidates, references)) / len(candidates)
+
+
+def sanity_checks(candidates: Sequence[str], references: References) -> dict[str, float]:
+    """A caption depends on its image alone, so moving each caption to another image scores the
+    model as if the images had been shuffled."""
+    order = random.Random(0).sample(range(len(candidates)), len(candidates))
+    moved = [candidates[index] for index in order[1:] + order[:1]]
+    dangling = sum(caption.rpartition(" ")[2] in _DANGLING for caption in candidates)
+    return {
+        SHUFFLED: cider(moved, [references[index] for index in order]),
+        BAD_ENDINGS: 100 * dangling / len(candidates),
+    }
+
+
+class Scorer:
+    """Scores any number of caption sets with one METEOR process, started on first use."""
+
+    def __init__(self) -> None:
+        self._meteor: Meteor | None = None
+
+    def close(self) -> None:
+        if self._meteor is not None:
+            self._meteor.close()
+            self._meteor = None
+
+    def score(
+        self,
+        images: Sequence[str],
+        captions: Sequence[str],
+        references: References,
+        decoding: str | None = None,
+    ) -> Scores:
+        """Score raw captions. `decoding` describes how our own were made, and asks for checks."""
+        self._meteor = self._meteor or Meteor()  # it loads while Python does the other metrics
+        candidates = tokenize(captions)
+        pairs = list(zip(candidates, references, strict=True))
+        bleu = BleuScorer(n=4)
+        for pair in pairs:
+            bleu += pair
+        bleus, _ = bleu.compute_score(option="closest")
+        rouges = [Rouge().calc_score([candidate], texts) for candidate, texts in pairs]
+        ciders = cider_per_image(candidates, references)
+        meteor = self._meteor.score(candidates, references)
+        values = [*bleus, meteor.corpus, sum(rouges) / len(pairs), sum(ciders) / len(pairs)]
+        return Scores(
+            scores={name: 100 * value for name, value in zip(METRICS, values, strict=True)},
+            signature=_signature(references, decoding),
+            checks=sanity_checks(candidates, references) if decoding else {},
+            images=list(images),
+            statistics={
+                "BLEU": [_bleu_counts(counts) for counts in bleu.ctest],
+                "METEOR": meteor.statistics,
+                "ROUGE-L": [[score] for score in rouges],
+                "CIDEr": [[score] for score in ciders],
+            },
+        )
+
+
+def _bleu_counts(cooked: dict[str, Any]) -> list[float]:
+    """Length, closest reference length, four n-gram counts, and four clipped match counts."""
+    length = cooked["testlen"]
+    closest = min(cooked["reflen"], key=lambda other: (abs(other - length), other))
+    return [length, closest, *cooked["guess"], *cooked["correct"]]
+
+
+def _signature(references: References, decoding: str | None) -> str:
+    fewest, most = min(map(len, references)), max(map(len, references))
+    parts = [
+        f"pycocoevalcap:{version('pycocoevalcap')}",
+        "tok:ptb-3.4.1",
+        f"refs:{fewest}" if fewest == most else f"refs:{fewest}-{most}",
+        f"images:{len(references)}",
+    ]
+    return "|".join([*parts, decoding] if decoding else parts)
