@@ -1,0 +1,33 @@
+"""Drawing captions from a model's own distribution."""
+
+import torch
+from torch import Tensor
+
+from bench.data.vocabulary import END, NEVER_EMITTED, PAD
+from bench.decoding.policy import Policy, reorder
+
+
+def emittable(log_probs: Tensor) -> Tensor:
+    """The distribution that `sample` draws from: renormalised over the words it may emit."""
+    banned = torch.tensor(NEVER_EMITTED, device=log_probs.device)
+    return log_probs.index_fill(-1, banned, -torch.inf).log_softmax(-1)
+
+
+@torch.no_grad()
+def sample(policy: Policy, count: int, max_words: int) -> Tensor:
+    """[B, count, T] independent captions, drawn with torch's global generator."""
+    words = policy.first_words.expand(-1, count)
+    states = reorder(policy.init_states(), torch.zeros_like(words))
+    done = torch.zeros_like(words, dtype=torch.bool)
+    columns = []
+    for _ in range(max_words):
+        log_probs, states = policy.step(states, words)
+        # Inverting the cumulative sum takes one random number a word, not one for each known word.
+        cumulative = emittable(log_probs).exp().cumsum(-1)
+        draws = (1 - torch.rand_like(cumulative[..., :1])) * cumulative[..., -1:]
+        words = torch.searchsorted(cumulative, draws)[..., 0].masked_fill(done, PAD)
+        columns.append(words)
+        done = done | (words == END)
+        if done.all():
+            break
+    return torch.stack(columns, -1)

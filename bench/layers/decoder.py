@@ -1,0 +1,132 @@
+"""A post-norm Transformer decoder that caches its keys and values."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+from bench.data.vocabulary import PAD, START
+from bench.layers.attention import AddNorm, Attention, KeysValues, feed_forward
+from bench.layers.interface import Captioner, State
+from bench.layers.packing import Packing
+
+
+def sinusoids(length: int, dim: int, device: torch.device) -> Tensor:
+    """[length, dim]: sines in the even channels and cosines in the odd (Vaswani et al., 2017)."""
+    rates = 10_000 ** (-torch.arange(0, dim, 2, device=device) / dim)
+    angles = torch.arange(length, device=device)[:, None] * rates
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :dim]
+
+
+class CausalAttention(nn.Module):
+    def __init__(self, dim: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query_key_value = nn.Linear(dim, 3 * dim)
+        self.output = nn.Linear(dim, dim)
+
+    def forward(self, x: Tensor, packing: Packing, past: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Whole captions, or one word after `past`. The cache is [B, K, 2, heads, T, width]."""
+        parts = packing.pad(self.query_key_value(x)).unflatten(-1, (3, self.heads, -1))
+        parts = parts.permute(0, 1, 3, 4, 2, 5)
+        cache = parts[:, :, 1:] if past is None else torch.cat([past, parts[:, :, 1:]], -2)
+        keys, values = cache.flatten(0, 1).unbind(1)
+        # Padding comes after every real word, so the causal mask hides it too.
+        attended = scaled_dot_product_attention(
+            parts[:, :, 0].flatten(0, 1), keys, values, is_causal=past is None
+        )
+        merged = attended.transpose(1, 2).reshape(*packing.mask.shape, -1)
+        return self.output(packing.pack(merged)), cache
+
+
+class DecoderLayer(nn.Module):
+    def __init__(
+        self,
+        dim: int,
+        heads: int,
+        inner: int,
+        source_dim: int,
+        activation: type[nn.Module],
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.words = CausalAttention(dim, heads)
+        self.image = Attention(dim, heads, source_dim)
+        self.feed_forward = feed_forward(dim, inner, activation, dropout)
+        self.after_words = AddNorm(dim, dropout)
+        self.after_image = AddNorm(dim, dropout)
+        self.after_feed_forward = AddNorm(dim, dropout)
+
+    def forward(
+        self, x: Tensor, packing: Packing, source: KeysValues, past: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        attended, cache = self.words(x, packing, past)
+        x = self.after_words(x, attended)
+        x = self.after_image(x, self.image(x, packing, source))
+        return self.after_feed_forward(x, self.feed_forward(x)), cache
+
+
+class Decoder(nn.Module):
+    def __init__(
+        self,
+        *,
+        vocabulary: int,
+        layers: int,
+        dim: int,
+        heads: int,
+        inner: int,
+        source_dim: int,
+        dropout: float,
+        activation: type[nn.Module] = nn.ReLU,
+    ) -> None:
+        super().__init__()
+        self.dim = dim
+        self.embed = nn.Embedding(vocabulary, dim)
+        nn.init.normal_(self.embed.weight, std=dim**-0.5)
+        self.dropout = nn.Dropout(dropout)
+        self._layers = [
+            DecoderLayer(dim, heads, inner, source_dim, activation, dropout) for _ in range(layers)
+        ]
+        self.layers = nn.ModuleList(self._layers)
+        self.predict = nn.Linear(dim, vocabulary)
+
+    def read(self, sources: Tensor | Sequence[Tensor], packing: Packing) -> list[KeysValues]:
+        """The memory, from packed image tokens: one tensor for all layers, or one for each."""
+        each = [sources] * len(self._layers) if isinstance(sources, Tensor) else sources
+        return [
+            layer.image.project(source, packing)
+            for layer, source in zip(self._layers, each, strict=True)
+        ]
+
+    def forward(
+        self, memory: list[KeysValues], words: Tensor, packing: Packing, past: State
+    ) -> tuple[Tensor, State]:
+        """Packed log-probabilities of the word after each of `words` [B, K, T]."""
+        first = past[0].shape[-2] if past else 0
+        positions = sinusoids(first + words.shape[-1], self.dim, words.device)[first:]
+        x = self.dropout(packing.pack(self.embed(words) * self.dim**0.5 + positions))
+        state = []
+        for index, (layer, source) in enumerate(zip(self._layers, memory, strict=True)):
+            x, cache = layer(x, packing, source, past[index] if past else None)
+            state.append(cache)
+        return self.predict(x).float().log_softmax(-1), state
+
+
+class TransformerCaptioner(Captioner[list[KeysValues]]):
+    """A model whose `encode` ends in `self.decoder.read(...)`. This supplies the rest."""
+
+    decoder: Decoder
+
+    def log_probs(self, memory: list[KeysValues], captions: Tensor) -> Tensor:
+        before = pad(captions[..., :-1], (1, 0), value=START)
+        log_probs: Tensor = self.decoder(memory, before, Packing(captions != PAD), [])[0]
+        return log_probs
+
+    def init_state(self, memory: list[KeysValues]) -> State:
+        return []
+
+    def step(self, memory: list[KeysValues], state: State, words: Tensor) -> tuple[Tensor, State]:
+        packing = Packing(torch.ones_like(words, dtype=torch.bool)[..., None], full=True)
+        log_probs, state = self.decoder(memory, words[..., None], packing, state)
+        return log_probs.unflatten(0, words.shape), state

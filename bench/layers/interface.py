@@ -1,0 +1,94 @@
+"""The model interface, which one trainer, one beam search and one ensemble rely on.
+
+Shapes: B images, K captions or beams of each image, T words, N tokens of an image, V words known.
+Captions are [B, K, T] word numbers that end in END and are filled with PAD. They hold no START.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+
+from torch import Tensor, nn
+from torch.nn.functional import nll_loss
+
+from bench.config.settings import Section
+from bench.data.vocabulary import PAD
+
+
+class Tokens(NamedTuple):
+    """One input of a batch, padded to the image that has the most."""
+
+    values: Tensor
+    """[B, N, ...]"""
+    mask: Tensor
+    """[B, N], true where a token is real."""
+
+
+Inputs = Mapping[str, Tokens]
+State = list[Tensor]
+"""Decoding state. Every tensor starts with [B, K], so that beam search can reorder it."""
+Memory = TypeVar("Memory")
+
+
+class Batch(NamedTuple):
+    inputs: Inputs
+    captions: Tensor
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a model learns about the world when it is built."""
+
+    vocabulary: int
+    widths: Mapping[str, int]
+    """The last axis of each input."""
+    vit: nn.Module | None = None
+    """The encoder of `pixels`, to be trained. When it is frozen, this is None and the model gets
+    the encoder's cached output, `patches`, instead. `widths` has `patches` in both cases."""
+
+
+class ModelSettings(Section, ABC):
+    """The `model` section of a recipe."""
+
+    @abstractmethod
+    def inputs(self) -> tuple[str, ...]:
+        """Any of: pixels, grid, regions, boxes, labels, scores."""
+
+    def canonical(self) -> Self:
+        """One spelling for settings that give the same model, so that it is trained once."""
+        return self
+
+
+class Captioner(nn.Module, ABC, Generic[Memory]):
+    """Built as `Model(settings, context)`. `Memory` is whatever `encode` hands to the rest."""
+
+    Settings: ClassVar[type[ModelSettings]]
+
+    @abstractmethod
+    def encode(self, inputs: Inputs) -> Memory:
+        """All work that depends on the image alone. It runs once for each image."""
+
+    @abstractmethod
+    def log_probs(self, memory: Memory, captions: Tensor) -> Tensor:
+        """The decoding distribution, teacher-forced, with no row for padding: [words, V].
+
+        Row i is the prediction of `captions[captions != PAD][i]` from the words before it.
+        """
+
+    @abstractmethod
+    def init_state(self, memory: Memory) -> State:
+        """The state before the first word, with K = 1."""
+
+    @abstractmethod
+    def step(self, memory: Memory, state: State, words: Tensor) -> tuple[Tensor, State]:
+        """The same distribution, [B, K, V], after `words` [B, K]. The first word is START."""
+
+    def loss(self, batch: Batch, phase: str, progress: float) -> dict[str, Tensor]:
+        """Named terms to be summed, `progress` epochs into the recipe's `phase`."""
+        log_probs = self.log_probs(self.encode(batch.inputs), batch.captions)
+        return {"xe": nll_loss(log_probs, batch.captions[batch.captions != PAD])}
+
+    def diagnostics(self, inputs: Inputs) -> dict[str, Tensor]:
+        """Named figures [B] whose means are reported beside the scores."""
+        return {}

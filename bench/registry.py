@@ -1,0 +1,159 @@
+"""The models: the built-in ones and a workspace's own. Each is NAME.py with a recipe, NAME.yaml.
+
+Listing them imports nothing. A model's file, and torch with it, is imported on first use.
+"""
+
+import ast
+import importlib
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal
+
+from bench import zoo
+from bench.config.settings import Count, Section, validated
+from bench.errors import UserError, unknown
+from bench.storage.keys import digest
+from bench.text import read_yaml
+
+if TYPE_CHECKING:
+    from bench.layers import Captioner, Context, ModelSettings
+
+BUILT_IN = Path(zoo.__path__[0])
+
+
+class About(Section):
+    """The part of a recipe that is not settings."""
+
+    version: Literal[1] = 1
+    revision: Count = 1
+    vocabulary: Count = 10_000
+    """The vocabulary size at which `bench models` counts parameters."""
+    departures: list[str] = []
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    name: str
+    folder: Path
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        return read_yaml(self.folder / f"{self.name}.yaml")
+
+    @cached_property
+    def about(self) -> About:
+        return validated(About, self.recipe.get("about", {}), f"models/{self.name}.yaml, about")
+
+    @cached_property
+    def code(self) -> str:
+        """For keys: a built-in model's revision, or the syntax trees of a user's files."""
+        if self.folder == BUILT_IN:
+            return f"{self.name}@{self.about.revision}"
+        trees = _syntax_trees(self.folder / f"{self.name}.py", {})
+        return digest(self.about.revision, list(trees.values()))
+
+    @property
+    def package(self) -> str:
+        if self.folder == BUILT_IN:
+            return zoo.__name__
+        name = f"bench_workspace_{digest(str(self.folder))}"
+        sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(self.folder)]
+        return name
+
+
+class Models:
+    def __init__(self, workspace: Path | None = None) -> None:
+        self.entries = {f.stem: ModelEntry(f.stem, BUILT_IN) for f in _recipes(BUILT_IN)}
+        for recipe in _recipes(workspace / "models") if workspace else []:
+            if recipe.stem not in self.entries:
+                self.entries[recipe.stem] = ModelEntry(recipe.stem, recipe.parent)
+            elif not all(map(_is_built_in, (recipe, recipe.with_suffix(".py")))):
+                raise UserError(
+                    f"{recipe} has the name of a built-in model. Rename yours, or to change the "
+                    "built-in one, install the checkout with `pip install -e .`."
+                )
+
+    def entry(self, name: str) -> ModelEntry:
+        if name not in self.entries:
+            raise unknown("model", name, self.entries)
+        return self.entries[name]
+
+    def settings(self, name: str, values: Mapping[str, Any]) -> "ModelSettings":
+        return validated(self._model_class(name).Settings, values, f"Settings of {name}")
+
+    def build(self, name: str, settings: "ModelSettings", context: "Context") -> "Captioner[Any]":
+        model_class = self._model_class(name)  # as a class: mmengine would import a dotted string
+        config = {"type": model_class, "settings": settings, "context": context}
+        model: Captioner[Any] = self._registry.build(config)
+        return model
+
+    @cached_property
+    def _registry(self) -> Any:
+        from mmengine.registry import Registry
+
+        return Registry("models", scope="bench")
+
+    def _model_class(self, name: str) -> "type[Captioner[Any]]":
+        from bench.layers import Captioner
+
+        if name not in self._registry.module_dict:
+            module = importlib.import_module(f"{self.entry(name).package}.{name}")
+            classes = {
+                value
+                for value in vars(module).values()
+                if isinstance(value, type)
+                and issubclass(value, Captioner)
+                and value.__module__ == module.__name__
+                and hasattr(value, "Settings")
+            }
+            if len(classes) != 1:
+                raise UserError(
+                    f"models/{name}.py must define one Captioner with `Settings`; "
+                    f"it has {len(classes)}."
+                )
+            self._registry.register_module(name, module=classes.pop())
+        model_class: type[Captioner[Any]] = self._registry.module_dict[name]
+        return model_class
+
+
+def _recipes(folder: Path) -> list[Path]:
+    recipes = sorted(folder.glob("[!.]*.yaml"))
+    for recipe in recipes:
+        if not recipe.stem.isidentifier() or not recipe.with_suffix(".py").is_file():
+            raise UserError(f"{recipe} needs a Python module of the same name beside it.")
+    return recipes
+
+
+def _is_built_in(file: Path) -> bool:
+    """True of the checkout's own `models/`, also when a copy of it is what is installed."""
+    return file.read_bytes() == (BUILT_IN / file.name).read_bytes()
+
+
+def _syntax_trees(file: Path, found: dict[Path, str]) -> dict[Path, str]:
+    """A file and those it imports relatively, without comments, docstrings and layout."""
+    if file in found or not file.is_file():
+        return found
+    try:
+        tree = ast.parse(file.read_bytes(), str(file))
+    except SyntaxError as error:
+        raise UserError(f"{file}, line {error.lineno}: {error.msg}.") from error
+    imported = []
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [statement for statement in body if not _is_docstring(statement)]
+        if isinstance(node, ast.ImportFrom) and node.level:
+            module = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            imported += [module, *(module / alias.name for alias in node.names)]
+    found[file] = ast.unparse(tree)  # `ast.dump` differs between Python versions
+    for module in imported:
+        _syntax_trees(module.parent / f"{module.name}.py", found)
+        _syntax_trees(module / "__init__.py", found)
+    return found
+
+
+def _is_docstring(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)

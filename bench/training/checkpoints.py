@@ -1,0 +1,82 @@
+"""Finished weights, and the state that an interrupted phase resumes from. Neither runs code."""
+
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from bench.errors import UserError
+from bench.storage.files import atomic, check_format, format_header, write_bytes
+
+WEIGHTS_VERSION = 1
+RESUME_VERSION = 1
+
+
+def copy_weights(model: nn.Module) -> dict[str, Tensor]:
+    return {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
+
+
+def save_weights(model: nn.Module, path: Path) -> None:
+    header = {key: str(value) for key, value in format_header("weights", WEIGHTS_VERSION).items()}
+    tensors = {name: value.contiguous() for name, value in copy_weights(model).items()}
+    write_bytes(path, save(tensors, header))
+
+
+def load_weights(model: nn.Module, path: Path) -> None:
+    try:
+        file: Any = safe_open(path, "pt")
+        check_format(file.metadata(), "weights", WEIGHTS_VERSION, path)
+        names = file.keys()
+        model.load_state_dict({name: file.get_tensor(name) for name in names})
+    except (SafetensorError, FileNotFoundError, RuntimeError) as error:
+        raise UserError(f"Cannot load the weights {path}: {error!s:.400}") from error
+
+
+@dataclass
+class Progress:
+    """How far a phase has come. Random states are absent: they derive from the seed and step."""
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    """The figures of each finished epoch."""
+    step: int = 0
+    """Steps taken in the current epoch."""
+    sums: dict[str, float] = field(default_factory=dict)
+    seconds: float = 0.0
+    best_weights: dict[str, Tensor] | None = None
+
+    @property
+    def val_ciders(self) -> list[float]:
+        return [epoch["val_cider"] for epoch in self.history]
+
+
+def save_resume(
+    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, progress: Progress
+) -> None:
+    state = format_header("resume", RESUME_VERSION) | {
+        "model": model.state_dict(),
+        "optimizer": optimizer.state_dict(),
+        "progress": vars(progress),
+    }
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:  # torch hides a full disk behind its own complaint
+            raise error.__context__ or error from None
+
+
+def load_resume(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+        raise UserError(
+            f"{path} is damaged or holds more than tensors. Delete it to start the phase again."
+        ) from error
+    check_format(state, "resume", RESUME_VERSION, path)
+    model.load_state_dict(state["model"])
+    optimizer.load_state_dict(state["optimizer"])
+    return Progress(**state["progress"])

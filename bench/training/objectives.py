@@ -1,0 +1,133 @@
+"""What a phase optimises, and in which order it sees the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.config.settings import ScstPhase, XePhase
+from bench.data.padding import pad_rows, stack_padded
+from bench.data.vocabulary import PAD, Vocabulary
+from bench.decoding.beam import beam_search, best_captions
+from bench.decoding.policy import Policy
+from bench.decoding.sampling import emittable, sample
+from bench.layers import Batch, Captioner, Inputs, Packing
+from bench.scoring.reward import CiderReward
+
+
+@dataclass(frozen=True)
+class TrainingText:
+    references: Sequence[Sequence[str]]
+    """The tokenized captions of each training image."""
+    vocabulary: Vocabulary
+    max_words: int
+
+
+class Item(NamedTuple):
+    """A training image, by its place in `TrainingText`, and which of its captions to learn."""
+
+    image: int
+    captions: Sequence[int] = ()
+
+
+class Objective(Protocol):
+    def batches(self, rng: np.random.Generator) -> list[list[Item]]:
+        """One epoch. Its length does not depend on the generator."""
+
+    def __call__(
+        self, model: Captioner[Any], inputs: Inputs, items: Sequence[Item], progress: float
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss, and figures for the log."""
+
+
+def objective_for(name: str, phase: XePhase | ScstPhase, text: TrainingText) -> Objective:
+    if isinstance(phase, XePhase):
+        return CrossEntropy(name, phase, text)
+    return SelfCritical(phase, text)
+
+
+def _shuffled_batches(items: list[Item], size: int, rng: np.random.Generator) -> list[list[Item]]:
+    order = rng.permutation(len(items))
+    return [[items[i] for i in order[start : start + size]] for start in range(0, len(items), size)]
+
+
+@dataclass(frozen=True)
+class CrossEntropy:
+    """An epoch sees every caption once. Captions of one image in a batch share its encoding."""
+
+    name: str
+    phase: XePhase
+    text: TrainingText
+
+    def batches(self, rng: np.random.Generator) -> list[list[Item]]:
+        group, items = self.phase.captions_per_image, []
+        for image, captions in enumerate(self.text.references):
+            order = rng.permutation(len(captions)).tolist()
+            items += [Item(image, order[i : i + group]) for i in range(0, len(order), group)]
+        return _shuffled_batches(items, self.phase.batch_captions // group, rng)
+
+    def __call__(
+        self, model: Captioner[Any], inputs: Inputs, items: Sequence[Item], progress: float
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        text = self.text
+        groups = [[text.references[image][i] for i in chosen] for image, chosen in items]
+        captions = stack_padded(
+            [pad_rows([text.vocabulary.encode(c, text.max_words) for c in g]) for g in groups]
+        )
+        device = next(model.parameters()).device
+        batch = Batch(inputs, torch.from_numpy(captions).to(device))
+        terms = model.train().loss(batch, self.name, progress)
+        return torch.stack(list(terms.values())).sum(), terms
+
+
+class SelfCritical:
+    """SCST. Captions are decoded without gradients, then scored in one teacher-forced pass.
+
+    Dropout is off unless the phase asks for it, so the gradient is that of the very distribution
+    that produced the captions.
+    """
+
+    def __init__(self, phase: ScstPhase, text: TrainingText) -> None:
+        self.phase, self.text = phase, text
+        self.reward = CiderReward(text.references, text.vocabulary)
+
+    def batches(self, rng: np.random.Generator) -> list[list[Item]]:
+        items = [Item(image) for image in range(len(self.text.references))]
+        return _shuffled_batches(items, self.phase.batch_images, rng)
+
+    def __call__(
+        self, model: Captioner[Any], inputs: Inputs, items: Sequence[Item], progress: float
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        phase, max_words = self.phase, self.text.max_words
+        with torch.set_grad_enabled(not phase.dropout):
+            memory = model.eval().encode(inputs)
+        policy = Policy([(model, memory)], inputs)
+        sampled = phase.baseline != "beam_mean"
+        if sampled:
+            captions = sample(policy, phase.samples, max_words)
+        else:
+            captions = beam_search(policy, phase.samples, max_words).captions
+
+        rewards = self._rewards(items, captions)  # [B, K]
+        if phase.baseline == "greedy":
+            baseline = self._rewards(items, best_captions(policy, 1, max_words)[:, None])
+        elif phase.baseline == "beam_mean":  # FPDT's Eq. 10
+            baseline = rewards.mean(1, keepdim=True)
+        else:
+            baseline = (rewards.sum(1, keepdim=True) - rewards) / (phase.samples - 1)
+
+        if phase.dropout:
+            memory = model.train().encode(inputs)
+        log_probs = model.log_probs(memory, captions)
+        packing = Packing(captions != PAD)
+        words = packing.pack(captions[..., None])
+        chosen = (emittable(log_probs) if sampled else log_probs).gather(1, words)
+        loss = -((rewards - baseline) * packing.pad(chosen).sum((2, 3))).mean()
+        return loss, {"reward": 100 * rewards.mean()}
+
+    def _rewards(self, items: Sequence[Item], captions: Tensor) -> Tensor:
+        rewards = self.reward([item.image for item in items], captions.cpu().numpy())
+        return torch.from_numpy(rewards).to(captions.device, torch.float32)

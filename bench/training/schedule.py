@@ -1,0 +1,28 @@
+"""Learning rates and stopping rules."""
+
+from collections.abc import Sequence
+
+from bench.config.settings import Phase
+
+
+def learning_rate(phase: Phase, epoch: int, step: int) -> float:
+    """Epochs and steps count from 1, and steps run on through the phase."""
+    reached = [(first, factor) for first, factor in phase.decay if first <= epoch]
+    rate = phase.lr * (max(reached)[1] if reached else 1)
+    for position, warmup in ((epoch, phase.warmup_epochs), (step, phase.warmup_steps)):
+        if position < warmup:
+            rate *= position / warmup
+    return rate
+
+
+def best_epoch(val_ciders: Sequence[float]) -> int:
+    """The first epoch with the highest score: a tie is no new best."""
+    return val_ciders.index(max(val_ciders)) + 1
+
+
+def is_finished(phase: Phase, val_ciders: Sequence[float]) -> bool:
+    """At the epoch cap, or after `patience` epochs with no new best."""
+    epochs = len(val_ciders)
+    if epochs and phase.patience and epochs - best_epoch(val_ciders) >= phase.patience:
+        return True
+    return epochs >= phase.epochs

@@ -1,0 +1,65 @@
+"""CPTR (Liu et al., 2021): a ViT over raw patches, and a Transformer decoder."""
+
+from typing import Self
+
+from pydantic import model_validator
+from torch import nn
+
+from bench.layers import (
+    Context,
+    Count,
+    Decoder,
+    Inputs,
+    KeysValues,
+    ModelSettings,
+    Packing,
+    Share,
+    TransformerCaptioner,
+)
+
+
+class CptrSettings(ModelSettings):
+    decoder_layers: Count
+    decoder_dim: Count
+    head_dim: Count
+    """Fixed instead of the number of heads, since the paper's 12 do not divide its width 512."""
+    feed_forward_ratio: Count
+    dropout: Share
+
+    @model_validator(mode="after")
+    def _whole_heads(self) -> Self:
+        if self.decoder_dim % self.head_dim:
+            raise ValueError(
+                f"decoder_dim {self.decoder_dim} is not a multiple of head_dim {self.head_dim}"
+            )
+        return self
+
+    def inputs(self) -> tuple[str, ...]:
+        return ("pixels",)
+
+
+class Cptr(TransformerCaptioner):
+    Settings = CptrSettings
+
+    def __init__(self, settings: CptrSettings, context: Context) -> None:
+        super().__init__()
+        self.encoder = context.vit  # section 2.1; pre-norm, as its pretrained weights are
+        self.decoder = Decoder(  # section 2.2; post-norm (Eq. 4), with GELU (Eq. 3)
+            vocabulary=context.vocabulary,
+            layers=settings.decoder_layers,
+            dim=settings.decoder_dim,
+            heads=settings.decoder_dim // settings.head_dim,
+            inner=settings.decoder_dim * settings.feed_forward_ratio,
+            source_dim=context.widths["patches"],
+            dropout=settings.dropout,
+            activation=nn.GELU,
+        )
+
+    def encode(self, inputs: Inputs) -> list[KeysValues]:
+        if self.encoder is None:
+            patches, mask = inputs["patches"]  # [B, N, 768]
+        else:
+            patches = self.encoder(inputs["pixels"].values)
+            mask = patches.new_ones(patches.shape[:2]).bool()
+        packing = Packing(mask)
+        return self.decoder.read(packing.pack(patches), packing)

@@ -1,0 +1,69 @@
+"""FPDT (Zhu, Ye and Lu): fused grid and region features, and a parallel-input decoder."""
+
+from math import ceil
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from bench.layers import Context, Inputs, KeysValues, Packing, Share, TransformerCaptioner, Whole
+
+from .feature_augment import Fused, Rule, feature_augment
+from .transformer import Sizes
+
+
+class FpdtSettings(Sizes):
+    features: Literal["both", "grid", "regions"]
+    fusion: bool
+    fusion_threshold: Share
+    fusion_rule: Rule
+    memory_slots: Whole
+    parallel_input: bool
+
+    def inputs(self) -> tuple[str, ...]:
+        return ("grid", "regions") if self.features == "both" else (self.features,)
+
+    def canonical(self) -> Self:
+        if self.fusion and self.features == "both" and self.fusion_threshold < 1:
+            return self
+        nothing_fuses = {"fusion": False, "fusion_threshold": 1.0, "fusion_rule": "best"}
+        return self.model_copy(update=nothing_fuses)
+
+
+class Fpdt(TransformerCaptioner):
+    Settings = FpdtSettings
+
+    def __init__(self, settings: FpdtSettings, context: Context) -> None:
+        super().__init__()
+        self.settings = settings.canonical()
+        source_dim = settings.decoder_dim * (2 if settings.parallel_input else 1)
+        input_dim = context.widths[settings.inputs()[0]]
+        self.encoder = settings.encoder(input_dim, settings.memory_slots)  # Eq. 3 to 6
+        self.decoder = settings.decoder(context.vocabulary, source_dim)
+
+    def augment(self, inputs: Inputs) -> Fused:
+        """Eq. 1 and 2, on the raw features."""
+        settings = self.settings
+        if settings.features != "both":
+            tokens = inputs[settings.features]
+            return Fused(tokens, tokens.values.new_zeros(len(tokens.mask)))
+        return feature_augment(
+            inputs["grid"], inputs["regions"], settings.fusion_threshold, settings.fusion_rule
+        )
+
+    def encode(self, inputs: Inputs) -> list[KeysValues]:
+        features, mask = self.augment(inputs).tokens  # [B, N, 2048]
+        packing = Packing(mask)
+        levels = self.encoder(features, packing)  # V, X_1, ..., X_Ne, each [tokens, d]
+        if not self.settings.parallel_input:
+            return self.decoder.read(levels[-1], packing)
+        encoders, decoders = self.settings.encoder_layers, self.settings.decoder_layers
+        sources = [  # Eq. 7: Z = [V, X_l], [tokens, 2d]
+            torch.cat([levels[0], levels[ceil(layer * encoders / decoders)]], -1)
+            for layer in range(1, decoders + 1)
+        ]
+        return self.decoder.read(sources, packing)  # Eq. 8
+
+    def diagnostics(self, inputs: Inputs) -> dict[str, Tensor]:
+        fused = self.augment(inputs)
+        return {"fused cells (%)": 100 * fused.share, "tokens": fused.tokens.mask.sum(1)}
