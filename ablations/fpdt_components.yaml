@@ -1,0 +1,12 @@
+version: 1
+extends: base
+title: "FPDT: its parts switched off, XE only"
+note: The paper has no such table.
+model: fpdt
+rows:
+  - {label: FPDT}
+  - {label: Without fusion, set: {fusion: false}}
+  - {label: Without the parallel input, set: {parallel_input: false}}
+  - {label: Grid only, set: {features: grid}}
+  - {label: Regions only, set: {features: regions}}
+  - {label: Plain Transformer on regions, model: transformer}

@@ -1,0 +1,39 @@
+"""The `bench` command. Commands parse, call and print, and import what they need when they run."""
+
+import sys
+
+import typer
+
+from bench.cli import data, runs, studies
+from bench.errors import BenchError, UserError
+
+app = typer.Typer(
+    help="Reproduce and ablate the CPTR and FPDT image-captioning papers.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    studies.init,
+    data.data,
+    runs.models,
+    runs.features,
+    runs.train,
+    runs.evaluate,
+    studies.ablate,
+    data.score,
+    runs.caption,
+    runs.runs,
+    studies.report,
+):
+    app.command()(command)
+app.command(hidden=True)(studies.stage)
+
+
+def main() -> None:
+    try:
+        app(prog_name="bench")
+    except (BenchError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

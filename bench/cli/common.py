@@ -1,0 +1,30 @@
+"""Options and output that the commands share."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+Profile = Annotated[str | None, typer.Option(help="A profile of params.yaml, instead of its own.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. May be repeated."),
+]
+
+
+def show(as_json: bool, value: Any, text: str) -> None:
+    print(json.dumps(value, allow_nan=False) if as_json else text)
+
+
+def columns(rows: Sequence[Mapping[str, Any]]) -> str:
+    """A plain table. It does without pandas, whose import would double a quick command's time."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [names, *([_cell(row.get(name)) for name in names] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _cell(value: Any) -> str:
+    return "-" if value is None else f"{value:.1f}" if isinstance(value, float) else str(value)

@@ -1,0 +1,153 @@
+"""Commands on models and single runs."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from bench.cli.common import Json, Profile, Set, columns, show
+from bench.errors import UserError
+
+Model = Annotated[str, typer.Argument(help="A name that `bench models` lists.")]
+
+
+def models(profile: Profile = None, as_json: Json = False) -> None:
+    """List the models, with their sizes at each published recipe."""
+    from bench.registry import Models
+    from bench.runs.catalogue import describe_model
+
+    registry = Models(Path.cwd() if Path("params.yaml").is_file() else None)
+    found = [describe_model(registry, name) for name in registry.entries]
+    rows = [
+        {"name": m["name"], "parameters": f"{m['parameters']:,}", "inputs": ", ".join(m["inputs"])}
+        for m in found
+    ]
+    notes = [f"{m['name']}: {departure}" for m in found for departure in m["departures"]]
+    show(as_json, found, "\n".join([columns(rows), "", *notes]))
+
+
+def features(
+    model: Annotated[str | None, typer.Argument(help="Default: all that the studies need.")] = None,
+    weights_only: Annotated[
+        bool, typer.Option("--weights-only", help="Only download the pretrained weights.")
+    ] = False,
+    settings: Set = None,
+    profile: Profile = None,
+) -> None:
+    """Extract features ahead of training, or fetch the weights for a node with no network."""
+    from bench.config.overrides import parse_assignments
+    from bench.config.workspace import Workspace
+
+    workspace, typed = Workspace.open(profile), parse_assignments(settings or [])
+
+    from bench.runs.runner import Runner
+    from bench.sweeps.preparation import extract_features, fetch_weights, study_specs
+
+    with Runner(workspace) as runner:
+        specs = [runner.spec(model, {}, typed)] if model else study_specs(runner, typed)
+        if weights_only:
+            fetch_weights(specs)
+            print("The pretrained weights are cached.")
+            return
+        folders = [runner.store.folder("features", key) for key in extract_features(runner, specs)]
+        print("\n".join(map(str, folders)) or "This model reads pixels: there is nothing to store.")
+
+
+def train(
+    model: Model, settings: Set = None, profile: Profile = None, as_json: Json = False
+) -> None:
+    """Train one run, then decode and score the validation and test splits."""
+    from bench.config.overrides import parse_assignments
+    from bench.config.workspace import Workspace
+
+    workspace, typed = Workspace.open(profile), parse_assignments(settings or [])
+
+    from bench.runs.plan import HELD_OUT
+    from bench.runs.runner import Runner
+
+    with Runner(workspace) as runner:
+        plan = runner.plan(runner.spec(model, {}, typed))
+        run = runner.train(plan)
+        scores, notes = {}, []
+        for split in filter(plan.dataset.rows, HELD_OUT):
+            evaluation = runner.evaluation([run], split)
+            if result := evaluation.score(runner.scorer, run.settings.score.max_refs):
+                scores[split] = result
+                notes.append(f"{split}: {result.signature}")
+            else:
+                notes.append(f"{split}: no references; see {evaluation.predictions_path}")
+    table = columns([{"split": split, **s.scores, **s.checks} for split, s in scores.items()])
+    lines = [f"Run {run.id}: {model}, profile {run.profile}, data {run.settings.data.path}"]
+    lines += [table, *notes, "Departures from the paper's recipe:"]
+    lines += [f"  {departure}" for departure in run.departures or ["none"]]
+    value = {"run": run.id, "scores": {split: s.scores for split, s in scores.items()}}
+    show(as_json, value, "\n".join(lines))
+
+
+def evaluate(
+    run: Annotated[list[str], typer.Argument(help="A run's id or its start. Several: ensemble.")],
+    split: Annotated[Literal["train", "val", "test"], typer.Option()] = "test",
+    settings: Set = None,
+    profile: Profile = None,
+    as_json: Json = False,
+) -> None:
+    """Decode and score again: another split, beam or dataset, or an ensemble."""
+    from bench.config.overrides import parse_assignments
+    from bench.config.workspace import Workspace
+    from bench.runs.records import find_run
+
+    workspace = Workspace.open(profile)
+    found = [find_run(workspace.store, prefix) for prefix in run]
+    if len({member.checkpoint for member in found}) < len(found):
+        raise UserError("Two of these runs have the same weights, which makes no ensemble.")
+
+    from bench.runs.runner import Runner, evaluation_settings
+
+    chosen = evaluation_settings(found[0], parse_assignments(settings or []))
+    with Runner(workspace) as runner:
+        evaluation = runner.evaluation(found, split, chosen)
+        result = evaluation.score(runner.scorer, chosen.score.max_refs)
+    lines = [f"The {split} split of {chosen.data.path}"]
+    if result:
+        lines += [columns([result.scores | result.checks]), result.signature]
+    else:
+        lines += ["It has no references, so there are no scores."]
+    lines += [f"Captions: {evaluation.predictions_path}"]
+    show(as_json, {"scores": result.scores if result else {}}, "\n".join(lines))
+
+
+def caption(
+    run: Annotated[str, typer.Argument(help="A run's id, or its start.")],
+    image: Annotated[list[Path], typer.Argument(help="Photos.")],
+    profile: Profile = None,
+    as_json: Json = False,
+) -> None:
+    """Caption new photos."""
+    from bench.config.workspace import Workspace
+    from bench.registry import Models
+    from bench.runs.records import find_run
+
+    workspace = Workspace.open(profile)
+    found = find_run(workspace.store, run)
+
+    from bench.runs.trained import TrainedRun
+
+    captions = TrainedRun(found, Models(workspace.root), workspace.store).caption_photos(image)
+    rows = [{"image": str(f), "caption": text} for f, text in zip(image, captions, strict=True)]
+    show(as_json, rows, columns(rows))
+
+
+def runs(profile: Profile = None, as_json: Json = False) -> None:
+    """List the finished runs: all of them, or those of --profile."""
+    from bench.config.workspace import Workspace
+    from bench.runs.listing import list_runs
+
+    found = list_runs(Workspace.open(profile), profile)
+    rows = [
+        {name: run[name] for name in ("run", "model", "profile", "stage")}
+        | {f"{s} CIDEr": run["scores"].get(s, {}).get("CIDEr") for s in ("val", "test")}
+        | {"settings": run["summary"] + (" (older revision)" if run["outdated"] else "")}
+        for run in found
+    ]
+    value = [{name: part for name, part in run.items() if name != "summary"} for run in found]
+    show(as_json, value, columns(rows) if rows else "No runs yet.")

@@ -1,0 +1,1 @@
+"""Tables and HTML pages. Nothing here imports torch."""

@@ -1,0 +1,106 @@
+"""Static HTML pages that open from disk."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bench.config.workspace import Workspace
+from bench.errors import UserError
+from bench.reporting.results import StudyResult
+from bench.reporting.tables import difference_table, measured_table, published_table, read_published
+from bench.storage.files import write_text
+
+_RESULT = "result.json"
+
+
+def render_profile(workspace: Workspace) -> Path | None:
+    """The pages of the studies that `dvc repro` has scored, and their index."""
+    paths = [workspace.outputs / "score/studies" / f"{n}.json" for n in workspace.params.studies]
+    results = [StudyResult.load(path) for path in paths if path.exists()]
+    if not results:
+        return None
+    folder = workspace.root / "reports" / workspace.profile_name
+    for result in results:
+        _render_study(result, workspace.published, folder / f"{result.name}.html", "index.html")
+    links = [(f"{result.name}.html", result) for result in results]
+    return _render_index(f"Profile {workspace.profile_name}", links, folder)
+
+
+def save_sweep(workspace: Workspace, result: StudyResult) -> Path:
+    """Keep an ad hoc sweep's result, and return its page."""
+    folder = workspace.root / "reports" / "sweeps" / result.name
+    result.save(folder / _RESULT)
+    render_sweeps(workspace)
+    return folder / "index.html"
+
+
+def render_sweeps(workspace: Workspace) -> Path | None:
+    folder = workspace.root / "reports" / "sweeps"
+    links = []
+    for path in sorted(folder.glob(f"*/{_RESULT}")):
+        result = StudyResult.load(path)
+        _render_study(result, workspace.published, path.with_name("index.html"), "../index.html")
+        links.append((f"{path.parent.name}/index.html", result))
+    return _render_index("Sweeps", links, folder) if links else None
+
+
+def render_all(workspace: Workspace) -> list[Path]:
+    if indexes := list(filter(None, [render_profile(workspace), render_sweeps(workspace)])):
+        return indexes
+    raise UserError(
+        f"Nothing to report for profile {workspace.profile_name}. "
+        "Run `dvc repro` or `bench ablate` first."
+    )
+
+
+def _render_index(title: str, links: Sequence[tuple[str, StudyResult]], folder: Path) -> Path:
+    studies = [(link, result, measured_table(result)) for link, result in links]
+    return _render("index.html", folder / "index.html", title=title, studies=studies)
+
+
+def _render_study(result: StudyResult, published_csv: Path, path: Path, index: str) -> None:
+    published = read_published(published_csv, result)
+    run = [row for row in result.rows if row.runs]
+    shared = (
+        [d for d in run[0].departures if all(d in row.departures for row in run)] if run else []
+    )
+    _render(
+        "study.html",
+        path,
+        title=result.title,
+        index=index,
+        result=result,
+        measured=measured_table(result),
+        published=None if published is None else published_table(result, published),
+        online=published is not None and set(published["split"]) == {"online"},
+        difference=None if published is None else difference_table(result, published),
+        run_rows=run,
+        shared_departures=shared,
+    )
+
+
+def _render(template: str, path: Path, **values: Any) -> Path:
+    write_text(path, _templates().get_template(template).render(values))
+    return path
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bench.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["spans"] = _spans
+    return environment
+
+
+def _spans(values: Sequence[Any]) -> list[tuple[Any, int]]:
+    """Each run of equal neighbours, with its length."""
+    return [(value, len(list(run))) for value, run in groupby(values)]

@@ -1,0 +1,156 @@
+"""A study's tables. Measured and published numbers never share one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from bench.errors import UserError
+from bench.reporting.results import ALL_REFERENCES, KARPATHY_SPLIT, ResultRow, StudyResult
+
+NOT_RUN = "not run"
+NOT_COMPUTED = "not computed"
+NOT_PUBLISHED = "-"
+_COLUMNS = ["paper", "table", "split", "stage", "group", "row", "metric", "refs", "value"]
+
+Cell = float | str
+
+
+class Column(NamedTuple):
+    metric: str
+    references: str = ALL_REFERENCES
+
+
+class TableRow(NamedTuple):
+    group: str
+    heads: list[str]
+    cells: list[Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    heads: list[str]
+    columns: list[Column]
+    rows: list[TableRow]
+    signed: bool = False
+
+    def text(self, cell: Cell) -> str:
+        return cell if isinstance(cell, str) else format(cell, "+.1f" if self.signed else ".1f")
+
+    def __str__(self) -> str:
+        names = [*self.heads, *(" ".join(column).strip() for column in self.columns)]
+        lines = [[*row.heads, *map(self.text, row.cells)] for row in self.rows]
+        return pd.DataFrame(lines, columns=names).to_string(index=False)
+
+
+def measured_table(result: StudyResult) -> Table:
+    diagnostics = list(dict.fromkeys(name for row in result.rows for name in row.diagnostics))
+    return _table(
+        result,
+        _score_columns(result) + [Column(name) for name in diagnostics],
+        lambda row, column: (
+            row.diagnostics.get(column.metric, "")
+            if column.metric in diagnostics
+            else _measured(row, column)
+        ),
+    )
+
+
+def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
+    """The paper's own rows, whichever of them were run."""
+    values, columns = _values(published), _score_columns(result)
+    groups = dict(zip(published["row"], published["group"], strict=True))
+    settings = {
+        label: dict(part.split("=", 1) for part in label.split() if "=" in part) for label in groups
+    }
+    rows = [
+        TableRow(
+            group,
+            list(settings[label].values()) or [label],
+            [values.get((label, *_published_key(column)), NOT_PUBLISHED) for column in columns],
+        )
+        for label, group in groups.items()
+    ]
+    return Table(list(next(iter(settings.values()))) or ["Model"], columns, rows)
+
+
+def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | None:
+    """Measured minus published, only where both come from the same data: the `paper` profile on
+    the Karpathy split. The online tables' test images are not public, so they never qualify."""
+    same_data = result.data is not None and result.data.images == KARPATHY_SPLIT
+    same_split = set(published["split"]) == {f"karpathy-{result.split}"}
+    if not (result.profile == "paper" and same_data and same_split):
+        return None
+    values = _values(published)
+
+    def difference(row: ResultRow, column: Column) -> Cell:
+        ours, theirs = _measured(row, column), values.get((row.label, *_published_key(column)))
+        if isinstance(ours, str):
+            return ours
+        return NOT_PUBLISHED if theirs is None else ours - theirs
+
+    table = _table(result, _score_columns(result), difference)
+    return Table(table.heads, table.columns, table.rows, signed=True)
+
+
+def read_published(path: Path, result: StudyResult) -> pd.DataFrame | None:
+    """The published numbers of the table that a study reproduces."""
+    if (table := result.published) is None:
+        return None
+    try:
+        types: dict[Any, Any] = {"table": int, "value": float}
+        numbers = pd.read_csv(path, usecols=_COLUMNS, dtype=types, keep_default_na=False)
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read the published numbers in {path}: {error}") from error
+    numbers = numbers[(numbers["paper"] == table.paper) & (numbers["table"] == table.table)]
+    if numbers.empty:
+        raise UserError(f"{path} has no numbers of {table.paper} Table {table.table}.")
+    return numbers
+
+
+def _score_columns(result: StudyResult) -> list[Column]:
+    return [Column(metric, refs) for metric in result.metrics for refs in result.references]
+
+
+def _published_key(column: Column) -> tuple[str, str]:
+    return column.metric, column.references or "c5"  # the Karpathy split has five references
+
+
+def _values(published: pd.DataFrame) -> dict[tuple[str, str, str], float]:
+    keys = zip(published["row"], published["metric"], published["refs"], strict=True)
+    return dict(zip(keys, published["value"], strict=True))
+
+
+def _measured(row: ResultRow, column: Column) -> Cell:
+    if (measured := row.measured.get(column.references)) is None:
+        return NOT_RUN
+    return measured.missing or measured.scores.get(column.metric, NOT_COMPUTED)
+
+
+def _table(
+    result: StudyResult, columns: list[Column], cell: Callable[[ResultRow, Column], Cell]
+) -> Table:
+    """Rows that differ in the same settings get a column for each. Others get their label."""
+    names = list(result.rows[0].settings)
+    by_settings = all(not row.labelled and list(row.settings) == names for row in result.rows)
+    rows = [
+        TableRow(
+            row.group,
+            [_setting(row, name) for name in names] if by_settings else [_label(row)],
+            [cell(row, column) for column in columns],
+        )
+        for row in result.rows
+    ]
+    return Table(names if by_settings else ["Model"], columns, rows)
+
+
+def _setting(row: ResultRow, name: str) -> str:
+    stand_in = f" (for {row.stands_for[name]})" if name in row.stands_for else ""
+    return f"{row.settings[name]}{stand_in}"
+
+
+def _label(row: ResultRow) -> str:
+    stand_ins = ", ".join(f"{name}={row.settings[name]}" for name in row.stands_for)
+    return f"{row.label} (run at {stand_ins})" if stand_ins else row.label

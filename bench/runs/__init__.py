@@ -1,0 +1,1 @@
+"""Keys, run records, and carrying a run from settings to scores."""

@@ -1,0 +1,41 @@
+"""The store's runs as `bench runs` lists them."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from bench.config.overrides import flatten, short_name
+from bench.config.workspace import Workspace
+from bench.registry import Models
+from bench.runs.records import all_runs
+from bench.runs.spec import shown
+
+
+def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]:
+    """`summary` has the settings in which a run differs from most of its model and profile."""
+    models = Models(workspace.root)
+    runs = [run for run in all_runs(workspace.store) if profile in (None, run.profile)]
+    settings = [run.settings.model_dump(mode="json") for run in runs]
+    texts = [{name: shown(value) for name, value in flatten(s).items()} for s in settings]
+    counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
+    for run, values in zip(runs, texts, strict=True):
+        for name, text in values.items():
+            counts[run.model, run.profile, name][text] += 1
+    return [
+        {
+            "run": run.id,
+            "model": run.model,
+            "profile": run.profile,
+            "stage": run.settings.stage,
+            "created": run.created,
+            "outdated": run.is_outdated(models),
+            "settings": nested,
+            "scores": run.stored_scores(workspace.store),
+            "summary": " ".join(
+                f"{short_name(name)}={text}"
+                for name, text in values.items()
+                if name != "stage"
+                and text != counts[run.model, run.profile, name].most_common(1)[0][0]
+            ),
+        }
+        for run, nested, values in zip(runs, settings, texts, strict=True)
+    ]

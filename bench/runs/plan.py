@@ -1,0 +1,96 @@
+"""The chain of keys: data, features, each training phase, predictions, scores.
+
+Each key hashes its parent, its own settings and the revision of the code that computes it. Paths,
+the device and the decoding batch size are in none, and neither is a setting at its default.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bench.config.settings import DecodeSettings, Split
+from bench.data.manifest import Dataset
+from bench.errors import UserError
+from bench.features.sources import Sources
+from bench.revisions import REVISIONS
+from bench.runs.spec import Spec
+from bench.storage.keys import digest
+
+HELD_OUT: tuple[Split, ...] = ("val", "test")
+
+
+def member_identity(checkpoint: str, code: str, sources: Sources) -> list[Any]:
+    """A trained model as it decodes today: its code may have changed since it was trained."""
+    return [checkpoint, code, sources.extractor_identities()]
+
+
+def predictions_key(
+    members: Sequence[list[Any]], dataset: Dataset, split: Split, decode: DecodeSettings
+) -> str:
+    settings = decode.keyed("batch_images")
+    return digest("predictions", REVISIONS["decode"], members, dataset.key, split, settings)
+
+
+def scores_key(predictions: str, max_refs: int | None) -> str:
+    return digest("scores", REVISIONS["score"], predictions, max_refs)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run that is named but need not have been computed."""
+
+    spec: Spec
+    dataset: Dataset
+    code: str
+
+    def __post_init__(self) -> None:
+        for split in ("train", "val"):
+            if not self.dataset.captioned_rows(split):
+                raise UserError(f"{self.spec.settings.data.path} has no captioned {split} images.")
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.spec.model_settings.inputs(), self.spec.settings)
+
+    @cached_property
+    def train_rows(self) -> list[int]:
+        return self.dataset.captioned_rows("train")[: self.spec.settings.data.train_images]
+
+    @cached_property
+    def checkpoints(self) -> dict[str, str]:
+        """The key of each phase. A later phase changes no earlier key."""
+        settings = self.spec.settings
+        parent = digest(
+            [self.dataset.key, len(self.train_rows), self.sources.identities()],
+            [self.code, self.spec.model_settings.canonical().keyed()],
+            [settings.vocabulary.keyed(), settings.seed, REVISIONS["xe"]],
+        )
+        keys = {}
+        for name, phase in settings.phases_to_run().items():
+            parent = keys[name] = digest(parent, name, phase.keyed(), REVISIONS[phase.objective])
+        return keys
+
+    @cached_property
+    def predictions(self) -> dict[Split, str]:
+        settings = self.spec.settings
+        member = member_identity(self.checkpoints[settings.stage], self.code, self.sources)
+        return {s: predictions_key([member], self.dataset, s, settings.decode) for s in HELD_OUT}
+
+    @cached_property
+    def scores(self) -> dict[Split, str]:
+        max_refs = self.spec.settings.score.max_refs
+        return {split: scores_key(key, max_refs) for split, key in self.predictions.items()}
+
+    @property
+    def id(self) -> str:
+        return digest("run", self.scores)
+
+    def revisions(self) -> dict[str, int]:
+        """Those that this run depends on."""
+        settings = self.spec.settings
+        used = {"data", "xe", "decode", "score"}
+        used |= {phase.objective for phase in settings.phases_to_run().values()}
+        used |= {name for name in ("vit", "detector") if getattr(settings, name)}
+        used |= {"demo"} & {settings.data.path}
+        return {name: REVISIONS[name] for name in sorted(used)}

@@ -1,0 +1,83 @@
+"""One command's access to a workspace: its models, its datasets and one scorer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from bench.config.overrides import Names, layered
+from bench.config.settings import DataSettings, RunSettings, Split, validated
+from bench.config.workspace import Workspace
+from bench.data.manifest import Dataset, Manifest
+from bench.data.prepare import manifest_path, prepare
+from bench.errors import UserError
+from bench.progress import say
+from bench.registry import Models
+from bench.runs.evaluation import Evaluation
+from bench.runs.fitting import fit
+from bench.runs.plan import Plan
+from bench.runs.records import Run
+from bench.runs.spec import Spec, resolve
+from bench.runs.trained import TrainedRun
+from bench.scoring.metrics import Scorer
+
+_EVALUATION_SECTIONS = ("data.", "decode.", "score.")
+
+
+class Runner:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.store = workspace, workspace.store
+        self.models = Models(workspace.root)
+        self.scorer = Scorer()
+        self._datasets: dict[DataSettings, Dataset] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.scorer.close()
+
+    def spec(self, model: str, study: Mapping[str, Any], typed: Mapping[str, Any]) -> Spec:
+        return resolve(self.workspace, self.models, model, study, typed)
+
+    def dataset(self, settings: DataSettings) -> Dataset:
+        whole = settings.model_copy(update={"train_images": None})
+        if whole not in self._datasets:
+            self._datasets[whole] = prepare(whole, self.store)
+        return self._datasets[whole]
+
+    def plan(self, spec: Spec) -> Plan:
+        return Plan(spec, self.dataset(spec.settings.data), self.models.entry(spec.model).code)
+
+    def train(self, plan: Plan) -> Run:
+        return fit(plan, self.models, self.store)
+
+    def evaluation(
+        self, runs: Sequence[Run], split: Split, settings: RunSettings | None = None
+    ) -> Evaluation:
+        """With the data and decoding of `settings`, or else of the first run."""
+        settings = settings or runs[0].settings
+        dataset = self.dataset(settings.data)
+        for key in {run.data for run in runs} - {dataset.key}:
+            self._warn_of_seen_images(Manifest.load(manifest_path(self.store, key)), dataset, split)
+        members = [TrainedRun(run, self.models, self.store) for run in runs]
+        return Evaluation(members, dataset, split, settings.decode, self.store)
+
+    @staticmethod
+    def _warn_of_seen_images(trained_on: Manifest, dataset: Dataset, split: Split) -> None:
+        say("This is not the dataset that the run was trained on.")
+        seen = {image.checksum for image in trained_on.images if image.split == "train"}
+        if shared := sum(dataset.manifest.images[r].checksum in seen for r in dataset.rows(split)):
+            say(f"Warning: {shared:,} of these {split} images are in the run's training split.")
+
+
+def evaluation_settings(run: Run, typed: Mapping[str, Any]) -> RunSettings:
+    """A run's settings, with those changed that need no new training."""
+    values = run.settings.model_dump(mode="json")
+    changes = Names(run.model, values).expand(typed)
+    for name in changes:
+        if not name.startswith(_EVALUATION_SECTIONS) or name == "data.train_images":
+            raise UserError(
+                f"{name} is fixed by training. Evaluation takes data.*, decode.* and score.*."
+            )
+    if "data.path" in changes:
+        changes.setdefault("data.images", None)
+    return validated(RunSettings, layered(values, changes), f"Settings of {run.model}")

@@ -1,0 +1,1 @@
+"""Studies, grids and the DVC stages."""

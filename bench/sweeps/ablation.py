@@ -1,0 +1,44 @@
+"""An ad hoc sweep, as `bench ablate` asks for one."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bench.errors import UserError
+from bench.runs.runner import Runner
+from bench.storage.keys import digest
+from bench.sweeps.expansion import Grid, default_model
+from bench.sweeps.study import BASE, load_study
+from bench.sweeps.sweep import Sweep
+
+
+def plan_ablation(
+    runner: Runner, name: str | None, model: str | None, grid: Grid, typed: Mapping[str, Any]
+) -> Sweep:
+    """A named study, or the base study for one model, crossed with the user's grid."""
+    if name is None and not grid:
+        raise UserError("Name a study, or give a grid such as --grid decoder_layers=1,2,4,6.")
+    study = load_study(runner.workspace.ablations, name or BASE)
+    if study.rows or study.model:
+        if model is not None and study.rows:
+            rows = [row for row in study.rows if (row.model or study.model) == model]
+            if not rows:
+                raise UserError(f"The study {name} has no row of the model {model!r}.")
+            study = study.model_copy(update={"rows": rows})
+        elif model is not None:
+            study = study.model_copy(update={"model": model})
+    else:
+        study = study.model_copy(update={"model": model or default_model(runner, grid)})
+
+    subject = Path(name).stem if name else str(study.model)
+    if grid:
+        title = f"{study.title if name else study.model} over {', '.join(grid)}"
+        study = study.model_copy(update={"title": title})
+    sweep = Sweep(runner, subject, study, grid, typed)
+    # The same runs get the same page, and other runs never replace it.
+    words = re.sub(
+        r"[^A-Za-z0-9_]+", "-", "-".join([runner.workspace.profile_name, subject, *grid])
+    )
+    sweep.name = f"{words[:80]}-{digest(study.split, [plan.id for plan in sweep.plans])[:8]}"
+    return sweep

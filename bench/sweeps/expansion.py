@@ -1,0 +1,96 @@
+"""From a study and the command line to the runs of each row. Every mistake surfaces here."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+from bench.config.overrides import Typed, flatten
+from bench.errors import UserError
+from bench.reporting.results import ResultRow
+from bench.runs.runner import Runner
+from bench.runs.spec import Spec, setting_names, shown
+from bench.sweeps.study import Row, Study
+
+MAX_RUNS = 1000
+
+Grid = Mapping[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class ExpandedRow:
+    result: ResultRow
+    """Without its measurements."""
+    specs: list[Spec]
+    """One for each member of the ensemble; none if the row has no model."""
+
+
+def default_model(runner: Runner, grid: Grid) -> str:
+    """CPTR, or FPDT when the grid names a setting that only FPDT has."""
+    cptr, fpdt = (setting_names(runner.models, model) for model in ("cptr", "fpdt"))
+    return "fpdt" if any(name in fpdt and name not in cptr for name in grid) else "cptr"
+
+
+def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -> list[ExpandedRow]:
+    """Every row of the study at every point of its own grid and of the user's."""
+    axes = {**study.grid, **grid}
+    if empty := [name for name, values in axes.items() if not values]:
+        raise UserError(f"The grid gives {empty[0]} no values.")
+    rows = study.rows or [Row()]
+    count = len(rows) * study.ensemble * prod(len(set(map(str, v))) for v in axes.values())
+    if count > MAX_RUNS:
+        raise UserError(f"This sweep has {count:,} runs, and the limit is {MAX_RUNS:,}.")
+    for name in study.models:
+        runner.models.entry(name)
+    distinct = {name: list({str(v): v for v in values}.values()) for name, values in axes.items()}
+    expanded: dict[str, ExpandedRow] = {}
+    for row in rows:
+        for one in _expand_row(runner, study, row, distinct, typed):
+            settings = [spec.settings for spec in one.specs]
+            expanded.setdefault(repr((row, settings)), one)  # 1 and 1.0 are one point
+    return list(expanded.values())
+
+
+def _expand_row(
+    runner: Runner, study: Study, row: Row, axes: Grid, typed: Mapping[str, Any]
+) -> Iterator[ExpandedRow]:
+    if (model := row.model or study.model) is None:
+        if row.label is None:
+            raise UserError(f"The study {study.title!r} has a row with no model and no label.")
+        yield ExpandedRow(ResultRow(label=row.label, group=row.group), [])
+        return
+    names = setting_names(runner.models, model)
+    if both := set(map(names.dotted, axes)) & set(names.expand(typed)):
+        raise UserError(f"{both.pop()} is in both the grid and --set.")
+    base = names.expand(study.set) | names.expand(study.models.get(model, {}))
+    for point in product(*axes.values()):
+        values = dict(zip(axes, point, strict=True))
+        literal = {name: value for name, value in values.items() if isinstance(value, Typed)}
+        from_study = {name: value for name, value in values.items() if name not in literal}
+        paper = base | names.expand(row.set) | names.expand(from_study)
+        own = names.expand({**typed, **literal})
+        first = runner.spec(model, paper, own)
+        seeds = range(first.settings.seed + 1, first.settings.seed + study.ensemble)
+        specs = [first, *(runner.spec(model, paper, own | {"seed": seed}) for seed in seeds)]
+
+        shown_names = [*([] if row.label else flatten(row.set)), *axes]
+        actual = {name: first.value(name) for name in shown_names}
+        stands_for = {
+            name: paper[dotted]
+            for name, value in actual.items()
+            if (dotted := names.dotted(name)) not in own and paper[dotted] != value
+        }
+        described = [f"{name}={shown(value)}" for name, value in (actual | stands_for).items()]
+        label = " ".join(filter(None, [row.label, *described])) or model
+        result = ResultRow(
+            label=label,
+            group=row.group,
+            model=model,
+            settings=actual,
+            stands_for=stands_for,
+            labelled=bool(row.label) or not actual or model != study.model,
+            stage=first.settings.stage,
+            departures=first.departures,
+        )
+        yield ExpandedRow(result, specs)

@@ -1,0 +1,69 @@
+"""A study: one YAML file in `ablations/` that lists the rows of one table."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from bench.config.settings import Count, Section, validated
+from bench.errors import UserError, unknown
+from bench.reporting.results import PaperTable
+from bench.scoring.scores import METRICS
+from bench.text import read_yaml
+
+BASE = "base"
+"""The study that `bench ablate` starts from when it is given none."""
+
+Metric = Literal["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE"]
+
+
+class Row(Section):
+    label: str | None = None
+    """Without one, the row's settings stand in its place."""
+    group: str = ""
+    model: str | None = None
+    set: dict[str, Any] = {}
+
+
+class Study(Section):
+    version: Literal[1] = 1
+    title: str
+    note: str = ""
+    published: PaperTable | None = None
+    split: Literal["val", "test"] = "val"
+    metrics: Annotated[list[Metric], Field(min_length=1)] = Field(list(METRICS))
+    references: list[Count] = []
+    """Online style: a column for each count, scored against that many first references."""
+    diagnostics: bool = True
+    ensemble: Annotated[Count, Field(le=100)] = 1
+    """Each row is this many seeds, decoded together."""
+    model: str | None = None
+    """For rows that name none. A row with no model at all is shown as not run."""
+    set: dict[str, Any] = {}
+    models: dict[str, dict[str, Any]] = {}
+    rows: list[Row] = []
+    grid: dict[str, list[Any]] = {}
+
+
+def load_study(folder: Path, name: str) -> Study:
+    """A study by its name in `folder`, or by its path."""
+    return validated(Study, _read(study_path(folder, name), ()), name)
+
+
+def study_path(folder: Path, name: str) -> Path:
+    if name.endswith((".yaml", ".yml")):
+        return Path(name)
+    if not (path := folder / f"{name}.yaml").is_file():
+        raise unknown("study", name, (file.stem for file in folder.glob("*.yaml")))
+    return path
+
+
+def _read(path: Path, children: tuple[Path, ...]) -> Mapping[str, Any]:
+    """`extends: NAME` takes the top-level keys that this file lacks from a study beside it."""
+    if path.resolve() in children:
+        raise UserError(f"{path} extends itself.")
+    values = read_yaml(path)
+    if (parent := values.pop("extends", None)) is None:
+        return values
+    return {**_read(study_path(path.parent, str(parent)), (*children, path.resolve())), **values}

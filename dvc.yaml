@@ -1,0 +1,52 @@
+# The profile and the studies come from params.yaml. Stages compute in the store, which lies outside
+# their outputs and keeps what an interrupted stage had done. docs/architecture.md has the reasons.
+stages:
+  data:
+    matrix: &profile {profile: ["${profile}"]}
+    cmd: bench stage data --profile ${item.profile}
+    params: ["profiles.${item.profile}.data"]
+    deps:
+      - data
+      - bench/revisions.py # checkout only
+    outs: ["outputs/${item.profile}/data"]
+
+  plan:
+    matrix: *profile
+    cmd: bench stage plan --profile ${item.profile}
+    deps:
+      - outputs/${item.profile}/data
+      - params.yaml
+      - ablations
+      - models
+      - bench # checkout only
+    outs: ["outputs/${item.profile}/plan"]
+
+  features:
+    matrix: *profile
+    cmd: bench stage features --profile ${item.profile}
+    deps: ["outputs/${item.profile}/plan/features.json"]
+    outs: ["outputs/${item.profile}/features"]
+
+  train:
+    matrix: {profile: ["${profile}"], study: "${studies}"}
+    cmd: bench stage train ${item.study} --profile ${item.profile}
+    deps:
+      - outputs/${item.profile}/plan/studies/${item.study}.json
+      - outputs/${item.profile}/features
+    outs: ["outputs/${item.profile}/train/${item.study}"]
+
+  score:
+    matrix: *profile
+    cmd: bench stage score --profile ${item.profile}
+    deps: ["outputs/${item.profile}/plan", "outputs/${item.profile}/train"]
+    outs: ["outputs/${item.profile}/score"]
+
+  report:
+    matrix: *profile
+    cmd: bench stage report --profile ${item.profile}
+    params: [studies]
+    deps:
+      - outputs/${item.profile}/score
+      - ablations/published.csv
+      - bench/reporting # checkout only
+    outs: ["reports/${item.profile}"]

@@ -1,0 +1,84 @@
+version: 1
+profile: demo # demo, flickr8k or paper
+store: .store # features, checkpoints and runs; several workspaces may share one
+
+# The files in ablations/ that `dvc repro` runs.
+studies:
+  - cptr_table1
+  - cptr_table2
+  - cptr_table3
+  - fpdt_table1
+  - fpdt_table2
+  - fpdt_table3
+  - fpdt_threshold
+  - fpdt_components
+
+# A profile changes data, sizes and schedules. `set` is for every model and `models` for one; both
+# override the model's recipe. `stand_ins` replaces the values that a study takes from a paper.
+profiles:
+  demo:
+    description: >-
+      Generated scenes and tiny models show that the pipeline works.
+      These numbers are no evidence about the papers.
+    data: {path: demo}
+    set:
+      vit: {frozen: true}
+      detector: {resolution: 128, max_regions: 20}
+      xe:
+        epochs: 10
+        lr: 3e-3
+        warmup_epochs: 0
+        warmup_steps: 40
+        decay: [[9, 0.3]]
+        clip_norm: 1.0
+        select: best
+        val_beam: 1
+      scst: {epochs: 1, lr: 1e-4, decay: [], val_beam: 1}
+      score: {max_refs: 5}
+    models:
+      cptr: {resolution: 96, decoder_dim: 48, head_dim: 16, scst: {batch_images: 10}}
+      fpdt:
+        encoder_layers: 2
+        decoder_layers: 2
+        decoder_dim: 48
+        heads: 4
+        t: 0.6
+      transformer: {encoder_layers: 2, decoder_layers: 2, decoder_dim: 48, heads: 4}
+    stand_ins:
+      resolution: {224: 64, 384: 96}
+      decoder_dim: {512: 32, 768: 48}
+
+  flickr8k:
+    description: >-
+      Real photographs with frozen encoders and narrow models, sized for two CPU cores.
+      The results are about Flickr8k, not COCO.
+    data: {path: data/flickr8k}
+    set:
+      vit: {frozen: true}
+      detector: {resolution: 224}
+      xe:
+        epochs: 5
+        lr: 6e-4
+        warmup_epochs: 0
+        warmup_steps: 200
+        decay: [[4, 0.4], [5, 0.1]]
+        clip_norm: 1.0
+        select: best
+        val_beam: 3
+      scst: {epochs: 1, lr: 3e-5, decay: [], clip_norm: 1.0, val_beam: 3}
+    models:
+      cptr: {resolution: 224, decoder_dim: 192, scst: {batch_images: 20}}
+      fpdt:
+        encoder_layers: 2
+        decoder_layers: 2
+        decoder_dim: 192
+        heads: 4
+        t: 0.6
+      transformer: {encoder_layers: 2, decoder_layers: 2, decoder_dim: 192, heads: 4}
+    stand_ins:
+      resolution: {224: 112, 384: 224}
+      decoder_dim: {512: 128, 768: 192}
+
+  paper:
+    description: The papers' own settings, on COCO's Karpathy split. It needs GPUs.
+    data: {path: data/coco/dataset_coco.json}
