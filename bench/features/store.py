@@ -16,7 +16,7 @@ from safetensors.numpy import save
 
 from bench.errors import BenchError, UserError
 from bench.features.extractor import Features
-from bench.storage.files import check_format, format_header, write_bytes
+from bench.storage.files import check_tensor_format, tensor_metadata, write_bytes
 
 FORMAT, VERSION = "features", 1
 SHARD_IMAGES = 64
@@ -44,8 +44,7 @@ class FeatureStore:
             arrays[f"{name}.offsets"] = np.cumsum([0, *(len(image[name]) for image in images)])
             if not np.isfinite(arrays[name]).all():
                 raise BenchError(f"The {name} features are not finite in half precision.")
-        header = {name: str(value) for name, value in format_header(FORMAT, VERSION).items()}
-        write_bytes(self.path(shard), save(arrays, header))
+        write_bytes(self.path(shard), save(arrays, tensor_metadata(FORMAT, VERSION)))
 
     def read(self, name: str, row: int) -> NDArray[Any]:
         shard, index = divmod(row, SHARD_IMAGES)
@@ -65,6 +64,6 @@ class FeatureStore:
                 raise UserError(
                     f"{path} is damaged ({error}). Delete it, and it is extracted again."
                 ) from error
-            check_format(file.metadata(), FORMAT, VERSION, path)
+            check_tensor_format(file.metadata(), FORMAT, VERSION, path)
             self._open[shard] = file
         return self._open[shard]

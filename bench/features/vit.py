@@ -53,6 +53,13 @@ class Vit:
 
     settings: VitSettings
 
+    def __post_init__(self) -> None:
+        if self._is_timm_name:
+            import timm
+
+            if not timm.is_model(name := self.settings.pretrain):
+                raise unknown("pretraining source or timm model", name, VIT_SOURCES)
+
     @property
     def label(self) -> str:
         return f"ViT {self.settings.pretrain} at {self.resolution}"
@@ -74,10 +81,6 @@ class Vit:
             if not Path(name).exists():
                 raise UserError(f"The ViT weights {name} do not exist.")
             return hub_file(name) if Path(name).is_dir() else Path(name)
-        import timm
-
-        if not timm.is_model(name):
-            raise unknown("pretraining source or timm model", name, VIT_SOURCES)
         return timm_file(name)
 
     def identity(self) -> dict[str, Any]:

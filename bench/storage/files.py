@@ -52,7 +52,7 @@ def link(source: Path, target: Path) -> None:
 def check_format(header: Any, name: str, version: int, path: Path) -> None:
     if not isinstance(header, dict) or header.get("format") != f"captionbench.{name}":
         raise UserError(f"{path} is not a captionbench {name} file.")
-    if str(header.get("version")) != str(version):
+    if header.get("version") != version:
         raise UserError(
             f"{path} has {name} format version {header.get('version')}, and this captionbench "
             f"reads version {version}. Upgrade captionbench."
@@ -61,6 +61,21 @@ def check_format(header: Any, name: str, version: int, path: Path) -> None:
 
 def format_header(name: str, version: int) -> dict[str, Any]:
     return {"format": f"captionbench.{name}", "version": version}
+
+
+def tensor_metadata(name: str, version: int) -> dict[str, str]:
+    """For safetensors, as one item: it writes several in an order that differs from run to run."""
+    return {"captionbench": json.dumps(format_header(name, version))}
+
+
+def check_tensor_format(
+    metadata: dict[str, str] | None, name: str, version: int, path: Path
+) -> None:
+    try:
+        header = json.loads((metadata or {})["captionbench"])
+    except (KeyError, ValueError):
+        header = None
+    check_format(header, name, version, path)
 
 
 class Document(BaseModel):

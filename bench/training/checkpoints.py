@@ -11,7 +11,14 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from bench.errors import UserError
-from bench.storage.files import atomic, check_format, format_header, write_bytes
+from bench.storage.files import (
+    atomic,
+    check_format,
+    check_tensor_format,
+    format_header,
+    tensor_metadata,
+    write_bytes,
+)
 
 WEIGHTS_VERSION = 1
 RESUME_VERSION = 1
@@ -22,15 +29,14 @@ def copy_weights(model: nn.Module) -> dict[str, Tensor]:
 
 
 def save_weights(model: nn.Module, path: Path) -> None:
-    header = {key: str(value) for key, value in format_header("weights", WEIGHTS_VERSION).items()}
     tensors = {name: value.contiguous() for name, value in copy_weights(model).items()}
-    write_bytes(path, save(tensors, header))
+    write_bytes(path, save(tensors, tensor_metadata("weights", WEIGHTS_VERSION)))
 
 
 def load_weights(model: nn.Module, path: Path) -> None:
     try:
         file: Any = safe_open(path, "pt")
-        check_format(file.metadata(), "weights", WEIGHTS_VERSION, path)
+        check_tensor_format(file.metadata(), "weights", WEIGHTS_VERSION, path)
         names = file.keys()
         model.load_state_dict({name: file.get_tensor(name) for name in names})
     except (SafetensorError, FileNotFoundError, RuntimeError) as error:

@@ -1,0 +1,170 @@
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+from ruamel.yaml import YAML
+
+from bench.cli import main
+from bench.config.scaffold import create_workspace
+from bench.scoring import metrics
+from bench.scoring.meteor import Meteor
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("BENCH_TEST_DATA")
+    if not folder:
+        pytest.skip("BENCH_TEST_DATA does not name the folder of real data")
+    return Path(folder).resolve(strict=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_meteor():
+    """METEOR takes ten seconds to start, so all commands in this process share the real one."""
+
+    class Shared:
+        process = None
+
+        def score(self, *arguments):
+            Shared.process = Shared.process or Meteor()
+            return Shared.process.score(*arguments)
+
+        def close(self):
+            pass
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(metrics, "Meteor", Shared)
+        yield
+    if Shared.process:
+        Shared.process.close()
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def bench(capfd, monkeypatch):
+    """Runs the command line in this process."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Outcome(stopped.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_detector(tmp_path_factory):
+    """A DETR of a few thousand random weights, so that pipeline tests need no download."""
+    import torch
+    from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+
+    backbone = ResNetConfig(
+        embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1], out_features=["stage2"]
+    )
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    config = DetrConfig(
+        backbone_config=backbone,
+        d_model=16,
+        num_queries=12,
+        num_labels=3,
+        **{f"{part}_{name}": n for part in ("encoder", "decoder") for name, n in sizes.items()},
+    )
+    detector = DetrForObjectDetection(config)
+    generator = torch.Generator().manual_seed(0)
+    for _, weight in sorted(detector.named_parameters()):
+        if weight.ndim > 1:
+            weight.data.normal_(std=1.4 / weight[0].numel() ** 0.5, generator=generator)
+    folder = tmp_path_factory.mktemp("detector")
+    detector.save_pretrained(folder)
+    return folder
+
+
+def write_tiny_workspace(folder, detector):
+    """The shipped studies and recipes, with a profile that trains a run in under a second."""
+    create_workspace(folder)
+    small = {"encoder_layers": 1, "decoder_layers": 1, "decoder_dim": 16, "heads": 2}
+    profile = {
+        "description": "A test.",
+        "data": {"path": "demo", "demo_images": [16, 6, 6]},
+        "set": {
+            "vocabulary": {"min_count": 1, "max_words": 12},
+            "vit": {"frozen": True},
+            "detector": {"weights": str(detector), "resolution": 32, "min_regions": 2},
+            "xe": {
+                "epochs": 4,
+                "lr": 2e-2,
+                "warmup_epochs": 0,
+                "batch_captions": 10,
+                "select": "last",
+            },
+            "scst": {"epochs": 1, "lr": 1e-3, "batch_images": 8},
+            "decode": {"beam": 1},
+            "score": {"max_refs": 5},
+        },
+        "models": {
+            "cptr": {"pretrain": "scratch", "resolution": 48, "decoder_dim": 16, "head_dim": 8},
+            "fpdt": {**small, "t": 0.6},
+            "transformer": small,
+        },
+        "stand_ins": {
+            "pretrain": {"vit21k": "scratch", "vit21k+2012": "scratch"},
+            "resolution": {224: 32, 384: 48},
+            "decoder_dim": {512: 8, 768: 16},
+        },
+    }
+    yaml = YAML()
+    params = yaml.load(folder / "params.yaml")
+    params["profile"], params["profiles"]["tiny"] = "tiny", profile
+    yaml.dump(params, folder / "params.yaml")
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory, tiny_detector):
+    """A tiny workspace with its features extracted. Tests work on copies."""
+    from bench.config.workspace import Workspace
+    from bench.runs.runner import Runner
+    from bench.sweeps.preparation import extract_features, study_specs
+
+    folder = tmp_path_factory.mktemp("template")
+    write_tiny_workspace(folder, tiny_detector)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        with Runner(Workspace.open()) as runner:
+            extract_features(runner, study_specs(runner, {}))
+    return folder
+
+
+@pytest.fixture
+def workspace(template, tmp_path, monkeypatch):
+    folder = shutil.copytree(template, tmp_path / "my wörkspace")
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def runner(workspace):
+    from bench.config.workspace import Workspace
+    from bench.runs.runner import Runner
+
+    with Runner(Workspace.open()) as opened:
+        yield opened

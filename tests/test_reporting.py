@@ -1,0 +1,86 @@
+import csv
+
+import pytest
+from bs4 import BeautifulSoup
+
+from bench.config.workspace import BUNDLED, Workspace
+from bench.reporting.pages import save_sweep
+from bench.reporting.results import KARPATHY_SPLIT, DataSummary, Measured
+from bench.sweeps.study import load_study
+from bench.sweeps.sweep import Sweep
+
+TABLES = [(paper, number) for paper in ("CPTR", "FPDT") for number in (1, 2, 3)]
+with (BUNDLED / "ablations/published.csv").open() as file:
+    PUBLISHED = list(csv.DictReader(file))
+
+
+def result_of(runner, name):
+    """The study with 11.11 in every cell that it would measure."""
+    result = Sweep(runner, name, load_study(runner.workspace.ablations, name), {}, {}).result()
+    scores = {metric: 11.11 for metric in result.metrics if metric != "SPICE"}
+    for row in result.rows:
+        if row.runs:
+            row.measured = {refs: Measured(scores=scores) for refs in result.references}
+    return result
+
+
+def render(result):
+    return BeautifulSoup(save_sweep(Workspace.open(), result).read_text(), "html.parser")
+
+
+def cells(page, section):
+    rows = page.select(f"section.{section} tbody tr:has(td)")
+    return [[cell.text for cell in row.select("td")] for row in rows]
+
+
+@pytest.mark.parametrize(("paper", "number"), TABLES)
+def test_a_table_keeps_the_papers_rows_and_columns_and_its_numbers_apart(runner, paper, number):
+    numbers = [n for n in PUBLISHED if (n["paper"], int(n["table"])) == (paper, number)]
+    result = result_of(runner, f"{paper.lower()}_table{number}")
+    rows = list(dict.fromkeys((n["row"], n["group"]) for n in numbers))
+    assert [(row.label, row.group) for row in result.rows] == rows
+    assert set(result.metrics) == {n["metric"] for n in numbers}
+    assert {row.stage for row in result.rows if row.runs} == {n["stage"] for n in numbers}
+    assert {len(row.runs) for row in result.rows if row.runs} == {int(numbers[0]["ensemble"] or 1)}
+
+    page = render(result)
+    printed = [cell for row in cells(page, "published") for cell in row if cell != "-"]
+    assert printed == [n["value"] for n in numbers]
+    for row, shown in zip(result.rows, cells(page, "measured"), strict=True):
+        expected = {"11.1", *(["not computed"] * ("SPICE" in result.metrics))}
+        assert set(shown) == (expected if row.runs else {"not run"})
+    assert not page.select("section.difference")
+
+
+def test_stand_ins_are_shown_beside_the_papers_values(runner):
+    page = render(result_of(runner, "cptr_table3"))
+    last = page.select("section.measured tbody tr")[-1]
+    assert [cell.text for cell in last.select("th")][1:] == ["48 (for 384)", "4", "16 (for 768)"]
+    assert "The ViT is frozen" in page.text
+
+
+@pytest.mark.parametrize(
+    ("study", "profile", "images", "difference"),
+    [
+        ("cptr_table2", "paper", KARPATHY_SPLIT, "-118.3"),
+        ("cptr_table2", "paper", {"train": 6000, "val": 1000, "test": 1000}, None),
+        ("cptr_table2", "tiny", KARPATHY_SPLIT, None),
+        ("cptr_table1", "paper", KARPATHY_SPLIT, None),
+    ],
+)
+def test_only_the_papers_data_is_compared_with_the_paper(
+    runner, study, profile, images, difference
+):
+    result = result_of(runner, study)
+    result.profile, result.data = profile, DataSummary(key="0", name="coco", images=images)
+    found = cells(render(result), "difference")
+    assert (found[-1][-1] if found else None) == difference
+
+
+def test_users_text_stays_text(runner):
+    result, text = result_of(runner, "fpdt_components"), '<script>alert("x")</script> & _%'
+    result.title = result.note = result.rows[0].label = result.rows[0].group = text
+    result.rows[0].departures = [text]
+    page = render(result)
+    assert not page.select("script")
+    assert page.h1.text == page.select_one("section.measured th[scope=row]").text == text

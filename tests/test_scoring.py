@@ -1,0 +1,118 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from bench.errors import BenchError
+from bench.scoring import meteor, tokenizer
+from bench.scoring.metrics import BAD_ENDINGS, SHUFFLED, Scorer, sanity_checks
+from bench.scoring.tokenizer import tokenize
+
+REFERENCES = {
+    1: ["A dog runs on the grass.", "A brown dog is running outside"],
+    2: ["Two cats sleep on a bed.", "Cats are asleep"],
+    3: ["A red bus in the street.", "The bus is red"],
+}
+CAPTIONS = {1: "a dog runs outside", 2: "two cats on a bed", 3: "a bus in the street"}
+
+
+@pytest.fixture
+def score(bench, tmp_path):
+    def run(predictions, *options):
+        records = [{"image_id": i, "caption": t} for i in REFERENCES for t in REFERENCES[i]]
+        (tmp_path / "refs.json").write_text(json.dumps({"annotations": records}))
+        text = predictions if isinstance(predictions, str) else json.dumps(predictions)
+        (tmp_path / "preds.json").write_text(text)
+        files = (tmp_path / "preds.json", "--refs", tmp_path / "refs.json")
+        return bench("score", *files, "--json", *options)
+
+    return run
+
+
+@pytest.mark.parametrize("case", range(4))
+def test_scores_equal_unmodified_pycocoevalcap(real_data, bench, case):
+    folder = real_data / "scoring"
+    expected = json.loads((folder / "expected.json").read_text())[case]
+    count = expected["references_used"].split()[-1]
+    options = [] if count == "all" else ["--max-refs", count]
+    files = (folder / expected["preds"], "--refs", folder / expected["refs"])
+    found = bench("score", *files, *options, "--json").json
+    assert found["images"] == expected["images"]
+    assert found["scores"] == pytest.approx(expected["scores"], abs=1e-4)
+
+
+def test_the_form_of_predictions_does_not_matter(score):
+    listed = [{"image_id": f"COCO_val2014_{i:012}.jpg", "caption": CAPTIONS[i]} for i in (3, 1, 2)]
+    found = score(CAPTIONS).json
+    assert found == score(listed).json
+    assert found["signature"] == "pycocoevalcap:1.2|tok:ptb-3.4.1|refs:2|images:3"
+    assert found["scores"]["CIDEr"] > 100
+
+
+def test_no_separator_moves_a_caption_to_another_image():
+    separators = ["\n", "\r", "\v", "\f", "\x85", "\u2028", "\u2029", "\x1c"]
+    captions = ["", *(f"A{s}dog." for s in separators), "a ||| b", "...", "1 1/2 (cups)", ""]
+    expected = ["", *["a dog"] * 8, "a | | | b", "", "1\xa01/2 -lrb- cups -rrb-", ""]
+    assert tokenize(captions) == expected
+
+
+def test_an_empty_caption_scores_zero_and_the_statistics_give_the_corpus_score():
+    references = [tokenize(texts) for texts in REFERENCES.values()]
+    found = Scorer().score(["1", "2", "3"], ["?!", CAPTIONS[2], CAPTIONS[3]], references)
+    assert found.statistics["CIDEr"][0] == found.statistics["ROUGE-L"][0] == [0]
+    assert 100 * np.mean(found.statistics["CIDEr"]) == pytest.approx(found.scores["CIDEr"])
+    length, closest, *counts = np.sum(found.statistics["BLEU"], 0)
+    precisions = np.divide(counts[4:], counts[:4])
+    bleu = 100 * precisions.prod() ** 0.25 * min(1, np.exp(1 - closest / length))
+    assert bleu == pytest.approx(found.scores["BLEU-4"])
+
+
+@pytest.mark.parametrize(
+    ("predictions", "message"),
+    [
+        ({"1": "a", "001": "b"}, "several predictions for: 1"),
+        ('{"1": "a", "1": "b"}', "'1' appears twice"),
+        ({"1": "a", "7": "b"}, "no references for: 7"),
+        ([{"image_id": 1, "caption": None}], "prediction 1 needs"),
+        ([], "no predictions"),
+    ],
+)
+def test_wrong_predictions_are_refused(score, predictions, message):
+    outcome = score(predictions)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+
+
+def test_a_subset_and_a_single_image_warn(score):
+    outcome = score({1: CAPTIONS[1]})
+    assert outcome.json["scores"]["CIDEr"] == 0
+    assert "of 3" in outcome.err
+    assert "CIDEr is always 0" in outcome.err
+
+
+def test_checks_expose_a_blind_model_and_dangling_words():
+    references = [[f"word{n} thing{n}"] for n in range(4)]
+    assert sanity_checks([texts[0] for texts in references], references)[SHUFFLED] == 0
+    blind = sanity_checks(["word0 thing0"] * 4, references)
+    assert blind == {SHUFFLED: pytest.approx(500 / 4), BAD_ENDINGS: 0}
+    assert sanity_checks(["dog with a", "dog", "", "a cat"], references)[BAD_ENDINGS] == 25
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        ("import sys; sys.exit('Out of memory')", "Out of memory"),
+        ("import time; time.sleep(60)", "no answer|did not finish"),
+    ],
+)
+def test_a_dead_or_hung_java_is_a_prompt_error(monkeypatch, program, message):
+    for module in (meteor, tokenizer):
+        monkeypatch.setattr(module, "java_command", lambda *_: [sys.executable, "-c", program])
+        monkeypatch.setattr(module, "TIMEOUT_SECONDS", 0.3 if "sleep" in program else 60)
+    with pytest.raises(BenchError, match=message):
+        tokenize(["a"])
+    process = meteor.Meteor()
+    with pytest.raises(BenchError, match=message):
+        process.score(["a " * 100_000], [["a"]])
+    process.close()

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import pytest
+
+from bench.scoring.scores import METRICS
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+
+@pytest.mark.parametrize(
+    ("study", "grid", "cached"),
+    [
+        ("cptr_table3", "decoder_layers=1, 2,2,4,6,3,", [True, True, True, True, False]),
+        ("cptr_table3", "resolution=32,48", [True, True]),
+        ("cptr_table3", "decoder_dim=8,16", [True, True]),
+        ("fpdt_threshold", "t=0.4,0.5,1,1.0", [True, False, True]),
+    ],
+)
+def test_ablate_reuses_the_studies_runs(workspace, bench, study, grid, cached):
+    made = {row["run"]: row["scores"] for row in bench("ablate", study, "--json").json}
+    outcome = bench("ablate", "--grid", grid, "--json")
+    assert [row["cached"] for row in outcome.json] == cached
+    assert outcome.err.count("epoch 1:") == cached.count(False)
+    for row in outcome.json:
+        assert list(row["settings"]) == [grid.partition("=")[0]]
+        assert tuple(row["scores"]) == METRICS
+        assert made.get(row["run"]) == (row["scores"] if row["cached"] else None)
+    page = (workspace / outcome.err.split(": ")[-1].strip()).read_text()
+    assert all(f"<td>{row['scores']['CIDEr']:.1f}</td>" in page for row in outcome.json)
+
+
+def test_a_sweep_of_t_prints_the_fused_share_and_the_token_count(bench):
+    heading, names, *rows = bench("ablate", "--grid", "t=0,1").out.splitlines()
+    assert "profile tiny, val split" in heading
+    assert names.endswith("fused cells (%) tokens")
+    (all_fused, few), (none_fused, many) = (map(float, row.split()[-2:]) for row in rows)
+    assert (all_fused, none_fused) == (100, 0)
+    assert 49 <= few < many
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--grid", "decoder_layer=1,2"], "Did you mean 'decoder_layers'"),
+        (["--grid", "t=0.5", "--model", "cptr"], "cptr has no setting 't'"),
+        (["--grid", "resolution=32,100"], "multiple of the patch size"),
+        (["--grid", "decoder_layers=1,0"], "greater than or equal to 1"),
+        (["--grid", "pretrain=scratch,vit21"], "Did you mean 'vit21k'"),
+        (["--grid", "seed=,"], "no values"),
+        (["--grid", "t=0.1", "--set", "fusion_threshold=0.2"], "both the grid and --set"),
+        (["--grid", f"seed={','.join(map(str, range(1001)))}"], "limit is 1,000"),
+        (["cptr_tabel3"], "Did you mean 'cptr_table3'"),
+        (["cptr_table3", "--model", "fpdt"], "no row of the model"),
+        (["--grid", "t=1", "--profile", "papers"], "Did you mean 'paper'"),
+        ([], "Name a study"),
+    ],
+)
+def test_a_wrong_sweep_is_refused_before_any_training(workspace, bench, arguments, message):
+    outcome = bench("ablate", *arguments)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert not (workspace / ".store/checkpoints").exists()
+
+
+def test_online_columns_use_their_own_references_or_say_what_is_missing(workspace, bench):
+    (row,) = bench("ablate", "fpdt_table1", "--json").json
+    assert (
+        row["scores"]["CIDEr c5"]
+        == bench("train", "fpdt", "--json").json["scores"]["test"]["CIDEr"]
+    )
+    assert row["scores"]["BLEU-1 c40"] > row["scores"]["BLEU-1 c5"]
+    (workspace / "ablations/mine.yaml").write_text("extends: fpdt_table1\nsplit: val\n")
+    assert "needs 40 references" in bench("ablate", "mine").out
+
+
+@pytest.mark.parametrize("command", ["--help", "runs", "report"])
+def test_reading_commands_do_not_import_torch(bench, command):
+    bench("ablate", "--grid", "t=1")
+    arguments = [sys.executable, "-X", "importtime", "-m", "bench", command]
+    imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    assert " typer\n" in imports
+    assert " torch\n" not in imports

@@ -1,0 +1,69 @@
+"""`bench init` and `dvc repro`, as real processes."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+
+def dvc(folder, *arguments):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "DVC_SITE_CACHE_DIR": str(folder.parent / "site")}
+    command = [sys.executable, "-m", "dvc", *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return re.findall(r"Running stage '(.*)'", done.stdout), done.stderr
+
+
+def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
+    workspace, bench, tmp_path, monkeypatch
+):
+    yaml = YAML()
+    params = yaml.load(workspace / "params.yaml")
+    params["studies"] = ["cptr_table2", "fpdt_table2"]
+    yaml.dump(params, workspace / "params.yaml")
+    stages, _ = dvc(workspace, "repro")
+    assert len(stages) == 7
+    assert "FPDT Table 2" in (workspace / "reports/tiny/index.html").read_text()
+    assert dvc(workspace, "repro")[0] == []
+
+    params["profiles"]["tiny"]["models"]["fpdt"]["t"] = 0.5
+    yaml.dump(params, workspace / "params.yaml")
+    stages, log = dvc(workspace, "repro")
+    assert stages == ["plan@tiny", "train@tiny-fpdt_table2", "score@tiny", "report@tiny"]
+    assert set(re.findall(r"(\w+) \w+ xe epoch", log)) == {"fpdt"}
+    assert "Extracting" not in log
+
+    dvc(workspace, "remote", "add", "--default", "shelf", tmp_path / "remote")
+    dvc(workspace, "push")
+    left_out = shutil.ignore_patterns(".store", "outputs", "cache", "tmp", "tiny")
+    colleague = shutil.copytree(workspace, tmp_path / "colleague", ignore=left_out)
+    dvc(colleague, "pull")
+    monkeypatch.chdir(colleague)
+    outcome = bench("train", "fpdt", "--json")
+    assert outcome.json["run"] in (colleague / "reports/tiny/fpdt_table2.html").read_text()
+    assert "epoch" not in outcome.err
+    assert "Extracting" not in outcome.err
+
+
+def test_init_overwrites_nothing_and_copies_no_model(bench, tmp_path):
+    folder = tmp_path / "new place"
+    assert bench("init", folder).status == 0
+    assert not list(folder.glob("models/*.py"))
+    assert "- bench" not in (folder / "dvc.yaml").read_text()
+    (folder / "params.yaml").write_text("mine")
+    outcome = bench("init", folder)
+    assert (outcome.status, (folder / "params.yaml").read_text()) == (2, "mine")
+
+
+@pytest.mark.parametrize("command", [["train", "cptr"], ["runs"], ["report"], ["features"]])
+def test_outside_a_workspace_the_error_says_how_to_make_one(bench, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    outcome = bench(*command)
+    assert outcome.status == 2
+    assert "bench init" in outcome.err
