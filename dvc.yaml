@@ -15,6 +15,7 @@ stages:
     cmd: bench stage plan --profile ${item.profile}
     deps:
       - outputs/${item.profile}/data
+      - data
       - params.yaml
       - ablations
       - models
@@ -47,6 +48,6 @@ stages:
     params: [studies]
     deps:
       - outputs/${item.profile}/score
-      - ablations/published.csv
+      - ablations
       - bench/reporting # checkout only
     outs: ["reports/${item.profile}"]

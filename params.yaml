@@ -1,6 +1,7 @@
 version: 1
 profile: demo # demo, flickr8k or paper
 store: .store # features, checkpoints and runs; several workspaces may share one
+spice: null # `bench setup-spice DIR` prints what switches SPICE on
 
 # The files in ablations/ that `dvc repro` runs.
 studies:
@@ -82,3 +83,6 @@ profiles:
   paper:
     description: The papers' own settings, on COCO's Karpathy split. It needs GPUs.
     data: {path: data/coco/dataset_coco.json}
+    set:
+      # The features of Jiang et al., as DLCT publishes them. null uses the built-in detector.
+      imported: {path: data/coco/coco_all_align.hdf5}

@@ -12,4 +12,4 @@ rows:
   - {label: GCN-LSTM, group: CNN+RNN}
   - {label: SGAE, group: CNN+RNN}
   - {label: ETA, group: CNN+Transformer}
-  - {label: CPTR, group: Full Transformer, model: cptr}
+  - {label: CPTR, group: Full Transformer, model: cptr, baseline: true}

@@ -14,4 +14,4 @@ rows:
   - {label: SGAE, group: CNN+RNN}
   - {label: ORT, group: CNN+Transformer}
   - {label: ETA, group: CNN+Transformer}
-  - {label: CPTR, group: Full Transformer, model: cptr}
+  - {label: CPTR, group: Full Transformer, model: cptr, baseline: true}

@@ -15,4 +15,4 @@ rows:
   - {label: AoANet}
   - {label: M2 Transformer}
   - {label: X-Transformer}
-  - {label: FPDT, model: fpdt}
+  - {label: FPDT, model: fpdt, baseline: true}

@@ -18,6 +18,7 @@ def progress_bar(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoRe
         total=total,
         initial=done,
         unit=unit,
+        unit_scale=unit == "B",
         file=sys.stderr,
         leave=False,
         smoothing=0.02,

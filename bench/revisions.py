@@ -10,6 +10,7 @@ REVISIONS = {
     "data": 1,  # reading, ordering and tokenizing
     "vit": 1,
     "detector": 1,
+    "imported": 1,
     "xe": 1,  # the vocabulary, batches, shared layers, the loop and its validation
     "scst": 1,
     "decode": 1,

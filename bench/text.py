@@ -1,11 +1,14 @@
 """Reading the text, JSON and YAML files that users bring."""
 
 import json
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from bs4.dammit import UnicodeDammit
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from bench.errors import UserError
 
@@ -15,7 +18,7 @@ MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES, empty: bool = False) -> str:
     """The file's text: by its byte-order mark if it has one, else as UTF-8 or Windows-1252."""
     try:
         if path.stat().st_size > limit:
@@ -26,7 +29,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise UserError(f"{path} is not text. Save it as UTF-8.")
-    if not text.strip():
+    if not empty and (not text or text.isspace()):
         raise UserError(f"{path} is empty.")
     return text
 
@@ -37,24 +40,24 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
     return [(number, line.strip("\r")) for number, line in enumerate(lines, 1) if line.strip()]
 
 
-def parse_json(text: str, where: str) -> Any:
+def parse_json(text: str, where: str, unused: Collection[str] = ()) -> Any:
+    """A key that appears twice is an error. `unused` keys are dropped as they are read."""
+
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = dict(pairs)
+        if len(found) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise ValueError(f"the key {key!r} appears twice in one object")
+        for key in unused:
+            found.pop(key, None)
+        return found
+
     try:
-        return json.loads(text, object_pairs_hook=_without_repeated_keys)
+        return json.loads(text, object_pairs_hook=mapping, strict=False)
     except RecursionError:
         raise UserError(f"{where} is nested past the JSON parser's limit (about 1,000).") from None
     except ValueError as error:
         raise UserError(f"{where} is not valid JSON: {error}.") from error
-
-
-def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
-    if len(mapping) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise ValueError(f"the key {key!r} appears twice in one object")
-            seen.add(key)
-    return mapping
 
 
 def parse_yaml(text: str, where: str) -> Any:

@@ -63,4 +63,4 @@ def _rows(values: Tensor, index: Tensor) -> Tensor:
     values = pad(values, (0, 0, 0, 1))
     starts = torch.arange(len(values), device=values.device)[:, None] * values.shape[1]
     rows = values.flatten(0, 1).index_select(0, (starts + index).flatten())
-    return rows.unflatten(0, index.shape)
+    return torch.unflatten(rows, 0, index.shape)

@@ -6,6 +6,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
+from bench import UserError
 from bench.layers import Context, Inputs, KeysValues, Packing, Share, TransformerCaptioner, Whole
 
 from .feature_augment import Fused, Rule, feature_augment
@@ -37,7 +38,9 @@ class Fpdt(TransformerCaptioner):
         super().__init__()
         self.settings = settings.canonical()
         source_dim = settings.decoder_dim * (2 if settings.parallel_input else 1)
-        input_dim = context.widths[settings.inputs()[0]]
+        input_dim, *others = {context.widths[name] for name in settings.inputs()}
+        if others:
+            raise UserError(f"FPDT's grid and regions must be equally wide: {context.widths}.")
         self.encoder = settings.encoder(input_dim, settings.memory_slots)  # Eq. 3 to 6
         self.decoder = settings.decoder(context.vocabulary, source_dim)
 

@@ -3,7 +3,7 @@ about:
   revision: 1
   vocabulary: 10201 # the paper gives none; this is that of M2, whose settings it follows
   departures:
-    - Features come from the built-in detector, which stands in for those of Jiang et al.
+    - Eq. 1 and 2 leave the pairing open; the recipe gives each cell its most similar region.
 stage: scst
 detector: {weights: facebook/detr-resnet-50, resolution: 384}
 model:

@@ -6,6 +6,7 @@ from bs4 import BeautifulSoup
 from bench.config.workspace import BUNDLED, Workspace
 from bench.reporting.pages import save_sweep
 from bench.reporting.results import KARPATHY_SPLIT, DataSummary, Measured
+from bench.scoring.scores import Estimate
 from bench.sweeps.study import load_study
 from bench.sweeps.sweep import Sweep
 
@@ -17,7 +18,8 @@ with (BUNDLED / "ablations/published.csv").open() as file:
 def result_of(runner, name):
     """The study with 11.11 in every cell that it would measure."""
     result = Sweep(runner, name, load_study(runner.workspace.ablations, name), {}, {}).result()
-    scores = {metric: 11.11 for metric in result.metrics if metric != "SPICE"}
+    estimate = Estimate(score=11.11, low=10, high=12, deviation=None)
+    scores = {metric: estimate for metric in result.metrics if metric != "SPICE"}
     for row in result.rows:
         if row.runs:
             row.measured = {refs: Measured(scores=scores) for refs in result.references}
@@ -30,7 +32,7 @@ def render(result):
 
 def cells(page, section):
     rows = page.select(f"section.{section} tbody tr:has(td)")
-    return [[cell.text for cell in row.select("td")] for row in rows]
+    return [[next(cell.strings) for cell in row.select("td")] for row in rows]
 
 
 @pytest.mark.parametrize(("paper", "number"), TABLES)

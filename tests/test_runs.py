@@ -43,7 +43,7 @@ def stored_weights(workspace):
         ("decode.beam=2", 2),
         ("score.max_refs=2", 3),
         ("decode.batch_images=2", 4),
-        ("data.train_images=999", 4),
+        ("data.train_images=16", 4),
         ("xe.warmup_steps=0", 4),
     ],
 )

@@ -74,7 +74,7 @@ def test_an_empty_caption_scores_zero_and_the_statistics_give_the_corpus_score()
         ({"1": "a", "001": "b"}, "several predictions for: 1"),
         ('{"1": "a", "1": "b"}', "'1' appears twice"),
         ({"1": "a", "7": "b"}, "no references for: 7"),
-        ([{"image_id": 1, "caption": None}], "prediction 1 needs"),
+        ([{"image_id": 1, "caption": None}], "item 1 has a caption that is not text"),
         ([], "no predictions"),
     ],
 )

@@ -27,11 +27,11 @@ def test_ablate_reuses_the_studies_runs(workspace, bench, study, grid, cached):
         assert tuple(row["scores"]) == METRICS
         assert made.get(row["run"]) == (row["scores"] if row["cached"] else None)
     page = (workspace / outcome.err.split(": ")[-1].strip()).read_text()
-    assert all(f"<td>{row['scores']['CIDEr']:.1f}</td>" in page for row in outcome.json)
+    assert all(f'">{row["scores"]["CIDEr"]:.1f}</span>' in page for row in outcome.json)
 
 
 def test_a_sweep_of_t_prints_the_fused_share_and_the_token_count(bench):
-    heading, names, *rows = bench("ablate", "--grid", "t=0,1").out.splitlines()
+    heading, names, *rows = bench("ablate", "--grid", "t=0,1").out.splitlines()[:4]
     assert "profile tiny, val split" in heading
     assert names.endswith("fused cells (%) tokens")
     (all_fused, few), (none_fused, many) = (map(float, row.split()[-2:]) for row in rows)

@@ -53,7 +53,8 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
 
 def test_init_overwrites_nothing_and_copies_no_model(bench, tmp_path):
     folder = tmp_path / "new place"
-    assert bench("init", folder).status == 0
+    assert bench("init", folder, "--profile", "paper").status == 0
+    assert YAML().load(folder / "params.yaml")["profile"] == "paper"
     assert not list(folder.glob("models/*.py"))
     assert "- bench" not in (folder / "dvc.yaml").read_text()
     (folder / "params.yaml").write_text("mine")

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bench.cli import data, runs, studies
+from bench.cli import data, runs, scoring, studies
 from bench.errors import BenchError, UserError
 
 app = typer.Typer(
@@ -22,8 +22,12 @@ for command in (
     runs.train,
     runs.evaluate,
     studies.ablate,
-    data.score,
+    scoring.score,
+    scoring.compare,
     runs.caption,
+    scoring.submit,
+    scoring.import_scores,
+    scoring.setup_spice,
     runs.runs,
     studies.report,
 ):

@@ -12,6 +12,8 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. May be repeated."),
 ]
+Runs = Annotated[list[str], typer.Argument(help="A run's id, or its start. Several: an ensemble.")]
+Mirror = Annotated[str | None, typer.Option(help="An address with the archives, by their names.")]
 
 
 def show(as_json: bool, value: Any, text: str) -> None:
@@ -24,6 +26,12 @@ def columns(rows: Sequence[Mapping[str, Any]]) -> str:
     lines = [names, *([_cell(row.get(name)) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def estimate_lines(estimates: Mapping[str, Mapping[str, Any]]) -> str:
+    """A line for each metric, and a column for each key of `estimates`."""
+    metrics = dict.fromkeys(metric for each in estimates.values() for metric in each)
+    return columns([{"": m} | {name: e.get(m) for name, e in estimates.items()} for m in metrics])
 
 
 def _cell(value: Any) -> str:

@@ -1,44 +1,37 @@
-"""Commands on files, which need no workspace."""
+"""Commands on datasets."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bench.cli.common import Json, columns, show
+from bench.cli.common import Json, Mirror, Profile, show
+from bench.errors import UserError
 
 
 def data(
-    path: Annotated[Path, typer.Argument(help="A caption file, or a dataset's folder.")],
+    path: Annotated[
+        Path, typer.Argument(help="A caption file, a dataset's folder, or `download`.")
+    ],
+    name: Annotated[str | None, typer.Argument(help="After `download`: coco or flickr8k.")] = None,
     images: Annotated[Path | None, typer.Option(help="The folder of the images.")] = None,
+    to: Annotated[Path | None, typer.Option(help="Download here. Default: data/NAME.")] = None,
+    mirror: Mirror = None,
+    profile: Profile = None,
     as_json: Json = False,
 ) -> None:
-    """Detect a dataset's format and check it."""
+    """Detect a dataset's format and check it, or download one and check that."""
     from bench.data.checking import survey
+    from bench.data.download import download_dataset
     from bench.data.readers import read_listing
 
+    if str(path) == "download" and name:
+        path = to or Path("data", name)
+        download_dataset(name, path, mirror)
+    elif name or to or mirror or (str(path) == "download" and not path.exists()):
+        raise UserError("Use `bench data PATH`, or `bench data download coco` or `flickr8k`.")
     listing = read_listing(path)
     found = survey(listing, images)
     sizes = ", ".join(f"{count:,} {split}" for split, count in found["images"].items())
     lines = [f"{listing.format}: {sizes} images; {found['captions']:,} captions."]
     show(as_json, found, "\n".join(lines + [f"Problem: {text}" for text in found["problems"]]))
-
-
-def score(
-    preds: Annotated[Path, typer.Argument(help="Predictions: one caption for each image.")],
-    refs: Annotated[Path, typer.Option(help="References, in any dataset format.")],
-    max_refs: Annotated[
-        int | None, typer.Option(min=1, help="Use each image's first N references.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Score anyone's captions."""
-    from bench.scoring.files import align, read_predictions
-    from bench.scoring.metrics import Scorer
-
-    aligned = align(read_predictions(preds), refs, max_refs)
-    with closing(Scorer()) as scorer:
-        result = scorer.score(aligned.images, aligned.captions, aligned.references)
-    value = {"images": len(result.images), "scores": result.scores, "signature": result.signature}
-    show(as_json, value, f"{columns([result.scores])}\n{result.signature}")

@@ -1,12 +1,16 @@
 """Commands on models and single runs."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from bench.cli.common import Json, Profile, Set, columns, show
-from bench.errors import UserError
+from bench.cli.common import Json, Profile, Runs, Set, columns, estimate_lines, show
+
+if TYPE_CHECKING:
+    from bench.config.settings import Split
+    from bench.scoring.scores import Scores
 
 Model = Annotated[str, typer.Argument(help="A name that `bench models` lists.")]
 
@@ -34,7 +38,7 @@ def features(
     settings: Set = None,
     profile: Profile = None,
 ) -> None:
-    """Extract features ahead of training, or fetch the weights for a node with no network."""
+    """Extract or import features ahead of training, or fetch weights for an offline node."""
     from bench.config.overrides import parse_assignments
     from bench.config.workspace import Workspace
 
@@ -46,7 +50,7 @@ def features(
     with Runner(workspace) as runner:
         specs = [runner.spec(model, {}, typed)] if model else study_specs(runner, typed)
         if weights_only:
-            fetch_weights(specs)
+            fetch_weights(runner, specs)
             print("The pretrained weights are cached.")
             return
         folders = [runner.store.folder("features", key) for key in extract_features(runner, specs)]
@@ -70,22 +74,20 @@ def train(
         run = runner.train(plan)
         scores, notes = {}, []
         for split in filter(plan.dataset.rows, HELD_OUT):
-            evaluation = runner.evaluation([run], split)
-            if result := evaluation.score(runner.scorer, run.settings.score.max_refs):
+            stored = runner.evaluation([run], split).predict()
+            if result := stored.score(runner.scorer, run.settings.score.max_refs):
                 scores[split] = result
-                notes.append(f"{split}: {result.signature}")
             else:
-                notes.append(f"{split}: no references; see {evaluation.predictions_path}")
-    table = columns([{"split": split, **s.scores, **s.checks} for split, s in scores.items()])
+                notes.append(f"{split} has no references. Its captions: {stored.path}")
     lines = [f"Run {run.id}: {model}, profile {run.profile}, data {run.settings.data.path}"]
-    lines += [table, *notes, "Departures from the paper's recipe:"]
+    lines += [_described(scores), *notes, "Departures from the paper's recipe:"]
     lines += [f"  {departure}" for departure in run.departures or ["none"]]
     value = {"run": run.id, "scores": {split: s.scores for split, s in scores.items()}}
     show(as_json, value, "\n".join(lines))
 
 
 def evaluate(
-    run: Annotated[list[str], typer.Argument(help="A run's id or its start. Several: ensemble.")],
+    run: Runs,
     split: Annotated[Literal["train", "val", "test"], typer.Option()] = "test",
     settings: Set = None,
     profile: Profile = None,
@@ -94,25 +96,20 @@ def evaluate(
     """Decode and score again: another split, beam or dataset, or an ensemble."""
     from bench.config.overrides import parse_assignments
     from bench.config.workspace import Workspace
-    from bench.runs.records import find_run
+    from bench.runs.records import find_ensemble
 
     workspace = Workspace.open(profile)
-    found = [find_run(workspace.store, prefix) for prefix in run]
-    if len({member.checkpoint for member in found}) < len(found):
-        raise UserError("Two of these runs have the same weights, which makes no ensemble.")
+    found = find_ensemble(workspace.store, run)
 
     from bench.runs.runner import Runner, evaluation_settings
 
     chosen = evaluation_settings(found[0], parse_assignments(settings or []))
     with Runner(workspace) as runner:
-        evaluation = runner.evaluation(found, split, chosen)
-        result = evaluation.score(runner.scorer, chosen.score.max_refs)
+        stored = runner.evaluation(found, split, chosen).predict()
+        result = stored.score(runner.scorer, chosen.score.max_refs)
     lines = [f"The {split} split of {chosen.data.path}"]
-    if result:
-        lines += [columns([result.scores | result.checks]), result.signature]
-    else:
-        lines += ["It has no references, so there are no scores."]
-    lines += [f"Captions: {evaluation.predictions_path}"]
+    lines += [_described({split: result}) if result else "It has no references, so no scores."]
+    lines += [f"Captions: {stored.path}"]
     show(as_json, {"scores": result.scores if result else {}}, "\n".join(lines))
 
 
@@ -123,16 +120,9 @@ def caption(
     as_json: Json = False,
 ) -> None:
     """Caption new photos."""
-    from bench.config.workspace import Workspace
-    from bench.registry import Models
-    from bench.runs.records import find_run
+    from bench.api import load_run
 
-    workspace = Workspace.open(profile)
-    found = find_run(workspace.store, run)
-
-    from bench.runs.trained import TrainedRun
-
-    captions = TrainedRun(found, Models(workspace.root), workspace.store).caption_photos(image)
+    captions = load_run(run).caption(image)
     rows = [{"image": str(f), "caption": text} for f, text in zip(image, captions, strict=True)]
     show(as_json, rows, columns(rows))
 
@@ -151,3 +141,12 @@ def runs(profile: Profile = None, as_json: Json = False) -> None:
     ]
     value = [{name: part for name, part in run.items() if name != "summary"} for run in found]
     show(as_json, value, columns(rows) if rows else "No runs yet.")
+
+
+def _described(splits: "Mapping[Split, Scores]") -> str:
+    from bench.scoring.scores import coverage_note
+    from bench.scoring.statistics import estimates, resample
+
+    figures = {str(split): estimates(resample([s])) | s.checks for split, s in splits.items()}
+    signatures = [f"{split}: {scores.signature}" for split, scores in splits.items()]
+    return "\n".join([estimate_lines(figures), *signatures, coverage_note(1)])

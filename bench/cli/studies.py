@@ -8,11 +8,11 @@ import typer
 from bench.cli.common import Json, Profile, Set, show
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], profile: Profile = None) -> None:
     """Make a workspace, ready for `dvc repro`."""
     from bench.config.scaffold import create_workspace
 
-    under_git = create_workspace(folder)
+    under_git = create_workspace(folder, profile)
     print(f"Made a workspace in {folder}. Change to it and run `dvc repro`.")
     if not under_git:
         print("DVC is set to work without git. After `git init`, delete .dvc/config.local.")
@@ -27,6 +27,7 @@ def ablate(
         list[str] | None,
         typer.Option(metavar="NAME=A,B", help="Values to sweep. Several form a product."),
     ] = None,
+    seeds: Annotated[int | None, typer.Option(min=1, help="Runs for each row.")] = None,
     settings: Set = None,
     profile: Profile = None,
     as_json: Json = False,
@@ -40,18 +41,23 @@ def ablate(
     axes, typed = parse_grid(grid or []), parse_assignments(settings or [])
 
     from bench.reporting.pages import save_sweep
-    from bench.reporting.tables import measured_table
+    from bench.reporting.tables import comparison_table, interval_note, measured_table
     from bench.runs.runner import Runner
     from bench.sweeps.ablation import plan_ablation
 
     with Runner(workspace) as runner:
-        sweep = plan_ablation(runner, study, model, axes, typed)
-        rows = [row for row in sweep.rows if row.plans]
+        sweep = plan_ablation(runner, study, model, seeds, axes, typed)
+        rows = [row for row in sweep.rows if row.result.seeds]
         say(f"{sum(row.cached for row in rows)} of {len(rows)} rows are trained already.")
         result = sweep.score()
     page = save_sweep(workspace, result).relative_to(workspace.root)
     heading = f"{result.title}: profile {result.profile}, {result.split} split of {result.data}"
-    show(as_json, [row.as_json() for row in rows], f"{heading}\n{measured_table(result)}")
+    parts = [
+        f"{heading}\n{measured_table(result)}",
+        comparison_table(result),
+        interval_note(result),
+    ]
+    show(as_json, [row.as_json() for row in rows], "\n\n".join(map(str, filter(None, parts))))
     say(f"Page, with the departures from the paper's recipe: {page}")
 
 

@@ -13,7 +13,8 @@ ALIASES = {
     "t": "model.fusion_threshold",
 }
 _SHORT_SECTIONS = ("model.", "phases.")
-_TEXT_SETTINGS = ("data.path", "data.images", "vit.pretrain", "detector.weights")
+_TEXT_SETTINGS: tuple[str, ...] = ("data.path", "data.images", "vit.pretrain", "detector.weights")
+_TEXT_SETTINGS += tuple(f"imported.{name}" for name in ("path", "grid", "regions", "boxes"))
 
 
 class Typed(str):
@@ -41,7 +42,7 @@ def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested sections as dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{name}.")

@@ -1,10 +1,12 @@
 """Making a new workspace from the files that ship with the package."""
 
+import re
 from pathlib import Path
 
 from bench.config.workspace import BUNDLED
-from bench.errors import UserError, first_few
+from bench.errors import UserError, first_few, unknown
 from bench.storage.files import write_text
+from bench.text import read_yaml
 
 _FILES = (
     "params.yaml",
@@ -22,13 +24,19 @@ _GENERATED = {
 }
 
 
-def create_workspace(folder: Path) -> bool:
+def create_workspace(folder: Path, profile: str | None = None) -> bool:
     """Write the workspace's files, overwriting none. Returns whether it is under git."""
     studies = [f"ablations/{file.name}" for file in sorted((BUNDLED / "ablations").glob("*.*"))]
     files = dict(_GENERATED)
     for name in (*_FILES, *studies):
         lines = (BUNDLED / name).read_text("utf-8").splitlines(keepends=True)
         files[name] = "".join(line for line in lines if _CHECKOUT_ONLY not in line)
+    if profile is not None:
+        if profile not in (known := read_yaml(BUNDLED / "params.yaml")["profiles"]):
+            raise unknown("profile", profile, known)
+        files["params.yaml"] = re.sub(
+            r"(?m)^profile: \S+", f"profile: {profile}", files["params.yaml"]
+        )
     here = folder.absolute()
     under_git = any((parent / ".git").exists() for parent in (here, *here.parents))
     if not under_git:

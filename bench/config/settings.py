@@ -42,6 +42,7 @@ class DataSettings(Section):
     path: str
     images: str | None = None
     skip_bad_images: bool = False
+    without_images: bool = False
     train_images: Count | None = None
     demo_images: tuple[Count, Count, Count] = (400, 100, 100)
 
@@ -76,6 +77,27 @@ class DetectorSettings(Section):
         if self.min_regions > self.max_regions:
             raise ValueError("min_regions is above max_regions")
         return self
+
+
+class ImportedSettings(Section):
+    """Feature files that replace the detector. The others override `path` for one input."""
+
+    path: str | None = None
+    grid: str | None = None
+    regions: str | None = None
+    boxes: str | None = None
+    max_regions: Count = 50
+
+    def source(self, name: str) -> str | None:
+        regions = self.regions or self.path
+        boxes = regions and (self.boxes or regions)
+        return {"grid": self.grid or self.path, "regions": regions, "boxes": boxes}.get(name)
+
+
+class SpiceSettings(Section):
+    corenlp: str
+    """The folder of CoreNLP 3.6.0's two jars."""
+    java: str = "java"
 
 
 class Phase(Section):
@@ -136,6 +158,7 @@ class RunSettings(Section):
     vocabulary: VocabularySettings = VocabularySettings()
     vit: VitSettings | None = None
     detector: DetectorSettings | None = None
+    imported: ImportedSettings = ImportedSettings()
     model: dict[str, Any] = {}
     phases: dict[str, Annotated[XePhase | ScstPhase, Field(discriminator="objective")]]
     decode: DecodeSettings

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from bench.config.settings import DataSettings, Section, validated
+from bench.config.settings import DataSettings, Section, SpiceSettings, validated
 from bench.errors import UserError, unknown
 from bench.storage.store import Store
 from bench.text import read_yaml
@@ -33,6 +33,7 @@ class Params(Section):
     version: Literal[1] = 1
     profile: Name
     store: str = ".store"
+    spice: SpiceSettings | None = None
     studies: list[Name]
     profiles: dict[Name, Profile]
 
@@ -44,9 +45,9 @@ class Workspace:
     profile_name: str
 
     @classmethod
-    def open(cls, profile: str | None = None) -> Self:
-        """The workspace in the current folder. Its store takes in what `dvc pull` brought."""
-        root = Path.cwd()
+    def open(cls, profile: str | None = None, root: Path | None = None) -> Self:
+        """In the current folder by default. Its store takes in what `dvc pull` brought."""
+        root = (root or Path()).absolute()
         if not (root / "params.yaml").is_file():
             raise UserError(
                 f"{root} is not a workspace: it has no params.yaml. "

@@ -2,18 +2,17 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from bench.data.folders import image_files
 from bench.data.images import open_image
-from bench.data.listing import IMAGE_SUFFIXES, SPLITS, Listed, Listing, image_id
+from bench.data.listing import SPLITS, Listed, Listing, image_id
 from bench.errors import UserError, first_few
 from bench.progress import progress_bar
 from bench.storage.keys import file_checksum
 
-_SEARCH_DEPTH = 2
 _CHUNK = 256
 
 
@@ -28,7 +27,7 @@ def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
     paths = {key: root / image.file for key, image in listing.images.items()}
     if lost := [key for key, path in paths.items() if not os.path.isfile(path)]:
         found: dict[str, list[Path]] = {}
-        for path in _image_files(root, _SEARCH_DEPTH):
+        for path in image_files(root):
             found.setdefault(image_id(path.name), []).append(path)
         for key in lost:
             candidates = found.get(key) or found.get(image_id(paths[key].name), [paths[key]])
@@ -37,16 +36,6 @@ def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
                 raise UserError(f"Several files could be the image {key}: {names}.")
             paths[key] = candidates[0]
     return paths
-
-
-def _image_files(folder: Path, depth: int) -> Iterable[Path]:
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith("."):
-            continue
-        if entry.name.lower().endswith(IMAGE_SUFFIXES):
-            yield Path(entry.path)
-        elif depth and entry.is_dir() and os.access(entry, os.R_OK | os.X_OK):
-            yield from _image_files(Path(entry.path), depth - 1)
 
 
 def check_images(paths: dict[str, Path]) -> tuple[dict[str, str], dict[str, str]]:
@@ -88,6 +77,8 @@ def survey(listing: Listing, folder: Path | None) -> dict[str, Any]:
         problems += shared_pictures(listing, checksums)
     if bare := [image.file for image in images if not image.captions]:
         problems.append(f"{len(bare):,} images have no captions: {first_few(bare)}.")
+    if blank := [i.file for i in images if not all(map(str.strip, i.captions))]:
+        problems.append(f"{len(blank):,} images have an empty caption: {first_few(blank)}.")
     sizes = Counter(image.split for image in images)
     return {
         "images": {split: sizes[split] for split in SPLITS if sizes[split]},

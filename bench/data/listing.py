@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 
 from bench.config.settings import Split
@@ -10,19 +11,19 @@ from bench.storage.keys import digest
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm")
-_SPLIT_NAMES: dict[str, Split] = {
+SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     "test": "test",
 }
-_NUMBERED = re.compile(r"(?:COCO_[a-z]+[0-9]{4}_)?0*([0-9]+)")
+_NUMBERED = re.compile(r"(?:COCO_[a-z]+[0-9]{4}_|coco_)?0*([0-9]+)(?:\.0)?")
 
 
 def image_id(name: object) -> str:
     """One spelling for 42, "000000000042" and "val2014/COCO_val2014_000000000042.jpg"."""
     if isinstance(name, float) and name.is_integer():
         name = int(name)
-    if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip():
+    if isinstance(name, bool) or not isinstance(name, str | Integral) or not str(name).strip():
         raise UserError(f"{name!r:.80} is not an image id: expected a whole number or a name.")
     text = str(name).strip().replace("\\", "/").rpartition("/")[2]
     if text.lower().endswith(IMAGE_SUFFIXES):
@@ -31,8 +32,8 @@ def image_id(name: object) -> str:
 
 
 def split_named(name: object, where: str) -> Split:
-    if (split := _SPLIT_NAMES.get(str(name).strip().lower())) is None:
-        raise UserError(f"{where}: the split {name!r} is not one of {', '.join(_SPLIT_NAMES)}.")
+    if (split := SPLIT_NAMES.get(str(name).strip().lower())) is None:
+        raise UserError(f"{where}: the split {name!r} is not one of {', '.join(SPLIT_NAMES)}.")
     return split
 
 
@@ -51,6 +52,8 @@ class Listing:
     """Where to look for the images when the user names no folder."""
     images: dict[str, Listed] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    unsplit: dict[str, list[str]] = field(default_factory=dict)
+    """Captions of images that the source's split leaves out. They still serve as references."""
 
     def add(self, name: object, file: str, split: Split | None = None) -> Listed:
         """The entry for an image, new or listed before."""
@@ -58,7 +61,9 @@ class Listing:
         image = self.images.setdefault(key, Listed(key, file, split))
         if image.split != split:
             raise UserError(f"The image {file} is in two splits: {image.split} and {split}.")
-        if image.file != file and {image.file, file}.isdisjoint({key}):
+        if image.file != file and all(
+            f.lower().endswith(IMAGE_SUFFIXES) for f in (image.file, file)
+        ):
             raise UserError(f"{image.file} and {file} would both have the id {key}. Rename one.")
         return image
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from bench.config.settings import Split
+from bench.errors import UserError
 from bench.revisions import REVISIONS
 from bench.storage.files import Document
 from bench.storage.keys import digest
@@ -39,7 +40,13 @@ class Dataset:
 
     key: str
     manifest: Manifest
-    files: list[Path]
+    files: list[Path] | None
+
+    @property
+    def photos(self) -> list[Path]:
+        if self.files is None:
+            raise UserError("This needs the images themselves, but data.without_images is set.")
+        return self.files
 
     @cached_property
     def images_key(self) -> str:

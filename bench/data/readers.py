@@ -1,16 +1,20 @@
 """Detecting a dataset's format and reading it into a listing."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from bench.config.settings import Split
-from bench.data.listing import Listing, image_id, split_named
+from bench.data.folders import caption_files, image_files
+from bench.data.listing import SPLIT_NAMES, Listing, image_id, split_named
+from bench.data.records import Record, json_records, parse_structured, table_records
 from bench.errors import UserError, first_few
-from bench.text import numbered_lines, parse_json, read_text
+from bench.text import numbered_lines, read_text
 
-_TOKEN_LINE = re.compile(r"\s*(.+?)#[0-9]+(?:\s(.*))?", re.DOTALL)
-_COCO_FILE = re.compile(r"captions_(train|val|test)([0-9]{4})\.json")
+_TOKEN_LINE = re.compile(r"\s*([^\t,;|]+?)#[0-9]+(?:\s(.*))?", re.DOTALL)
+_TOKEN_FILE = re.compile(r"\s*[^\t\r\n,;|]+\.\w+#[0-9]+\s")
+_COCO_FILE = re.compile(r"(?:captions|image_info)_([a-z]+[0-9]{4})\.json")
 _FLICKR_LIST = re.compile(r"(?:.*[._])?(train|dev|val|test)(?:images)?\.txt", re.IGNORECASE)
 
 
@@ -18,48 +22,33 @@ def read_listing(path: Path) -> Listing:
     """Read a caption file, or the folder that holds a dataset. Splits may still be unassigned."""
     if not path.exists():
         raise UserError(f"The dataset {path} does not exist.")
-    listing = _read_folder(path) if path.is_dir() else _read_file(path)
+    folder = path if path.is_dir() else path.parent
+    listing = Listing("", folder.parent if folder.name == "annotations" else folder)
+    files = caption_files(path) if path.is_dir() else {path: None}
+    for file, split in files.items():
+        listing.format = _add_file(listing, file, split)
+    if not files:
+        listing.format = _add_sidecars(listing)
     if not listing.images:
         raise UserError(f"{path} lists no images.")
     return listing
 
 
-def _read_folder(folder: Path) -> Listing:
-    places = (folder, folder / "annotations")
-    coco = sorted(f for p in places for f in p.glob("*.json") if _COCO_FILE.fullmatch(f.name))
-    single = sorted([*folder.glob("dataset_*.json"), *folder.glob("*.token*")])
-    if len(single) > 1 or (single and coco):
-        names = first_few([file.name for file in single + coco])
-        raise UserError(f"{folder} holds several caption files ({names}). Name the one to read.")
-    if single:
-        return _read_file(single[0])
-    if not coco:
-        raise UserError(
-            f"Found no captions in {folder}. Looked for Karpathy's dataset_*.json, COCO's "
-            "annotations/captions_*.json and a Flickr token file."
-        )
-    listing = Listing("COCO JSON", folder)
-    for file in coco:
-        split = split_named(re.split("[_0-9]", file.name)[1], str(file)) if coco[1:] else None
-        _add_coco(listing, parse_json(read_text(file), str(file)), file, split)
-    return listing
-
-
-def _read_file(path: Path) -> Listing:
+def _add_file(listing: Listing, path: Path, split: Split | None) -> str:
+    """Returns the format's name, as the other `_add` functions do."""
     text = read_text(path)
-    if not re.match(r"\s*[\[{]", text):
-        return _read_flickr(text, path)
-    content = parse_json(text, str(path))
-    if isinstance(content, list):
-        content = {"annotations": content}
-    if isinstance(content, dict) and "annotations" in content:
-        folder = path.parent.parent if path.parent.name == "annotations" else path.parent
-        listing = Listing("COCO JSON", folder)
-        _add_coco(listing, content, path, None)
-        return listing
+    if (content := parse_structured(text, path)) is None:
+        if _TOKEN_FILE.match(text):
+            return _add_flickr(listing, text, path)
+        return _add_records(listing, table_records(text, path), split, "Table")
+    del text
     if isinstance(content, dict) and "images" in content:
-        return _read_karpathy(content, path)
-    raise UserError(f"{path} is neither Karpathy JSON nor COCO captions JSON.")
+        images = _field(content, "images", list, str(path))
+        if images and isinstance(images[0], dict) and "sentences" in images[0]:
+            return _add_karpathy(listing, images, path)
+        if images:
+            return _add_coco(listing, content, path, split)
+    return _add_records(listing, json_records(content, path), split, "JSON records")
 
 
 def _field(record: Any, name: str, kind: Any, where: str) -> Any:
@@ -68,49 +57,51 @@ def _field(record: Any, name: str, kind: Any, where: str) -> Any:
     return record[name]
 
 
-def _read_karpathy(content: dict[str, Any], path: Path) -> Listing:
-    listing = Listing("Karpathy JSON", path.parent)
-    for number, record in enumerate(_field(content, "images", list, str(path)), 1):
+def _add_records(
+    listing: Listing, records: Iterable[Record], split: Split | None, format_name: str
+) -> str:
+    for record in records:
+        own = split if record.split is None else split_named(record.split, record.where)
+        listing.add(record.name, record.file or str(record.name), own).captions += record.captions
+    return format_name
+
+
+def _add_karpathy(listing: Listing, images: list[Any], path: Path) -> str:
+    for number, record in enumerate(images, 1):
         where = f"{path}, image {number}"
         name = _field(record, "filename", str, where)
         file = f"{record['filepath']}/{name}" if record.get("filepath") else name
         split = split_named(_field(record, "split", str, where), where)
-        image = listing.add(record.get("cocoid", name), file, split)
-        image.captions += [
+        listing.add(record.get("cocoid", name), file, split).captions += [
             _field(sentence, "raw", str, where)
             for sentence in _field(record, "sentences", list, where)
         ]
-    return listing
+    return "Karpathy JSON"
 
 
-def _add_coco(listing: Listing, content: Any, path: Path, split: Split | None) -> None:
-    subfolder = f"{match[1]}{match[2]}/" if (match := _COCO_FILE.fullmatch(path.name)) else ""
-    annotations = _field(content, "annotations", list, str(path))
-    records = _field(content, "images", list, str(path)) if "images" in content else []
-    for number, record in enumerate(records, 1):
-        name = _field(record, "id", int | str, f"{path}, image {number}")
-        listing.add(name, subfolder + str(record.get("file_name", name)), split)
-    for number, record in enumerate(annotations, 1):
-        where = f"{path}, annotation {number}"
-        name = _field(record, "image_id", int | str, where)
-        image = listing.images.get(image_id(name))
-        if image is None and records:
-            raise UserError(f"{where} is for the image {name}, which the file does not list.")
-        image = image or listing.add(name, str(name), split)
-        image.captions.append(_field(record, "caption", str, where))
+def _add_coco(listing: Listing, content: dict[str, Any], path: Path, split: Split | None) -> str:
+    subfolder = f"{match[1]}/" if (match := _COCO_FILE.fullmatch(path.name)) else ""
+    for number, image in enumerate(content["images"], 1):
+        name = _field(image, "id", int | float | str, f"{path}, image {number}")
+        listing.add(name, subfolder + str(image.get("file_name", name)), split)
+    for record in json_records(content.get("annotations", []), path):  # test2014 has none
+        if (listed := listing.images.get(image_id(record.name))) is None:
+            raise UserError(f"{record.where} is for the image {record.name}, which is not listed.")
+        listed.captions += record.captions
+    return "COCO JSON"
 
 
-def _read_flickr(text: str, path: Path) -> Listing:
+def _add_flickr(listing: Listing, text: str, path: Path) -> str:
     captions: dict[str, list[str]] = {}
     for number, line in numbered_lines(text):
         if not (match := _TOKEN_LINE.fullmatch(line)):
             raise UserError(f"{path}, line {number}: expected `image#n<tab>caption`: {line:.80}")
         captions.setdefault(match[1], []).append(match[2] or "")
-    listing = Listing("Flickr tokens", path.parent)
-    for file in sorted(path.parent.iterdir()):
+    named = {image_id(name): name for name in captions}  # Flickr30k's lists omit the suffix
+    for file in sorted(path.parent.glob("[!.]*")):
         if match := _FLICKR_LIST.fullmatch(file.name):
             for _, line in numbered_lines(read_text(file)):
-                name = line.strip()
+                name = named.get(image_id(line), line.strip())
                 image = listing.add(name, name, split_named(match[1], str(file)))
                 image.captions += captions.pop(name, [])
     if not listing.images:
@@ -121,4 +112,21 @@ def _read_flickr(text: str, path: Path) -> Listing:
         listing.problems.append(
             f"Left out {len(names):,} captioned names that are in no split: {first_few(names)}."
         )
-    return listing
+        listing.unsplit = {image_id(name): texts for name, texts in captions.items()}
+    return "Flickr tokens"
+
+
+def _add_sidecars(listing: Listing) -> str:
+    """Images with a text file beside each, a caption a line. A folder's name may give the split."""
+    for path in image_files(listing.folder):
+        file = path.relative_to(listing.folder)
+        image = listing.add(path.name, file.as_posix(), SPLIT_NAMES.get(file.parts[0].lower()))
+        names = (path.with_suffix(".txt"), path.with_suffix(".TXT"), Path(f"{path}.txt"))
+        if sidecar := next(filter(Path.is_file, names), None):
+            image.captions += [line for _, line in numbered_lines(read_text(sidecar, empty=True))]
+    if not any(image.captions for image in listing.images.values()):
+        raise UserError(
+            f"Found no captions in {listing.folder}: no Karpathy, COCO or Flickr file, no "
+            "captions.csv, and no .txt files beside images. Name the caption file itself."
+        )
+    return "Images with text files"

@@ -102,9 +102,10 @@ def _load_detr(name: str) -> Any:
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    detr, report = DetrForObjectDetection.from_pretrained(
+    loaded: Any = DetrForObjectDetection.from_pretrained(
         hub_file(name).parent, use_safetensors=True, output_loading_info=True
     )
+    detr, report = loaded
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"{name} is not a DETR detector: it lacks {first_few(missing, 3)}.")
     return detr

@@ -34,7 +34,7 @@ def ensure_features(
         return features
     with store.lock("features", key):
         shards = {
-            shard: dataset.files[shard * SHARD_IMAGES : (shard + 1) * SHARD_IMAGES]
+            shard: dataset.photos[shard * SHARD_IMAGES : (shard + 1) * SHARD_IMAGES]
             for shard in features.missing_shards(rows)
         }
         if shards:

@@ -1,4 +1,4 @@
-"""Which extractor supplies each input that a model declares."""
+"""Which extractor or imported file supplies each input that a model declares."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,8 +10,9 @@ from bench.config.settings import RunSettings
 from bench.data.manifest import Dataset
 from bench.errors import UserError, unknown
 from bench.features import detector
-from bench.features.extraction import ensure_features, extract
-from bench.features.extractor import Extractor
+from bench.features.extraction import ensure_features, extract, features_key
+from bench.features.extractor import Extractor, Network
+from bench.features.importing import Imported
 from bench.features.inputs import InputReader, Photos, collate, on_device
 from bench.features.store import SHARD_IMAGES, FeatureStore
 from bench.features.vit import Vit
@@ -20,14 +21,21 @@ from bench.storage.store import Store
 
 
 class Sources:
-    def __init__(self, inputs: Iterable[str], settings: RunSettings) -> None:
-        self.extractors: dict[str, Extractor] = {}
+    def __init__(self, inputs: Iterable[str], settings: RunSettings, store: Store) -> None:
+        self.store = store
+        self.stored: dict[str, Extractor | Imported] = {}
         self.trained_vit: Vit | None = None
+        self._networks: dict[Extractor, Network] = {}
+        imported = settings.imported
         for name in inputs:
-            if name in detector.INPUTS and settings.detector:
-                self.extractors[name] = detector.Detector(settings.detector)
+            if path := imported.source(name):
+                self.stored[name] = Imported(name, Path(path), imported.max_regions, store)
+            elif name in ("labels", "scores") and imported.source("regions"):
+                raise UserError(f"The input {name!r} cannot go with imported regions.")
+            elif name in detector.INPUTS and settings.detector:
+                self.stored[name] = detector.Detector(settings.detector)
             elif name == "pixels" and settings.vit and settings.vit.frozen:
-                self.extractors["patches"] = Vit(settings.vit)
+                self.stored["patches"] = Vit(settings.vit)
             elif name == "pixels" and settings.vit:
                 self.trained_vit = Vit(settings.vit)
             elif name in ("pixels", *detector.INPUTS):
@@ -36,22 +44,35 @@ class Sources:
             else:
                 raise unknown("model input", name, ("pixels", *detector.INPUTS))
 
-    def extractor_identities(self) -> dict[str, dict[str, Any]]:
-        return {name: extractor.identity() for name, extractor in self.extractors.items()}
+    def stored_identities(self) -> dict[str, dict[str, Any]]:
+        return {name: source.identity() for name, source in self.stored.items()}
 
     def identities(self) -> dict[str, dict[str, Any]]:
         """Also of a trained ViT's first weights. This downloads what is not cached."""
         pixels = {"pixels": self.trained_vit.identity()} if self.trained_vit else {}
-        return self.extractor_identities() | pixels
+        return self.stored_identities() | pixels
 
-    def reader(self, dataset: Dataset, rows: Sequence[int], store: Store) -> InputReader:
-        """Access to these rows' inputs, after extracting those that are missing."""
-        sources: dict[str, FeatureStore | Photos] = {
-            name: ensure_features(dataset, extractor, rows, store)
-            for name, extractor in self.extractors.items()
-        }
+    def fetch_weights(self) -> None:
+        for source in (self.trained_vit, *self.stored.values()):
+            if source and not isinstance(source, Imported):
+                source.identity()
+
+    def keys(self, dataset: Dataset) -> list[str]:
+        return [
+            source.key(dataset) if isinstance(source, Imported) else features_key(dataset, source)
+            for source in self.stored.values()
+        ]
+
+    def reader(self, dataset: Dataset, rows: Sequence[int]) -> InputReader:
+        """Access to these rows' inputs, after extracting or importing those that are missing."""
+        sources: dict[str, FeatureStore | Photos] = {}
+        for name, source in self.stored.items():
+            if isinstance(source, Imported):
+                sources[name] = source.ensure(dataset, rows)
+            else:
+                sources[name] = ensure_features(dataset, source, rows, self.store)
         if self.trained_vit:
-            sources["pixels"] = Photos(dataset.files, self.trained_vit.resolution)
+            sources["pixels"] = Photos(dataset.photos, self.trained_vit.resolution)
         return InputReader(sources)
 
     def context(self, vocabulary: int, widths: dict[str, int], pretrained: bool) -> Context:
@@ -62,12 +83,16 @@ class Sources:
 
     def from_photos(self, files: Sequence[Path], device: torch.device) -> Iterator[Inputs]:
         """Batches of inputs for photos that belong to no dataset. Nothing is stored."""
-        networks = {e: e.load(device) for e in dict.fromkeys(self.extractors.values())}
+        extractors = {n: s for n, s in self.stored.items() if not isinstance(s, Imported)}
+        if len(extractors) < len(self.stored):
+            raise UserError("This run reads imported features, which a new photo does not have.")
+        networks = self._networks
+        networks |= {e: e.load(device) for e in set(extractors.values()) - set(networks)}
         for start in range(0, len(files), SHARD_IMAGES):
             chunk = files[start : start + SHARD_IMAGES]
             found = {e: list(extract(net, chunk, e.resolution)) for e, net in networks.items()}
             images = [
-                {name: found[extractor][row][name] for name, extractor in self.extractors.items()}
+                {name: found[extractor][row][name] for name, extractor in extractors.items()}
                 for row in range(len(chunk))
             ]
             if self.trained_vit:

@@ -40,7 +40,8 @@ class FeatureStore:
     def write(self, shard: int, images: Sequence[Features]) -> None:
         arrays = {}
         for name in images[0]:
-            arrays[name] = np.concatenate([image[name] for image in images])
+            # safetensors writes an array's memory as it lies, whatever its strides say.
+            arrays[name] = np.ascontiguousarray(np.concatenate([image[name] for image in images]))
             arrays[f"{name}.offsets"] = np.cumsum([0, *(len(image[name]) for image in images)])
             if not np.isfinite(arrays[name]).all():
                 raise BenchError(f"The {name} features are not finite in half precision.")

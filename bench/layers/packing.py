@@ -1,5 +1,6 @@
 """Moving between padded batches and their real tokens, so that no layer works on padding."""
 
+import torch
 from torch import Tensor
 
 
@@ -25,4 +26,4 @@ class Packing:
         if self._real is not None:
             rows = packed.new_zeros(self.mask.numel(), packed.shape[1])
             packed = rows.index_copy_(0, self._real, packed)
-        return packed.unflatten(0, self.mask.shape)
+        return torch.unflatten(packed, 0, self.mask.shape)

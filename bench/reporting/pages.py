@@ -11,7 +11,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bench.config.workspace import Workspace
 from bench.errors import UserError
 from bench.reporting.results import StudyResult
-from bench.reporting.tables import difference_table, measured_table, published_table, read_published
+from bench.reporting.server import server_results
+from bench.reporting.tables import (
+    comparison_table,
+    difference_table,
+    interval_note,
+    measured_table,
+    published_table,
+    read_published,
+    server_table,
+)
 from bench.storage.files import write_text
 
 _RESULT = "result.json"
@@ -25,7 +34,7 @@ def render_profile(workspace: Workspace) -> Path | None:
         return None
     folder = workspace.root / "reports" / workspace.profile_name
     for result in results:
-        _render_study(result, workspace.published, folder / f"{result.name}.html", "index.html")
+        _render_study(result, workspace, folder / f"{result.name}.html", "index.html")
     links = [(f"{result.name}.html", result) for result in results]
     return _render_index(f"Profile {workspace.profile_name}", links, folder)
 
@@ -43,7 +52,7 @@ def render_sweeps(workspace: Workspace) -> Path | None:
     links = []
     for path in sorted(folder.glob(f"*/{_RESULT}")):
         result = StudyResult.load(path)
-        _render_study(result, workspace.published, path.with_name("index.html"), "../index.html")
+        _render_study(result, workspace, path.with_name("index.html"), "../index.html")
         links.append((f"{path.parent.name}/index.html", result))
     return _render_index("Sweeps", links, folder) if links else None
 
@@ -62,12 +71,14 @@ def _render_index(title: str, links: Sequence[tuple[str, StudyResult]], folder: 
     return _render("index.html", folder / "index.html", title=title, studies=studies)
 
 
-def _render_study(result: StudyResult, published_csv: Path, path: Path, index: str) -> None:
-    published = read_published(published_csv, result)
+def _render_study(result: StudyResult, workspace: Workspace, path: Path, index: str) -> None:
+    published = read_published(workspace.published, result)
     run = [row for row in result.rows if row.runs]
     shared = (
         [d for d in run[0].departures if all(d in row.departures for row in run)] if run else []
     )
+    online = published is not None and set(published["split"]) == {"online"}
+    servers = server_results(workspace, result.profile) if online else []
     _render(
         "study.html",
         path,
@@ -76,9 +87,11 @@ def _render_study(result: StudyResult, published_csv: Path, path: Path, index: s
         result=result,
         measured=measured_table(result),
         published=None if published is None else published_table(result, published),
-        online=published is not None and set(published["split"]) == {"online"},
+        online=online,
+        server=server_table(result, servers) if servers else None,
+        comparison=comparison_table(result),
         difference=None if published is None else difference_table(result, published),
-        run_rows=run,
+        measured_rows=[row for row in result.rows if row.seeds],
         shared_departures=shared,
     )
 
@@ -97,7 +110,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["spans"] = _spans
+    environment.filters |= {"spans": _spans, "interval_note": interval_note}
     return environment
 
 

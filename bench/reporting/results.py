@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from bench.config.settings import Count, Section
+from bench.scoring.scores import Difference, Estimate
 from bench.storage.files import Document
 
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
@@ -30,7 +31,10 @@ class DataSummary(BaseModel):
 class Measured(BaseModel):
     """One row against one set of references: scores, or the reason why there are none."""
 
-    scores: dict[str, float] = {}
+    scores: dict[str, Estimate] = {}
+    against_baseline: Difference | None = None
+    """In CIDEr."""
+    holm_p: float | None = None
     signature: str = ""
     checks: dict[str, float] = {}
     missing: str = ""
@@ -47,6 +51,11 @@ class ResultRow(BaseModel):
     labelled: bool = True
     """False when the label only repeats the settings."""
     runs: list[str] = []
+    files: list[str] = []
+    """Outside predictions, which stand instead of runs."""
+    file_keys: list[str] = []
+    seeds: int = 0
+    baseline: bool = False
     stage: str = ""
     departures: list[str] = []
     measured: dict[str, Measured] = {}
@@ -62,9 +71,10 @@ class StudyResult(Document):
     note: str
     profile: str
     profile_description: str
-    data: DataSummary | None
+    data: DataSummary
     split: str
     published: PaperTable | None
     metrics: list[str]
+    spice: bool
     references: list[str]
     rows: list[ResultRow]

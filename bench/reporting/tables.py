@@ -9,13 +9,16 @@ import pandas as pd
 
 from bench.errors import UserError
 from bench.reporting.results import ALL_REFERENCES, KARPATHY_SPLIT, ResultRow, StudyResult
+from bench.reporting.server import ServerResult
+from bench.scoring.scores import Difference, Estimate, coverage_note, shown_p
 
 NOT_RUN = "not run"
 NOT_COMPUTED = "not computed"
 NOT_PUBLISHED = "-"
+_HOLM = "p (Holm)"
 _COLUMNS = ["paper", "table", "split", "stage", "group", "row", "metric", "refs", "value"]
 
-Cell = float | str
+Cell = Estimate | Difference | float | str
 
 
 class Column(NamedTuple):
@@ -37,7 +40,9 @@ class Table:
     signed: bool = False
 
     def text(self, cell: Cell) -> str:
-        return cell if isinstance(cell, str) else format(cell, "+.1f" if self.signed else ".1f")
+        return (
+            format(cell, "+.1f" if self.signed else ".1f") if isinstance(cell, float) else str(cell)
+        )
 
     def __str__(self) -> str:
         names = [*self.heads, *(" ".join(column).strip() for column in self.columns)]
@@ -56,6 +61,43 @@ def measured_table(result: StudyResult) -> Table:
             else _measured(row, column)
         ),
     )
+
+
+def comparison_table(result: StudyResult) -> Table | None:
+    """Each measured row's CIDEr minus the baseline row's."""
+    rows = [row for row in result.rows if row.seeds]
+    if not any(m.against_baseline for row in rows for m in row.measured.values()):
+        return None
+
+    def cell(row: ResultRow, column: Column) -> Cell:
+        measured = row.measured[column.references]
+        if measured.against_baseline is None or measured.holm_p is None:
+            return "" if column.metric == _HOLM else measured.missing or "baseline"
+        if column.metric != _HOLM:
+            return measured.against_baseline
+        return shown_p(measured.holm_p) + (" *" if measured.holm_p < 0.05 else "")
+
+    columns = [
+        Column(name, refs) for name in ("CIDEr difference", _HOLM) for refs in result.references
+    ]
+    return _table(result.model_copy(update={"rows": rows}), columns, cell)
+
+
+def server_table(result: StudyResult, servers: list[ServerResult]) -> Table:
+    columns = [Column(metric, refs) for metric in result.metrics for refs in ("c5", "c40")]
+    rows = [
+        TableRow(
+            "",
+            [server.label, " ".join(run[:8] for run in server.runs)],
+            [server.scores.get(refs, {}).get(metric, "not imported") for metric, refs in columns],
+        )
+        for server in servers
+    ]
+    return Table(["Model", "Runs"], columns, rows)
+
+
+def interval_note(result: StudyResult) -> str:
+    return coverage_note(*([row.seeds for row in result.rows if row.seeds] or [1]))
 
 
 def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
@@ -79,7 +121,7 @@ def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
 def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | None:
     """Measured minus published, only where both come from the same data: the `paper` profile on
     the Karpathy split. The online tables' test images are not public, so they never qualify."""
-    same_data = result.data is not None and result.data.images == KARPATHY_SPLIT
+    same_data = result.data.images == KARPATHY_SPLIT
     same_split = set(published["split"]) == {f"karpathy-{result.split}"}
     if not (result.profile == "paper" and same_data and same_split):
         return None
@@ -87,9 +129,9 @@ def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | No
 
     def difference(row: ResultRow, column: Column) -> Cell:
         ours, theirs = _measured(row, column), values.get((row.label, *_published_key(column)))
-        if isinstance(ours, str):
+        if not isinstance(ours, Estimate):
             return ours
-        return NOT_PUBLISHED if theirs is None else ours - theirs
+        return NOT_PUBLISHED if theirs is None else ours.score - theirs
 
     table = _table(result, _score_columns(result), difference)
     return Table(table.heads, table.columns, table.rows, signed=True)

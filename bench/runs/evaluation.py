@@ -1,21 +1,17 @@
-"""Decoding a split with one run or an ensemble, and scoring the captions."""
+"""Decoding a split with one run or an ensemble."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from bench.config.settings import DecodeSettings, Split
 from bench.data.manifest import Dataset
 from bench.decoding.captioning import Member, caption_rows
 from bench.errors import UserError
-from bench.progress import say
-from bench.runs.plan import predictions_key, scores_key
-from bench.runs.records import Predictions, document_path
+from bench.runs.plan import predictions_key
+from bench.runs.records import Predictions
+from bench.runs.scoring import StoredPredictions
 from bench.runs.trained import TrainedRun
-from bench.scoring.metrics import Scorer
-from bench.scoring.scores import Scores
-from bench.storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -24,7 +20,6 @@ class Evaluation:
     dataset: Dataset
     split: Split
     decode: DecodeSettings
-    store: Store
 
     def __post_init__(self) -> None:
         if not self.dataset.rows(self.split):
@@ -44,40 +39,25 @@ class Evaluation:
         return predictions_key(identities, self.dataset, self.split, self.decode)
 
     @property
-    def predictions_path(self) -> Path:
-        return document_path(self.store, "predictions", self.key)
-
-    @property
     def _ordered(self) -> list[TrainedRun]:
         return sorted(self.members, key=lambda member: member.run.checkpoint)
 
-    def predict(self) -> Predictions:
-        with self.store.lock("predictions", self.key):
-            if not self.predictions_path.exists():
-                self._decode().save(self.predictions_path)
-        return Predictions.load(self.predictions_path)
-
-    def score(self, scorer: Scorer, max_refs: int | None) -> Scores | None:
-        """Against each image's first `max_refs` references. None if the split has none."""
-        predictions = self.predict()
-        if not (rows := self.dataset.captioned_rows(self.split)):
-            return None
-        if bare := len(predictions.captions) - len(rows):
-            say(f"Warning: {bare:,} {self.split} images have no references and are not scored.")
-        key = scores_key(self.key, max_refs)
-        path = document_path(self.store, "scores", key)
-        with self.store.lock("scores", key):
-            if not path.exists():
-                images = [self.dataset.manifest.images[row].id for row in rows]
-                captions = [predictions.captions[image] for image in images]
-                references = [texts[:max_refs] for texts in self.dataset.references(rows)]
-                scorer.score(images, captions, references, predictions.decoding).save(path)
-        return Scores.load(path)
+    def predict(self) -> StoredPredictions:
+        stored = StoredPredictions(self.key, self.dataset, self.split, self.members[0].store)
+        with stored.store.lock("predictions", self.key):
+            if not stored.path.exists():
+                self._decode().save(stored.path)
+        return stored
 
     def _decode(self) -> Predictions:
         rows, first = self.dataset.rows(self.split), self.members[0]
-        readers = [run.sources.reader(self.dataset, rows, self.store) for run in self._ordered]
-        members = [Member(r.load_model(), x) for r, x in zip(self._ordered, readers, strict=True)]
+        readers = [run.sources.reader(self.dataset, rows) for run in self._ordered]
+        for run, reader in zip(self._ordered, readers, strict=True):
+            if (widths := reader.widths(rows[0])) != run.checkpoint.widths:
+                raise UserError(
+                    f"Run {run.run.id} takes widths {run.checkpoint.widths}, not {widths}."
+                )
+        members = [Member(r.model, x) for r, x in zip(self._ordered, readers, strict=True)]
         max_words = first.run.settings.vocabulary.max_words
         captions, diagnostics = caption_rows(
             members, rows, first.vocabulary, self.decode, max_words

@@ -67,7 +67,7 @@ class _PhaseJob:
         self.phase = self.settings.phases[name]
         self.device = default_device()
         self.val_rows = plan.dataset.captioned_rows("val")
-        self.reader = plan.sources.reader(plan.dataset, plan.train_rows + self.val_rows, store)
+        self.reader = plan.sources.reader(plan.dataset, plan.train_rows + self.val_rows)
         self.widths = self.reader.widths(plan.train_rows[0])
 
     @cached_property

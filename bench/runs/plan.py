@@ -14,15 +14,17 @@ from bench.data.manifest import Dataset
 from bench.errors import UserError
 from bench.features.sources import Sources
 from bench.revisions import REVISIONS
+from bench.runs.scoring import scores_key
 from bench.runs.spec import Spec
 from bench.storage.keys import digest
+from bench.storage.store import Store
 
 HELD_OUT: tuple[Split, ...] = ("val", "test")
 
 
 def member_identity(checkpoint: str, code: str, sources: Sources) -> list[Any]:
     """A trained model as it decodes today: its code may have changed since it was trained."""
-    return [checkpoint, code, sources.extractor_identities()]
+    return [checkpoint, code, sources.stored_identities()]
 
 
 def predictions_key(
@@ -32,10 +34,6 @@ def predictions_key(
     return digest("predictions", REVISIONS["decode"], members, dataset.key, split, settings)
 
 
-def scores_key(predictions: str, max_refs: int | None) -> str:
-    return digest("scores", REVISIONS["score"], predictions, max_refs)
-
-
 @dataclass(frozen=True)
 class Plan:
     """A run that is named but need not have been computed."""
@@ -43,15 +41,22 @@ class Plan:
     spec: Spec
     dataset: Dataset
     code: str
+    store: Store
 
     def __post_init__(self) -> None:
         for split in ("train", "val"):
             if not self.dataset.captioned_rows(split):
                 raise UserError(f"{self.spec.settings.data.path} has no captioned {split} images.")
+        have, asked = (
+            len(self.dataset.captioned_rows("train")),
+            self.spec.settings.data.train_images,
+        )
+        if asked and asked > have:
+            raise UserError(f"data.train_images is {asked:,}, but the dataset has only {have:,}.")
 
     @cached_property
     def sources(self) -> Sources:
-        return Sources(self.spec.model_settings.inputs(), self.spec.settings)
+        return Sources(self.spec.model_settings.inputs(), self.spec.settings, self.store)
 
     @cached_property
     def train_rows(self) -> list[int]:
@@ -92,5 +97,6 @@ class Plan:
         used = {"data", "xe", "decode", "score"}
         used |= {phase.objective for phase in settings.phases_to_run().values()}
         used |= {name for name in ("vit", "detector") if getattr(settings, name)}
+        used |= {"imported" for name in self.sources.stored if settings.imported.source(name)}
         used |= {"demo"} & {settings.data.path}
         return {name: REVISIONS[name] for name in sorted(used)}

@@ -101,5 +101,12 @@ def find_run(store: Store, prefix: str) -> Run:
     return Run.load(paths[matches[0]])
 
 
+def find_ensemble(store: Store, prefixes: list[str]) -> list[Run]:
+    runs = [find_run(store, prefix) for prefix in prefixes]
+    if len({run.checkpoint for run in runs}) < len(runs):
+        raise UserError("Two of these runs have the same weights, which makes no ensemble.")
+    return runs
+
+
 def _run_paths(store: Store) -> dict[str, Path]:
     return {path.parent.name: path for path in store.root.glob(f"runs/*/{_DOCUMENTS['runs']}")}

@@ -12,21 +12,22 @@ from bench.errors import UserError
 from bench.progress import say
 from bench.registry import Models
 from bench.runs.evaluation import Evaluation
-from bench.runs.fitting import fit
+from bench.runs.fitting import fit, is_trained
 from bench.runs.plan import Plan
 from bench.runs.records import Run
-from bench.runs.spec import Spec, resolve
+from bench.runs.spec import MIXED_EXTRACTORS, Spec, resolve
 from bench.runs.trained import TrainedRun
 from bench.scoring.metrics import Scorer
 
-_EVALUATION_SECTIONS = ("data.", "decode.", "score.")
+_EVALUATION_SECTIONS = ("data.", "decode.", "score.", "imported.")
 
 
 class Runner:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.store = workspace, workspace.store
         self.models = Models(workspace.root)
-        self.scorer = Scorer()
+        self.scorer = Scorer(workspace.params.spice)
+        self._warned = False
         self._datasets: dict[DataSettings, Dataset] = {}
 
     def __enter__(self) -> Self:
@@ -36,7 +37,11 @@ class Runner:
         self.scorer.close()
 
     def spec(self, model: str, study: Mapping[str, Any], typed: Mapping[str, Any]) -> Spec:
-        return resolve(self.workspace, self.models, model, study, typed)
+        spec = resolve(self.workspace, self.models, model, study, typed)
+        if MIXED_EXTRACTORS in spec.departures and not self._warned:
+            say(f"Warning: {MIXED_EXTRACTORS}")
+            self._warned = True
+        return spec
 
     def dataset(self, settings: DataSettings) -> Dataset:
         whole = settings.model_copy(update={"train_images": None})
@@ -45,9 +50,13 @@ class Runner:
         return self._datasets[whole]
 
     def plan(self, spec: Spec) -> Plan:
-        return Plan(spec, self.dataset(spec.settings.data), self.models.entry(spec.model).code)
+        return Plan(
+            spec, self.dataset(spec.settings.data), self.models.entry(spec.model).code, self.store
+        )
 
     def train(self, plan: Plan) -> Run:
+        if self.scorer.spice and not is_trained(plan, self.store):
+            self.scorer.spice.check()
         return fit(plan, self.models, self.store)
 
     def evaluation(
@@ -58,14 +67,24 @@ class Runner:
         dataset = self.dataset(settings.data)
         for key in {run.data for run in runs} - {dataset.key}:
             self._warn_of_seen_images(Manifest.load(manifest_path(self.store, key)), dataset, split)
-        members = [TrainedRun(run, self.models, self.store) for run in runs]
-        return Evaluation(members, dataset, split, settings.decode, self.store)
+        return Evaluation(self.members(runs, settings), dataset, split, settings.decode)
+
+    def members(self, runs: Sequence[Run], settings: RunSettings) -> list[TrainedRun]:
+        """Runs that share the first one's feature files read those of `settings` instead."""
+        members = []
+        for run in runs:
+            if run.settings.imported == runs[0].settings.imported:
+                changed = run.settings.model_copy(update={"imported": settings.imported})
+                run = run.model_copy(update={"settings": changed})
+            members.append(TrainedRun(run, self.models, self.store))
+        return members
 
     @staticmethod
     def _warn_of_seen_images(trained_on: Manifest, dataset: Dataset, split: Split) -> None:
         say("This is not the dataset that the run was trained on.")
-        seen = {image.checksum for image in trained_on.images if image.split == "train"}
-        if shared := sum(dataset.manifest.images[r].checksum in seen for r in dataset.rows(split)):
+        seen = {i.checksum or i.id for i in trained_on.images if i.split == "train"}
+        images = (dataset.manifest.images[row] for row in dataset.rows(split))
+        if shared := sum((image.checksum or image.id) in seen for image in images):
             say(f"Warning: {shared:,} of these {split} images are in the run's training split.")
 
 
@@ -74,9 +93,12 @@ def evaluation_settings(run: Run, typed: Mapping[str, Any]) -> RunSettings:
     values = run.settings.model_dump(mode="json")
     changes = Names(run.model, values).expand(typed)
     for name in changes:
-        if not name.startswith(_EVALUATION_SECTIONS) or name == "data.train_images":
+        if not name.startswith(_EVALUATION_SECTIONS) or name.endswith(
+            ("train_images", "max_regions")
+        ):
             raise UserError(
-                f"{name} is fixed by training. Evaluation takes data.*, decode.* and score.*."
+                f"{name} is fixed by training. Evaluation takes data.*, decode.*, score.* and the "
+                "imported files."
             )
     if "data.path" in changes:
         changes.setdefault("data.images", None)

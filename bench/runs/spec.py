@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.config.overrides import Names, flatten, layered, short_name
@@ -14,8 +15,14 @@ from bench.registry import Models
 if TYPE_CHECKING:
     from bench.layers import ModelSettings
 
+MIXED_EXTRACTORS = (
+    "Grid and regions come from different sources. Unless one network's feature map gave both, "
+    "their cosine means nothing, and neither does fusion."
+)
 _OPTIONAL_SECTIONS = ("vit", "detector", "xe", "scst")
-_NOT_DEPARTURES = ("seed", "data.path", "data.images", "data.demo_images", "decode.batch_images")
+_NOT_DEPARTURES = {"seed", "decode.batch_images"}
+_NOT_DEPARTURES |= {f"data.{name}" for name in ("path", "images", "demo_images", "without_images")}
+_NOT_DEPARTURES |= {f"imported.{name}" for name in ("path", "grid", "regions", "boxes")}
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ def resolve(
     values |= literal
 
     settings, model_settings = _checked(models, model, layered(recipe, values))
-    departures = _remarks(settings) + models.entry(model).about.departures
+    departures = _remarks(settings, model_settings.inputs()) + models.entry(model).about.departures
     departures += _differences(flatten(recipe) | from_paper, settings)
     return Spec(model, workspace.profile_name, settings, model_settings, departures)
 
@@ -89,17 +96,21 @@ def _checked(
     return complete, model_settings
 
 
-def _remarks(settings: RunSettings) -> list[str]:
+def _remarks(settings: RunSettings, inputs: tuple[str, ...]) -> list[str]:
     remarks = []
     if settings.vit and settings.vit.frozen:
         remarks.append("The ViT is frozen, not trained end to end.")
         if settings.vit.pretrain == "scratch":
             remarks.append("`scratch` is a frozen random encoder, not one trained from scratch.")
-    if settings.detector and settings.detector.weights.startswith("facebook/detr"):
-        remarks.append(
-            f"The detector, {settings.detector.weights}, was trained on COCO train2017, which "
-            "holds most of the Karpathy validation and test images."
-        )
+    files = {name: settings.imported.source(name) for name in inputs if name != "pixels"}
+    remarks += [f"The input {n} is imported from {Path(f).name}." for n, f in files.items() if f]
+    if settings.detector and None in files.values():
+        weights = settings.detector.weights
+        remarks.append(f"The built-in detector, {Path(weights).name}, stands in for the paper's.")
+        if weights.startswith("facebook/detr"):
+            remarks[-1] += " It was trained on most of COCO's Karpathy validation and test images."
+    if {"grid", "regions"} <= set(files) and files["grid"] != files["regions"]:
+        remarks.append(MIXED_EXTRACTORS)
     return remarks
 
 

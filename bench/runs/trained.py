@@ -22,17 +22,21 @@ from bench.training.checkpoints import load_weights
 
 class TrainedRun:
     def __init__(self, run: Run, models: Models, store: Store) -> None:
-        self.run, self._models, self._store = run, models, store
+        self.run, self._models, self.store = run, models, store
         self._settings = models.settings(run.model, run.settings.model)
         self.checkpoint = Checkpoint.load(document_path(store, "checkpoints", run.checkpoint))
         self.vocabulary = Vocabulary(self.checkpoint.vocabulary)
-        self.sources = Sources(self._settings.inputs(), run.settings)
-        for name, now in self.sources.extractor_identities().items():
-            if now | {"revision": 0} != self.checkpoint.sources[name] | {"revision": 0}:
-                raise UserError(
-                    f"Run {run.id} was trained on {name} from other pretrained weights than "
-                    f"{self.sources.extractors[name].label} has here."
-                )
+        self.sources = Sources(self._settings.inputs(), run.settings, store)
+        for name, now in self.sources.stored_identities().items():
+            then, label = self.checkpoint.sources[name], self.sources.stored[name].label
+            if now | {"revision": 0} == then | {"revision": 0}:
+                continue
+            if "imported" not in now or "imported" not in then:
+                raise UserError(f"Run {run.id} was trained on other {name} than these: {label}.")
+            # The test images' features often come in a file of their own.
+            say(
+                f"Warning: run {run.id} was trained on another file. Both must be of one extractor."
+            )
         if run.is_outdated(models):
             say(f"Warning: run {run.id} was made by an older revision of the code.")
 
@@ -41,16 +45,17 @@ class TrainedRun:
         code = self._models.entry(self.run.model).code
         return member_identity(self.run.checkpoint, code, self.sources)
 
-    def load_model(self) -> Captioner[Any]:
+    @cached_property
+    def model(self) -> Captioner[Any]:
         context = self.sources.context(len(self.vocabulary), self.checkpoint.widths, False)
         model = self._models.build(self.run.model, self._settings, context)
-        load_weights(model, self._store.folder("checkpoints", self.run.checkpoint) / WEIGHTS)
+        load_weights(model, self.store.folder("checkpoints", self.run.checkpoint) / WEIGHTS)
         return model.to(default_device()).eval()
 
     def caption_photos(self, files: Sequence[Path]) -> list[str]:
         for file in files:
             open_image(file)  # a bad file is named before the networks load
-        model, settings = self.load_model(), self.run.settings
+        model, settings = self.model, self.run.settings
         beam, max_words = settings.decode.beam, settings.vocabulary.max_words
         return [
             caption

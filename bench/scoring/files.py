@@ -1,66 +1,67 @@
-"""Scoring anyone's captions, from a predictions file and a references file."""
+"""Anyone's captions: reading a predictions file, and pairing it with references."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from bench.data.listing import image_id
 from bench.data.readers import read_listing
+from bench.data.records import json_records, parse_structured, table_records
 from bench.errors import UserError, first_few
 from bench.progress import say
 from bench.scoring.tokenizer import tokenize_groups
 from bench.storage.files import check_format
-from bench.text import parse_json, read_text
+from bench.text import read_text
 
 
 def read_predictions(path: Path) -> dict[str, str]:
-    """Captions by image id: from a list of objects, an id-to-caption map, or one of our runs."""
-    content = parse_json(read_text(path), str(path))
-    if isinstance(content, dict) and "format" in content:
+    """Captions by image id: from JSON, JSON Lines, a table, or one of our runs."""
+    text = read_text(path)
+    content = parse_structured(text, path)
+    if isinstance(content, dict) and str(content.get("format")).startswith("captionbench."):
         check_format(content, "predictions", 1, path)
-        content = content.get("captions")
-    pairs: list[tuple[Any, Any]]
-    if isinstance(content, dict):
-        pairs = list(content.items())
-    elif isinstance(content, list) and all(isinstance(item, dict) for item in content):
-        pairs = [(item.get("image_id"), item.get("caption")) for item in content]
-    else:
-        raise UserError(f"{path} must be a list of {{image_id, caption}} objects.")
+        content = content.get("captions", {})
+    records = table_records(text, path) if content is None else json_records(content, path)
+    return unique_predictions([(record.name, record.captions) for record in records], str(path))
+
+
+def unique_predictions(pairs: Sequence[tuple[object, Sequence[str]]], where: str) -> dict[str, str]:
     captions, repeated = {}, []
-    for number, (name, caption) in enumerate(pairs, 1):
-        if name is None or not isinstance(caption, str):
-            raise UserError(f"{path}, prediction {number} needs an image_id and a text caption.")
-        if (key := image_id(name)) in captions:
+    for name, texts in pairs:
+        if (key := image_id(name)) in captions or len(texts) > 1:
             repeated.append(key)
-        captions[key] = caption
+        if not texts:
+            raise UserError(f"{where} has no caption for {key}.")
+        captions[key] = texts[0]
     if repeated:
-        raise UserError(f"{path} has several predictions for: {first_few(repeated)}.")
+        raise UserError(f"{where} has several predictions for: {first_few(repeated)}.")
     if not captions:
-        raise UserError(f"{path} has no predictions.")
+        raise UserError(f"{where} has no predictions.")
     return captions
 
 
-@dataclass(frozen=True)
-class Aligned:
-    images: list[str]
-    captions: list[str]
-    references: list[list[str]]
+def read_references(path: Path) -> dict[str, list[str]]:
+    listing = read_listing(path)
+    return {key: image.captions for key, image in listing.images.items()} | listing.unsplit
 
 
-def align(predictions: dict[str, str], references: Path, max_refs: int | None) -> Aligned:
-    """Pair predictions with their tokenized references, in an order that the ids alone decide."""
-    known = {k: i.captions for k, i in read_listing(references).images.items() if i.captions}
-    images = sorted(predictions)
-    tokens = tokenize_groups([known.get(image, []) for image in images])
-    texts = [[text for text in group if text][:max_refs] for group in tokens]
+def select_references(
+    images: Sequence[str],
+    known: Mapping[str, Sequence[str]],
+    max_refs: int | None,
+    tokenized: bool = False,
+) -> list[list[str]]:
+    """The first tokenized references of each of the predicted images."""
+    groups = [list(known.get(image, [])) for image in images]
+    groups = groups if tokenized else tokenize_groups(groups)
+    texts = [[text for text in group if text][:max_refs] for group in groups]
     if bare := [image for image, group in zip(images, texts, strict=True) if not group]:
-        raise UserError(f"{references} has no references for: {first_few(bare)}.")
-    if empty := sum(group.count("") for group in tokens):
+        raise UserError(f"There are no references for: {first_few(bare)}.")
+    if empty := sum(group.count("") for group in groups):
         say(f"Warning: left out {empty:,} references that have no words.")
-    if len(images) < len(known):
-        say(f"Warning: scoring the {len(images):,} images with predictions, of {len(known):,}.")
+    if len(images) < (total := sum(map(bool, known.values()))):
+        say(f"Warning: scoring the {len(images):,} images with predictions, of {total:,}.")
     if max_refs and (short := sum(len(group) < max_refs for group in texts)):
         say(f"Warning: {short:,} images have fewer than {max_refs} references.")
     if len(images) == 1:
         say("Warning: CIDEr is always 0 for one image, since no n-gram is rarer than another.")
-    return Aligned(images, [predictions[image] for image in images], texts)
+    return texts

@@ -9,8 +9,10 @@ from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 from pycocoevalcap.cider.cider_scorer import CiderScorer
 from pycocoevalcap.rouge.rouge import Rouge
 
+from bench.config.settings import SpiceSettings
 from bench.scoring.meteor import Meteor
 from bench.scoring.scores import METRICS, Scores
+from bench.scoring.spice import Spice
 from bench.scoring.tokenizer import tokenize
 
 References = Sequence[Sequence[str]]
@@ -49,7 +51,8 @@ def sanity_checks(candidates: Sequence[str], references: References) -> dict[str
 class Scorer:
     """Scores any number of caption sets with one METEOR process, started on first use."""
 
-    def __init__(self) -> None:
+    def __init__(self, spice: SpiceSettings | None = None) -> None:
+        self.spice = Spice(spice) if spice else None
         self._meteor: Meteor | None = None
 
     def close(self) -> None:

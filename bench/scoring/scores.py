@@ -1,5 +1,7 @@
 """Scores as they are stored and shown."""
 
+from pydantic import BaseModel
+
 from bench.storage.files import Document
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
@@ -16,3 +18,54 @@ class Scores(Document):
     images: list[str]
     statistics: dict[str, list[list[float]]]
     """For each metric, a row per image from which the score of any set of images follows."""
+
+    def joined(self, other: "Scores") -> "Scores":
+        """With the metrics of another result for the same images."""
+        update = {
+            "scores": self.scores | other.scores,
+            "statistics": self.statistics | other.statistics,
+            "signature": f"{self.signature}|{other.signature}",
+        }
+        return self.model_copy(update=update)
+
+
+class Estimate(BaseModel):
+    """A score, or the mean over seeds, with its 95% interval. One image gives no interval."""
+
+    score: float
+    low: float | None
+    high: float | None
+    deviation: float | None
+    """Between seeds. With one seed there is none, and the interval covers only the images."""
+
+    def __str__(self) -> str:
+        spread = "" if self.deviation is None else f" sd {self.deviation:.1f}"
+        interval = "" if self.low is None else f" [{self.low:.1f}, {self.high:.1f}]"
+        return f"{self.score:.1f}{spread}{interval}"
+
+
+class Difference(BaseModel):
+    """One system minus another, with the 95% interval and the two-sided p-value."""
+
+    difference: float
+    low: float
+    high: float
+    p: float
+
+    def __str__(self) -> str:
+        return f"{self.difference:+.2f} [{self.low:+.2f}, {self.high:+.2f}]"
+
+
+def shown_p(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def coverage_note(*seeds: int) -> str:
+    """What the intervals of systems with so many seeds do and do not cover."""
+    if min(seeds) > 1:
+        return "95% intervals cover the choice of images and of seeds."
+    if max(seeds) > 1:
+        return (
+            "95% intervals cover the choice of images, and of seeds only where there are several."
+        )
+    return "95% intervals cover the choice of images. With one seed, seed variance is not covered."

@@ -14,12 +14,18 @@ from bench.sweeps.sweep import Sweep
 
 
 def plan_ablation(
-    runner: Runner, name: str | None, model: str | None, grid: Grid, typed: Mapping[str, Any]
+    runner: Runner,
+    name: str | None,
+    model: str | None,
+    seeds: int | None,
+    grid: Grid,
+    typed: Mapping[str, Any],
 ) -> Sweep:
     """A named study, or the base study for one model, crossed with the user's grid."""
-    if name is None and not grid:
+    if name is None and not grid and not seeds:
         raise UserError("Name a study, or give a grid such as --grid decoder_layers=1,2,4,6.")
     study = load_study(runner.workspace.ablations, name or BASE)
+    study = study.model_copy(update={"seeds": seeds or study.seeds})
     if study.rows or study.model:
         if model is not None and study.rows:
             rows = [row for row in study.rows if (row.model or study.model) == model]
@@ -40,5 +46,6 @@ def plan_ablation(
     words = re.sub(
         r"[^A-Za-z0-9_]+", "-", "-".join([runner.workspace.profile_name, subject, *grid])
     )
-    sweep.name = f"{words[:80]}-{digest(study.split, [plan.id for plan in sweep.plans])[:8]}"
+    runs = [row.result.runs + row.result.file_keys for row in sweep.rows]
+    sweep.name = f"{words[:80]}-{digest(study.split, runs)[:8]}"
     return sweep

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import count as count_from
 from itertools import product
 from math import prod
 from typing import Any
@@ -22,8 +23,8 @@ Grid = Mapping[str, list[Any]]
 class ExpandedRow:
     result: ResultRow
     """Without its measurements."""
-    specs: list[Spec]
-    """One for each member of the ensemble; none if the row has no model."""
+    specs: list[list[Spec]]
+    """For each seed, the members of its ensemble. Empty if the row has no model."""
 
 
 def default_model(runner: Runner, grid: Grid) -> str:
@@ -38,7 +39,12 @@ def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -
     if empty := [name for name, values in axes.items() if not values]:
         raise UserError(f"The grid gives {empty[0]} no values.")
     rows = study.rows or [Row()]
-    count = len(rows) * study.ensemble * prod(len(set(map(str, v))) for v in axes.values())
+    count = (
+        len(rows)
+        * study.ensemble
+        * study.seeds
+        * prod(len(set(map(str, v))) for v in axes.values())
+    )
     if count > MAX_RUNS:
         raise UserError(f"This sweep has {count:,} runs, and the limit is {MAX_RUNS:,}.")
     for name in study.models:
@@ -47,7 +53,7 @@ def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -
     expanded: dict[str, ExpandedRow] = {}
     for row in rows:
         for one in _expand_row(runner, study, row, distinct, typed):
-            settings = [spec.settings for spec in one.specs]
+            settings = [spec.settings for ensemble in one.specs for spec in ensemble]
             expanded.setdefault(repr((row, settings)), one)  # 1 and 1.0 are one point
     return list(expanded.values())
 
@@ -55,10 +61,14 @@ def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -
 def _expand_row(
     runner: Runner, study: Study, row: Row, axes: Grid, typed: Mapping[str, Any]
 ) -> Iterator[ExpandedRow]:
-    if (model := row.model or study.model) is None:
-        if row.label is None:
+    files = [row.predictions] if isinstance(row.predictions, str) else row.predictions
+    if files and (row.model or row.set):
+        raise UserError(f"The row of {files[0]} has predictions, so it takes no model or settings.")
+    if files or (model := row.model or study.model) is None:
+        if not (label := row.label or ", ".join(files)):
             raise UserError(f"The study {study.title!r} has a row with no model and no label.")
-        yield ExpandedRow(ResultRow(label=row.label, group=row.group), [])
+        result = ResultRow(label=label, group=row.group, baseline=row.baseline, seeds=len(files))
+        yield ExpandedRow(result.model_copy(update={"files": files}), [])
         return
     names = setting_names(runner.models, model)
     if both := set(map(names.dotted, axes)) & set(names.expand(typed)):
@@ -71,8 +81,11 @@ def _expand_row(
         paper = base | names.expand(row.set) | names.expand(from_study)
         own = names.expand({**typed, **literal})
         first = runner.spec(model, paper, own)
-        seeds = range(first.settings.seed + 1, first.settings.seed + study.ensemble)
-        specs = [first, *(runner.spec(model, paper, own | {"seed": seed}) for seed in seeds)]
+        seeds = count_from(first.settings.seed)
+        specs = [
+            [runner.spec(model, paper, own | {"seed": next(seeds)}) for _ in range(study.ensemble)]
+            for _ in range(study.seeds)
+        ]
 
         shown_names = [*([] if row.label else flatten(row.set)), *axes]
         actual = {name: first.value(name) for name in shown_names}
@@ -90,6 +103,8 @@ def _expand_row(
             settings=actual,
             stands_for=stands_for,
             labelled=bool(row.label) or not actual or model != study.model,
+            baseline=row.baseline,
+            seeds=study.seeds,
             stage=first.settings.stage,
             departures=first.departures,
         )

@@ -27,8 +27,7 @@ def plan_stage(runner: Runner) -> None:
     folder = _emptied(runner.workspace.outputs / "plan")
     for sweep in _sweeps(runner):
         sweep.result().save(folder / "studies" / f"{sweep.name}.json")
-    needs = feature_needs(runner, study_specs(runner, {}))
-    images = {key: len(needs[key].rows) for key in sorted(needs)}
+    images = feature_needs(runner, study_specs(runner, {}))
     write_text(folder / "features.json", json.dumps(format_header("plan", 1) | {"images": images}))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field
 
@@ -24,6 +24,10 @@ class Row(Section):
     group: str = ""
     model: str | None = None
     set: dict[str, Any] = {}
+    predictions: str | list[str] = []
+    """Someone's predictions file instead of a model. Several are the seeds of one system."""
+    baseline: bool = False
+    """The row that the others are compared with. The default is the first that is measured."""
 
 
 class Study(Section):
@@ -32,12 +36,14 @@ class Study(Section):
     note: str = ""
     published: PaperTable | None = None
     split: Literal["val", "test"] = "val"
-    metrics: Annotated[list[Metric], Field(min_length=1)] = Field(list(METRICS))
+    metrics: Annotated[list[Metric], Field(min_length=1)] = cast(list[Metric], list(METRICS))
     references: list[Count] = []
     """Online style: a column for each count, scored against that many first references."""
     diagnostics: bool = True
     ensemble: Annotated[Count, Field(le=100)] = 1
     """Each row is this many seeds, decoded together."""
+    seeds: Annotated[Count, Field(le=100)] = 1
+    """Each row is the mean of this many runs, or ensembles."""
     model: str | None = None
     """For rows that name none. A row with no model at all is shown as not run."""
     set: dict[str, Any] = {}

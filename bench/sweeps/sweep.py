@@ -1,38 +1,41 @@
 """Carrying out a study: training, decoding and scoring each of its rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bench.config.settings import DEMO
+from bench.config.settings import DEMO, RunSettings
 from bench.data.listing import SPLITS
 from bench.errors import UserError
-from bench.reporting.results import ALL_REFERENCES, DataSummary, Measured, ResultRow, StudyResult
-from bench.runs.evaluation import Evaluation
+from bench.reporting.results import ALL_REFERENCES, DataSummary, ResultRow, StudyResult
 from bench.runs.fitting import is_trained
-from bench.runs.plan import Plan, scores_key
+from bench.runs.plan import Plan
 from bench.runs.runner import Runner
+from bench.runs.scoring import StoredPredictions, store_outside
 from bench.storage.store import Entry
 from bench.sweeps.expansion import Grid, expand
+from bench.sweeps.measurement import Measurement, mean_figures
 from bench.sweeps.study import Study
 
 
-@dataclass(frozen=True)
+@dataclass
 class PlannedRow:
     result: ResultRow
-    plans: list[Plan]
+    plans: list[list[Plan]]
+    """For each seed, the members of its ensemble."""
     cached: bool
     """Whether it was trained before this sweep began."""
+    predictions: list[StoredPredictions] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
-        """An ensemble's ids are joined by spaces. An online-style score is "CIDEr c40"."""
+        """Several runs' ids are joined by spaces. An online-style score is "CIDEr c40"."""
         scores = {
-            f"{metric} {references}".strip(): value
+            f"{metric} {references}".strip(): estimate.score
             for references, measured in self.result.measured.items()
-            for metric, value in measured.scores.items()
+            for metric, estimate in measured.scores.items()
         }
-        run, settings = " ".join(self.result.runs), self.result.settings
+        run, settings = " ".join(self.result.runs + self.result.files), self.result.settings
         return {"run": run, "settings": settings, "cached": self.cached, "scores": scores}
 
 
@@ -43,83 +46,93 @@ class Sweep:
         self, runner: Runner, name: str, study: Study, grid: Grid, typed: Mapping[str, Any]
     ) -> None:
         self.runner, self.name, self.study = runner, name, study
-        self.rows = []
-        for row in expand(runner, study, grid, typed):
-            plans = [runner.plan(spec) for spec in row.specs]
-            row.result.runs = [plan.id for plan in plans]
-            cached = all(is_trained(plan, runner.store) for plan in plans)
-            self.rows.append(PlannedRow(row.result, plans, cached))
-        self.plans = [plan for row in self.rows for plan in row.plans]
-        if len({plan.dataset.key for plan in self.plans}) > 1:
-            raise UserError("The rows of one table must share a dataset. Sweep each on its own.")
-        if self.plans and not self.plans[0].dataset.rows(study.split):
-            raise UserError(f"{name} needs a {study.split} split, which the dataset lacks.")
+        self.rows: list[PlannedRow] = []
         self.entries: list[Entry] = []
         """What the sweep has made or reused so far."""
+        for row in expand(runner, study, grid, typed):
+            plans = [[runner.plan(spec) for spec in ensemble] for ensemble in row.specs]
+            members = [plan for ensemble in plans for plan in ensemble]
+            row.result.runs = [plan.id for plan in members]
+            cached = all(is_trained(plan, runner.store) for plan in members)
+            self.rows.append(PlannedRow(row.result, plans, cached))
+
+        # Outside files are scored as the first run is, or as a run of this profile would be.
+        settings = [plan.spec.settings for row in self.rows for each in row.plans for plan in each]
+        self._settings: RunSettings = (settings or [runner.spec("cptr", {}, typed).settings])[0]
+        self._dataset = runner.dataset(self._settings.data)
+        if len({(runner.dataset(each.data).key, each.score) for each in settings}) > 1:
+            raise UserError("A table's rows must share data and references. Sweep each on its own.")
+        if not self._dataset.rows(study.split):
+            raise UserError(f"{name} needs a {study.split} split, which the dataset lacks.")
+        for planned in self.rows:
+            files = map(Path, planned.result.files)
+            planned.predictions = [
+                store_outside(f, self._dataset, study.split, runner.store) for f in files
+            ]
+            planned.result.file_keys = [stored.key for stored in planned.predictions]
+        self._mark_baseline()
+
+    def _mark_baseline(self) -> None:
+        """The row that the study marks, or else the first one that is measured."""
+        measured = [row.result for row in self.rows if row.result.seeds]
+        chosen = [result for result in measured if result.baseline] or measured
+        for row in self.rows:
+            row.result.baseline = any(row.result is result for result in chosen[:1])
 
     def train(self) -> None:
-        """Train and decode. This needs no Java."""
+        """Train and decode. This needs no Java, unless SPICE is set up and gets its trial."""
         for row in self.rows:
             if row.plans:
-                self._evaluation(row).predict()
+                row.predictions = [self._predict(ensemble) for ensemble in row.plans]
+            self.entries += [("predictions", stored.key) for stored in row.predictions]
 
     def score(self) -> StudyResult:
-        self.train()  # first, so that a scoring failure costs no training time later
+        self.train()  # all of it first, so that a scoring failure holds up no training
+        columns: dict[str, int | None] = {f"c{count}": count for count in self.study.references}
+        measurement = Measurement(self.runner.scorer, self._spice)
         for row in self.rows:
-            if row.plans:
-                self._measure(row, self._evaluation(row))
+            if not row.predictions:
+                continue
+            for column, count in (
+                columns or {ALL_REFERENCES: self._settings.score.max_refs}
+            ).items():
+                measurement.measure(row.result, row.predictions, column, count)
+            if self.study.diagnostics:
+                figures = [stored.load().diagnostics for stored in row.predictions]
+                row.result.diagnostics = mean_figures(figures)
+        measurement.compare()
+        self.entries += measurement.entries
         return self.result()
 
     def result(self) -> StudyResult:
         """The table as far as it is known."""
-        study, workspace = self.study, self.runner.workspace
+        study, workspace, path = self.study, self.runner.workspace, self._settings.data.path
         return StudyResult(
             name=self.name,
             title=study.title,
             note=study.note,
             profile=workspace.profile_name,
             profile_description=workspace.profile.description,
-            data=_summary(self.plans[0]) if self.plans else None,
+            data=DataSummary(
+                key=self._dataset.key,
+                name="generated scenes" if path == DEMO else Path(path).absolute().name,
+                images={split: len(self._dataset.rows(split)) for split in SPLITS},
+            ),
             split=study.split,
             published=study.published,
             metrics=list(study.metrics),
+            spice=self._spice,
             references=[f"c{count}" for count in study.references] or [ALL_REFERENCES],
             rows=[row.result for row in self.rows],
         )
 
-    def _evaluation(self, row: PlannedRow) -> Evaluation:
-        runs = [self.runner.train(plan) for plan in row.plans]
-        evaluation = self.runner.evaluation(runs, self.study.split)
-        self.entries.append(("predictions", evaluation.key))
+    @property
+    def _spice(self) -> bool:
+        return "SPICE" in self.study.metrics and self.runner.scorer.spice is not None
+
+    def _predict(self, ensemble: list[Plan]) -> StoredPredictions:
+        runs = [self.runner.train(plan) for plan in ensemble]
         for run in runs:
             self.entries += [("runs", run.id), ("data", run.data)]
             self.entries += [("checkpoints", key) for key in run.checkpoints.values()]
-        return evaluation
-
-    def _measure(self, row: PlannedRow, evaluation: Evaluation) -> None:
-        dataset = evaluation.dataset
-        fewest = min(
-            map(len, dataset.references(dataset.captioned_rows(self.study.split))), default=0
-        )
-        columns: dict[str, int | None] = {f"c{count}": count for count in self.study.references}
-        columns = columns or {ALL_REFERENCES: row.plans[0].spec.settings.score.max_refs}
-        for label, count in columns.items():
-            if label and count and fewest < count:
-                measured = Measured(missing=f"needs {count} references")
-            elif (scores := evaluation.score(self.runner.scorer, count)) is None:
-                measured = Measured(missing="no references")
-            else:
-                measured = Measured(**scores.model_dump(include={"scores", "signature", "checks"}))
-                self.entries.append(("scores", scores_key(evaluation.key, count)))
-            row.result.measured[label] = measured
-        if self.study.diagnostics:
-            row.result.diagnostics = evaluation.predict().diagnostics
-
-
-def _summary(plan: Plan) -> DataSummary:
-    path = plan.spec.settings.data.path
-    return DataSummary(
-        key=plan.dataset.key,
-        name="generated scenes" if path == DEMO else Path(path).absolute().name,
-        images={split: len(plan.dataset.rows(split)) for split in SPLITS},
-    )
+        return self.runner.evaluation(runs, self.study.split).predict()

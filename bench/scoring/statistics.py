@@ -1,0 +1,124 @@
+"""Intervals and paired tests that cover the choice of images and, given several, of seeds.
+
+The variance over images comes from a seeded bootstrap. The variance over seeds is the sample
+variance of their scores: a bootstrap over three seeds would be far too narrow. Their sum gets a t
+distribution with Welch-Satterthwaite degrees of freedom.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from bench.errors import UserError
+from bench.scoring.aggregation import Array, corpus_scores, summable
+from bench.scoring.scores import Difference, Estimate, Scores
+
+RESAMPLES = 10_000
+CONFIDENCE = 0.95
+_CELLS_AT_ONCE = 2**21
+
+
+class Variance(NamedTuple):
+    value: float
+    freedom: int
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """One system: each seed's scores, and their mean on each resample of the images."""
+
+    images: list[str]
+    seeds: dict[str, list[float]]
+    resamples: dict[str, Array]
+
+
+def resample(seeds: Sequence[Scores], resamples: int = RESAMPLES) -> Resampled:
+    """Systems with the same images get the same resamples, which is what pairs them."""
+    images = sorted(seeds[0].images)
+    if any(sorted(seed.images) != images for seed in seeds):
+        raise UserError("The seeds of one system must cover the same images.")
+    tables = {
+        (index, family): summable(family, rows)[np.argsort(seed.images)]
+        for index, seed in enumerate(seeds)
+        for family, rows in seed.statistics.items()
+    }
+    edges = np.cumsum([table.shape[1] for table in tables.values()])[:-1]
+    parts = np.split(_resampled_sums(np.hstack(list(tables.values())), resamples), edges, axis=1)
+    sums = dict(zip(tables, parts, strict=True))
+    each = [
+        corpus_scores({family: sums[index, family] for family in seed.statistics}, len(images))
+        for index, seed in enumerate(seeds)
+    ]
+    return Resampled(
+        images,
+        {metric: [seed.scores[metric] for seed in seeds] for metric in each[0]},
+        {metric: np.mean([scores[metric] for scores in each], 0) for metric in each[0]},
+    )
+
+
+def _resampled_sums(table: Array, resamples: int) -> Array:
+    rng, count = np.random.default_rng(0), len(table)
+    size, sums = max(1, _CELLS_AT_ONCE // count), []
+    for start in range(0, resamples, size):
+        rows = min(size, resamples - start)
+        draws = rng.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
+        weights = np.bincount(draws.ravel(), minlength=rows * count).reshape(rows, count)
+        sums.append(weights.astype(np.float64) @ table)
+    return np.concatenate(sums)
+
+
+def estimates(system: Resampled) -> dict[str, Estimate]:
+    found = {}
+    for metric, seeds in system.seeds.items():
+        score, low, high = float(np.mean(seeds)), None, None
+        if len(system.images) > 1:
+            variances = [_over_images(system.resamples[metric], system), *_over_seeds(seeds)]
+            interval = welch(score, variances)
+            low, high = max(0.0, interval.low), interval.high
+        deviation = float(np.std(seeds, ddof=1)) if seeds[1:] else None
+        found[metric] = Estimate(score=score, low=low, high=high, deviation=deviation)
+    return found
+
+
+def differences(first: Resampled, second: Resampled) -> dict[str, Difference]:
+    """First minus second: paired over images, and independent over seeds."""
+    if first.images != second.images or len(first.images) < 2:
+        raise UserError("A paired comparison needs the same images on both sides, two or more.")
+    found = {}
+    for metric, ours in first.seeds.items():
+        theirs = second.seeds[metric]
+        variances = [_over_images(first.resamples[metric] - second.resamples[metric], first)]
+        variances += _over_seeds(ours) + _over_seeds(theirs)
+        found[metric] = welch(float(np.mean(ours) - np.mean(theirs)), variances)
+    return found
+
+
+def _over_images(resamples: Array, system: Resampled) -> Variance:
+    count = len(system.images)  # a bootstrap's variance is too small by (n - 1) / n
+    return Variance(float(resamples.var(ddof=1)) * count / (count - 1), count - 1)
+
+
+def _over_seeds(scores: Sequence[float]) -> list[Variance]:
+    count = len(scores)
+    return [Variance(float(np.var(scores, ddof=1)) / count, count - 1)] if count > 1 else []
+
+
+def welch(value: float, variances: Sequence[Variance]) -> Difference:
+    """The interval around a value, and the two-sided p-value against zero."""
+    if (total := sum(variance.value for variance in variances)) < 1e-20:
+        return Difference(difference=value, low=value, high=value, p=float(abs(value) < 1e-9))
+    freedom = total**2 / sum(variance.value**2 / variance.freedom for variance in variances)
+    half = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * sqrt(total)
+    p = 2 * float(stdtr(freedom, -abs(value) / sqrt(total)))
+    return Difference(difference=value, low=value - half, high=value + half, p=p)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false finding among them stays at the test's level."""
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return [float(p) for p in np.minimum(adjusted, 1)[np.argsort(order)]]

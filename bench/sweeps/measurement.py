@@ -1,0 +1,60 @@
+"""Scoring a table's rows, and comparing each with the table's baseline."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from bench.reporting.results import Measured, ResultRow
+from bench.runs.scoring import StoredPredictions, scores_key, spice_key
+from bench.scoring.metrics import Scorer
+from bench.scoring.statistics import Resampled, differences, estimates, holm, resample
+from bench.storage.store import Entry
+
+
+class Measurement:
+    """Fills in the rows of one table."""
+
+    def __init__(self, scorer: Scorer, spice: bool) -> None:
+        self.scorer, self.spice = scorer, spice
+        self.entries: list[Entry] = []
+        self._cells: list[tuple[ResultRow, str, Resampled]] = []
+
+    def measure(
+        self, row: ResultRow, seeds: Sequence[StoredPredictions], column: str, count: int | None
+    ) -> None:
+        """A labelled column, such as c40, needs that many references for every image."""
+        dataset = seeds[0].dataset
+        fewest = min(
+            map(len, dataset.references(dataset.captioned_rows(seeds[0].split))), default=0
+        )
+        if column and count and fewest < count:
+            row.measured[column] = Measured(missing=f"needs {count} references")
+            return
+        scores = list(filter(None, (seed.score(self.scorer, count, self.spice) for seed in seeds)))
+        if not scores:
+            row.measured[column] = Measured(missing="no references")
+            return
+        keys = (scores_key, spice_key) if self.spice else (scores_key,)
+        self.entries += [("scores", key(seed.key, count)) for seed in seeds for key in keys]
+        resampled = resample(scores)
+        self._cells.append((row, column, resampled))
+        row.measured[column] = Measured(
+            scores=estimates(resampled),
+            signature=scores[0].signature,
+            checks=mean_figures([seed.checks for seed in scores]),
+        )
+
+    def compare(self) -> None:
+        """CIDEr against the baseline row, with Holm's correction over the whole table."""
+        bases = {column: resampled for row, column, resampled in self._cells if row.baseline}
+        compared = [
+            (row.measured[column], differences(resampled, bases[column])["CIDEr"])
+            for row, column, resampled in self._cells
+            if not row.baseline and column in bases and len(resampled.images) > 1
+        ]
+        adjusted = holm([difference.p for _, difference in compared])
+        for (measured, difference), p in zip(compared, adjusted, strict=True):
+            measured.against_baseline, measured.holm_p = difference, p
+
+
+def mean_figures(seeds: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {name: fmean(seed[name] for seed in seeds) for name in seeds[0]}

@@ -1,0 +1,189 @@
+"""Behaviour, pinned to its revision.
+
+If a test here fails, the same key would now name another result. Raise the revision (in
+`bench/revisions.py`, or in the model's recipe), then record the new revision and values below.
+"""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from PIL import Image
+from test_importing import write_captions, write_hdf5
+from test_training import TEXT, XE, scst, trainer
+
+from bench.config.settings import (
+    DataSettings,
+    DecodeSettings,
+    DetectorSettings,
+    ScoreSettings,
+    ScstPhase,
+    VitSettings,
+    VocabularySettings,
+    XePhase,
+)
+from bench.data.images import square_pixels
+from bench.data.prepare import prepare
+from bench.decoding.beam import beam_search
+from bench.decoding.policy import Policy
+from bench.features.detector import Detector
+from bench.features.importing import INPUTS, Imported
+from bench.features.vit import Vit
+from bench.layers import Batch
+from bench.revisions import REVISIONS
+from bench.scoring.metrics import Scorer
+from bench.storage.keys import derived_seed, digest
+from bench.storage.store import Store
+
+GOLDEN = {
+    "demo": (1, ["a115020584851628", 152.609, 93.6053]),
+    "data": (1, ["c526aef7bcaa55cd"]),
+    "vit": (1, [0.798684, 0.0926269]),
+    "detector": (1, [0.0335125, 0.0865319, 0.533087, 85.0, 0.0521878]),
+    "imported": (1, [798.95, 226.484, 109.051]),
+    "xe": (1, [2.75552, 2.23996, 1.9526]),
+    "scst": (1, [73.9591, 24.4859, 64.3312]),
+    "decode": (1, [-11.6416, -11.7405, -11.7516]),
+    "score": (1, [100.0, 86.6025, 62.9961, 0.006756, 47.7432, 78.5408, 398.181, 57.8629, 0.0]),
+    "cptr": (1, [2.59334]),
+    "fpdt": (1, [2.65246]),
+    "transformer": (1, [2.94668]),
+}
+
+DEFAULTS = {
+    "min_count": 5,
+    "max_words": 20,
+    "frozen": False,
+    "weights": "facebook/detr-resnet-50",
+    "backbone": None,
+    "resolution": 384,
+    "min_score": 0.2,
+    "min_regions": 10,
+    "max_regions": 50,
+    "warmup_epochs": 0,
+    "warmup_steps": 0,
+    "decay": (),
+    "clip_norm": None,
+    "patience": None,
+    "select": "best",
+    "val_beam": 1,
+    "captions_per_image": 5,
+    "dropout": False,
+    "batch_images": 50,
+    "max_refs": None,
+}
+HASHES = ("250711768aaae739", 5151222782233071428)
+
+
+def demo(folder):
+    dataset = prepare(DataSettings(path="demo", demo_images=(6, 2, 2)), Store(folder))
+    images = sorted(zip(dataset.files, dataset.manifest.images, strict=True))
+    pixels = np.stack([np.asarray(Image.open(file)) for file, _ in images])
+    return [digest([image.references for _, image in images]), pixels.mean(), pixels.std()]
+
+
+def data(folder):
+    names = [f"{number}.png" for number in range(12)]
+    for name in names:
+        Image.new("L", (1, 1)).save(folder / name)
+    lines = [f'{name}#0\tIt\'s No. {name[:-4]} -- (really), "1 1/2"!\n' for name in names]
+    (folder / "x.token").write_text("".join(lines))
+    manifest = prepare(DataSettings(path=str(folder / "x.token")), Store(folder / "s")).manifest
+    return [digest([(image.id, image.split, image.references) for image in manifest.images])]
+
+
+def extracted(extractor, folder):
+    Image.effect_mandelbrot((90, 70), (-2, -1.2, 1, 1), 30).save(folder / "photo.png")
+    pixels = torch.from_numpy(square_pixels(folder / "photo.png", extractor.resolution))
+    with torch.no_grad():
+        (features,) = extractor.load(torch.device("cpu"))(pixels[None])
+    return [float(np.abs(array[:2].astype(float)).mean()) for array in features.values()]
+
+
+def vit(folder):
+    settings = (VitSettings(pretrain=name, resolution=32) for name in ("scratch", "vit21k"))
+    return [value for each in settings for value in extracted(Vit(each), folder)]
+
+
+def detector(folder):
+    return extracted(Detector(DetectorSettings(resolution=96)), folder)
+
+
+def imported(folder):
+    path, store = write_hdf5(folder / "a.hdf5"), Store(folder)
+    settings = DataSettings(path=str(write_captions(folder / "c.json")), without_images=True)
+    dataset, rows = prepare(settings, store), range(4)
+    stores = {name: Imported(name, path, 50, store).ensure(dataset, rows) for name in INPUTS}
+    return [float(sum(s.read(n, row).sum(dtype=float) for row in rows)) for n, s in stores.items()]
+
+
+def xe(folder):
+    phase = XE.model_copy(update={"warmup_steps": 3, "clip_norm": 0.5})
+    return [epoch["xe"] for epoch in trainer(phase, folder, dropout=0.1).run().history]
+
+
+def scst_phase(folder):
+    baselines = ("greedy", "beam_mean", "leave_one_out")
+    runs = (trainer(scst(name, epochs=1), folder / name).run() for name in baselines)
+    return [progress.history[0]["reward"] for progress in runs]
+
+
+def decode(folder):
+    model, names = tiny.build("transformer", len(TEXT.vocabulary))
+    return beam_search(Policy.encoding([model], [tiny.inputs(names, 1)]), 3, 6).scores[0].tolist()
+
+
+def score(folder):
+    captions = [f"{texts[0]} is here." for texts in TEXT.references]
+    found = Scorer().score(list("abcdef"), captions, TEXT.references, "beam:1")
+    return [*found.scores.values(), *found.checks.values()]
+
+
+def model_loss(name):
+    model, names = tiny.build(name)
+    captions = torch.tensor([[[4, 5, 6, 2]], [[7, 2, 0, 0]]])
+    return [model.loss(Batch(tiny.inputs(names, 2), captions), "xe", 0.0)["xe"].item()]
+
+
+MEASURES = {
+    **{
+        measure.__name__: measure
+        for measure in (demo, data, vit, detector, imported, xe, decode, score)
+    },
+    "scst": scst_phase,
+}
+
+
+def check(name, revision, values):
+    recorded_revision, recorded = GOLDEN[name]
+    assert revision == recorded_revision, f"Record the values of revision {revision}: {values}"
+    assert values == pytest.approx(recorded, rel=2e-4), f"Raise the revision of {name}"
+
+
+@pytest.mark.parametrize("name", REVISIONS)
+def test_a_step_computes_what_its_revision_did(name, tmp_path):
+    check(name, REVISIONS[name], MEASURES[name](tmp_path))
+
+
+@pytest.mark.parametrize("name", tiny.MODELS.entries)
+def test_a_model_computes_what_its_revision_did(name):
+    check(name, tiny.MODELS.entry(name).about.revision, model_loss(name))
+
+
+def defaults():
+    sections = (VocabularySettings, VitSettings, DetectorSettings, XePhase, ScstPhase)
+    return {
+        name: field.default
+        for section in (*sections, DecodeSettings, ScoreSettings)
+        for name, field in section.model_fields.items()
+        if not field.is_required()
+    }
+
+
+def test_no_default_changes():
+    """Keys leave defaults out, so another default would reuse runs made with the old one."""
+    assert defaults().items() >= DEFAULTS.items()
+
+
+def test_hashes_and_seeds_do_not_change():
+    assert (digest({"b": 1, "a": [0.1]}), derived_seed(0, "xe")) == HASHES
