@@ -26,11 +26,11 @@ profiles:
       vit: {frozen: true}
       detector: {resolution: 128, max_regions: 20}
       xe:
-        epochs: 10
-        lr: 3e-3
+        epochs: 5
+        lr: 4e-3
         warmup_epochs: 0
-        warmup_steps: 40
-        decay: [[9, 0.3]]
+        warmup_steps: 30
+        decay: [[5, 0.3]]
         clip_norm: 1.0
         select: best
         val_beam: 1

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import embedding_bag
 
 from bench.layers import Tokens
 
@@ -27,17 +27,20 @@ def feature_augment(grid: Tokens, regions: Tokens, threshold: float, rule: Rule)
     (images, cells), count = grid.mask.shape, regions.mask.shape[1]
     device = grid.mask.device
     with torch.autocast(device.type, enabled=False):  # bf16 would move cosines across t
-        cosine = normalize(grid.values, dim=-1) @ normalize(regions.values, dim=-1).mT
+        lengths = grid.values.norm(dim=2)[:, :, None] * regions.values.norm(dim=2)[:, None, :]
+        cosine = grid.values @ regions.values.mT / lengths.clamp(min=1e-12)
     real = grid.mask[:, :, None] & regions.mask[:, None, :]
     cosine = cosine.clamp(max=1).masked_fill(~real, -torch.inf)  # [B, G, R]
     joined = cosine > threshold
     fused = joined.any(2)
 
-    # Each candidate token is (cell, region, kept). One past the last index stands for "none".
-    cell, region = torch.arange(cells, device=device), torch.arange(count, device=device)
-    no_cell, no_region = torch.full_like(region, cells), torch.full_like(cell, count)
+    # A candidate token is (row, row, kept): the sum of two rows of the table, whose last is zero.
+    zeros = grid.values.new_zeros(images, 1, grid.values.shape[2])
+    table = torch.cat([grid.values, regions.values, zeros], 1)  # [B, G + R + 1, D]
+    cell, region, nothing = torch.arange(table.shape[1], device=device).split([cells, count, 1])
+    no_cell, no_region = nothing.expand(count), nothing.expand(cells)
     if rule == "best":
-        best = cosine.argmax(2)
+        best = cells + cosine.argmax(2)
         joined &= best[:, :, None] == region
         candidates = [(cell, torch.where(fused, best, no_region), grid.mask)]
     else:
@@ -53,14 +56,8 @@ def feature_augment(grid: Tokens, regions: Tokens, threshold: float, rule: Rule)
 
     # Only the kept ones are ever built: all G x R pairs at full width would not fit in memory.
     order = kept.byte().argsort(dim=1, descending=True, stable=True)[:, : int(kept.sum(1).max())]
-    values = _rows(grid.values, from_cell.gather(1, order))
-    values += _rows(regions.values, from_region.gather(1, order))
-    return Fused(Tokens(values, kept.gather(1, order)), fused.sum(1) / grid.mask.sum(1))
-
-
-def _rows(values: Tensor, index: Tensor) -> Tensor:
-    """values[b, index[b]] for each image b, with zeros for the index one past the end."""
-    values = pad(values, (0, 0, 0, 1))
-    starts = torch.arange(len(values), device=values.device)[:, None] * values.shape[1]
-    rows = values.flatten(0, 1).index_select(0, (starts + index).flatten())
-    return torch.unflatten(rows, 0, index.shape)
+    rows = torch.stack([from_cell.gather(1, order), from_region.gather(1, order)], 2)
+    rows += torch.arange(images, device=device)[:, None, None] * table.shape[1]
+    values = embedding_bag(rows.flatten(0, 1), table.flatten(0, 1), mode="sum")
+    tokens = Tokens(torch.unflatten(values, 0, order.shape), kept.gather(1, order))
+    return Fused(tokens, fused.sum(1) / grid.mask.sum(1))
