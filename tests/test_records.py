@@ -25,6 +25,8 @@ FORMS = {
     "wide": 'image,caption_1,caption_2\n1.jpg,"A dog, running",A "café" sign\nb_2.jpg,NA,\n',
     "flickr30k": "image_name| comment_number| comment\n"
     '1.jpg| 0| A dog, running\n1.jpg| 1   A "café" sign\nb_2.jpg| 0| NA\n',
+    "tokens": "".join(f"{name}#0\t{text}\n" for name, text in ROWS),
+    "tokens from a spreadsheet": CSV.partition("\n")[2].replace(".jpg", ".jpg#0"),
     "json lines": "".join(json.dumps({"file_name": n, "text": t}) + "\r\n" for n, t in ROWS),
     "flat list": json.dumps([{"image_id": name, "caption": text} for name, text in ROWS]),
     "blip": json.dumps(
@@ -69,6 +71,8 @@ def test_quotation_marks_and_line_breaks_inside_captions(tmp_path):
         ("image,caption,split\n1.jpg,a,train\n1.jpg,b,test\n", "1.jpg is in two splits"),
         ("image,caption,split\n1.jpg,a,holdout\n", "line 2: the split 'holdout'"),
         ("image,caption\na/1.jpg,a\nb/1.jpg,b\n", "would both have the id 1"),
+        ("image,split\n1.jpg,train\n", "needs a header"),
+        ("1.jpg#0\ta\n1.jpg#1\tb\tchecked\n", "line 2: expected"),
         ("photo,words\n1,a\n", "needs a header"),
         (
             '{"image": 1, "caption": "a"}\n{"image": 2, "caption": "b"}\n{"ima',

@@ -47,6 +47,7 @@ def test_a_sweep_of_t_prints_the_fused_share_and_the_token_count(bench):
         (["--grid", "resolution=32,100"], "multiple of the patch size"),
         (["--grid", "decoder_layers=1,0"], "greater than or equal to 1"),
         (["--grid", "pretrain=scratch,vit21"], "Did you mean 'vit21k'"),
+        (["--grid", "scst.lr=1e-5,1e-4"], "Add --set stage=scst"),
         (["--grid", "seed=,"], "no values"),
         (["--grid", "t=0.1", "--set", "fusion_threshold=0.2"], "both the grid and --set"),
         (["--grid", f"seed={','.join(map(str, range(1001)))}"], "limit is 1,000"),

@@ -1,5 +1,6 @@
 """The `bench` command. Commands parse, call and print, and import what they need when they run."""
 
+import io
 import sys
 
 import typer
@@ -36,6 +37,8 @@ app.command(hidden=True)(studies.stage)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not cost the result
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="bench")
     except (BenchError, OSError) as error:

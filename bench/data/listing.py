@@ -61,7 +61,7 @@ class Listing:
         image = self.images.setdefault(key, Listed(key, file, split))
         if image.split != split:
             raise UserError(f"The image {file} is in two splits: {image.split} and {split}.")
-        if image.file != file and all(
+        if image.file.lower() != file.lower() and all(
             f.lower().endswith(IMAGE_SUFFIXES) for f in (image.file, file)
         ):
             raise UserError(f"{image.file} and {file} would both have the id {key}. Rename one.")

@@ -1,7 +1,7 @@
 """Detecting a dataset's format and reading it into a listing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from bench.data.records import Record, json_records, parse_structured, table_rec
 from bench.errors import UserError, first_few
 from bench.text import numbered_lines, read_text
 
-_TOKEN_LINE = re.compile(r"\s*([^\t,;|]+?)#[0-9]+(?:\s(.*))?", re.DOTALL)
-_TOKEN_FILE = re.compile(r"\s*[^\t\r\n,;|]+\.\w+#[0-9]+\s")
+_TOKEN_LINE = re.compile(r"([^\t]+?#[0-9]+)(?:\s+([^\t]*))?")
+_TOKEN_FILE = re.compile(r'\s*("?)[^\t\r\n,;|]+\.\w+#[0-9]+(["\s,;])')
 _COCO_FILE = re.compile(r"(?:captions|image_info)_([a-z]+[0-9]{4})\.json")
 _FLICKR_LIST = re.compile(r"(?:.*[._])?(train|dev|val|test)(?:images)?\.txt", re.IGNORECASE)
 
@@ -38,8 +38,10 @@ def _add_file(listing: Listing, path: Path, split: Split | None) -> str:
     """Returns the format's name, as the other `_add` functions do."""
     text = read_text(path)
     if (content := parse_structured(text, path)) is None:
-        if _TOKEN_FILE.match(text):
-            return _add_flickr(listing, text, path)
+        if token := _TOKEN_FILE.match(text):
+            as_published = not token[1] and token[2].isspace()  # or else saved by a spreadsheet
+            read = _token_records if as_published else table_records
+            return _add_flickr(listing, read(text, path), path)
         return _add_records(listing, table_records(text, path), split, "Table")
     del text
     if isinstance(content, dict) and "images" in content:
@@ -91,12 +93,18 @@ def _add_coco(listing: Listing, content: dict[str, Any], path: Path, split: Spli
     return "COCO JSON"
 
 
-def _add_flickr(listing: Listing, text: str, path: Path) -> str:
-    captions: dict[str, list[str]] = {}
+def _token_records(text: str, path: Path) -> Iterator[Record]:
     for number, line in numbered_lines(text):
-        if not (match := _TOKEN_LINE.fullmatch(line)):
-            raise UserError(f"{path}, line {number}: expected `image#n<tab>caption`: {line:.80}")
-        captions.setdefault(match[1], []).append(match[2] or "")
+        where = f"{path}, line {number}"
+        if not (match := _TOKEN_LINE.fullmatch(line.strip())):
+            raise UserError(f"{where}: expected `image#n<tab>caption`, and one tab: {line:.80}")
+        yield Record(where, match[1], None, [match[2] or ""], None)
+
+
+def _add_flickr(listing: Listing, records: Iterable[Record], path: Path) -> str:
+    captions: dict[str, list[str]] = {}
+    for record in records:
+        captions.setdefault(re.sub("#[0-9]+$", "", record.name), []).extend(record.captions)
     named = {image_id(name): name for name in captions}  # Flickr30k's lists omit the suffix
     for file in sorted(path.parent.glob("[!.]*")):
         if match := _FLICKR_LIST.fullmatch(file.name):

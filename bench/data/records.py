@@ -46,7 +46,7 @@ def parse_structured(text: str, path: Path) -> Any:
     """The content of JSON, the list of JSON Lines' objects, or None for other text."""
     if not re.match(r"\s*[\[{]", text):
         return None
-    if re.match(r"\s*\{[^\n]*\}\s*\n\s*\{", text):
+    if re.match(r"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{", text):
         return [parse_json(line, f"{path}, line {n}") for n, line in numbered_lines(text)]
     return parse_json(text, str(path), _UNUSED_KEYS)
 
@@ -121,7 +121,7 @@ def _rows(
 def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str], _Columns]:
     """The first data line's index, the separator, the header and its columns."""
     filled = ((index, line) for index, line in enumerate(lines) if line.strip())
-    for index, line in islice(filled, MAX_TITLE_LINES):
+    for above, (index, line) in enumerate(islice(filled, MAX_TITLE_LINES)):
         for delimiter in _DELIMITERS:
             reader = csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
             cells = [cell.strip() for cell in next(reader)]
@@ -129,8 +129,8 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str],
                 cells.pop()
             if columns := _find_columns(tuple(cells)):
                 return index + 1, delimiter, cells, columns
-            if len(cells) > 1 and cells[0].lower().endswith(IMAGE_SUFFIXES):  # no header
-                if len(cells) > 2:
+            if len(cells) > 1 and cells[0].lower().partition("#")[0].endswith(IMAGE_SUFFIXES):
+                if above or len(cells) > 2:  # only a plain `image,caption` file can do without
                     raise _no_header(path)
                 return index, delimiter, ["image", "caption"], _Columns(0, 0, (1,), None)
     raise _no_header(path)

@@ -55,7 +55,20 @@ def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -
         for one in _expand_row(runner, study, row, distinct, typed):
             settings = [spec.settings for ensemble in one.specs for spec in ensemble]
             expanded.setdefault(repr((row, settings)), one)  # 1 and 1.0 are one point
-    return list(expanded.values())
+    found = list(expanded.values())
+    _refuse_idle_phases(runner, [row.specs[0][0] for row in found if row.specs], [*axes, *typed])
+    return found
+
+
+def _refuse_idle_phases(runner: Runner, specs: list[Spec], names: list[str]) -> None:
+    """Sweeping an SCST setting in an XE-only study would show one run as several equal rows."""
+    for name in names if specs else []:
+        dotted = setting_names(runner.models, specs[0].model).dotted(name)
+        section, phase, *_ = [*dotted.split("."), ""]
+        if section == "phases" and not any(phase in s.settings.phases_to_run() for s in specs):
+            raise UserError(
+                f"{name} has no effect, as no run has that phase. Add --set stage={phase}."
+            )
 
 
 def _expand_row(

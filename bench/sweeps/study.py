@@ -58,7 +58,7 @@ def load_study(folder: Path, name: str) -> Study:
 
 
 def study_path(folder: Path, name: str) -> Path:
-    if name.endswith((".yaml", ".yml")):
+    if name.lower().endswith((".yaml", ".yml")):
         return Path(name)
     if not (path := folder / f"{name}.yaml").is_file():
         raise unknown("study", name, (file.stem for file in folder.glob("*.yaml")))
