@@ -157,7 +157,8 @@ MEASURES = {
 def check(name, revision, values):
     recorded_revision, recorded = GOLDEN[name]
     assert revision == recorded_revision, f"Record the values of revision {revision}: {values}"
-    assert values == pytest.approx(recorded, rel=2e-4), f"Raise the revision of {name}"
+    expected = [v if isinstance(v, str) else pytest.approx(v, rel=2e-4) for v in recorded]
+    assert values == expected, f"Raise the revision of {name}"
 
 
 @pytest.mark.parametrize("name", REVISIONS)
