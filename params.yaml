@@ -56,7 +56,8 @@ profiles:
     data: {path: data/flickr8k}
     set:
       vit: {frozen: true}
-      detector: {resolution: 224}
+      # An ImageNet ResNet's map captions these photos better than the detector's (docs/results.md).
+      detector: {resolution: 224, backbone: resnet50.a1_in1k}
       xe:
         epochs: 5
         lr: 6e-4
