@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.data.folders import image_files
 from bench.data.images import open_image
-from bench.data.listing import SPLITS, Listed, Listing, image_id
+from bench.data.listing import SPLITS, Listed, Listing, collector_paused, image_id
 from bench.errors import UserError, first_few
 from bench.progress import progress_bar
 from bench.storage.keys import file_checksum
@@ -16,6 +16,7 @@ from bench.storage.keys import file_checksum
 _CHUNK = 256
 
 
+@collector_paused()
 def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
     """Each image's path: as listed if that exists, else the one file with its id in or near there.
 

@@ -1,6 +1,9 @@
 """What every reader produces: images with their captions, before any image is opened."""
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
@@ -17,6 +20,18 @@ SPLIT_NAMES: dict[str, Split] = {
     "test": "test",
 }
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+[0-9]{4}_|coco_)?0*([0-9]+)(?:\.0)?")
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """While millions of acyclic objects are built, which it would walk again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def image_id(name: object) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.config.settings import Split
 from bench.data.folders import caption_files, image_files
-from bench.data.listing import SPLIT_NAMES, Listing, image_id, split_named
+from bench.data.listing import SPLIT_NAMES, Listing, collector_paused, image_id, split_named
 from bench.data.records import Record, json_records, parse_structured, table_records
 from bench.errors import UserError, first_few
 from bench.text import numbered_lines, read_text
@@ -18,6 +18,7 @@ _COCO_FILE = re.compile(r"(?:captions|image_info)_([a-z]+[0-9]{4})\.json")
 _FLICKR_LIST = re.compile(r"(?:.*[._])?(train|dev|val|test)(?:images)?\.txt", re.IGNORECASE)
 
 
+@collector_paused()
 def read_listing(path: Path) -> Listing:
     """Read a caption file, or the folder that holds a dataset. Splits may still be unassigned."""
     if not path.exists():
