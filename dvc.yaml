@@ -32,14 +32,32 @@ stages:
     matrix: {profile: ["${profile}"], study: "${studies}"}
     cmd: bench stage train ${item.study} --profile ${item.profile}
     deps:
-      - outputs/${item.profile}/plan/studies/${item.study}.json
+      - outputs/${item.profile}/plan/first/${item.study}.json
       - outputs/${item.profile}/features
     outs: ["outputs/${item.profile}/train/${item.study}"]
+
+  preview:
+    matrix: *profile
+    cmd: bench stage preview --profile ${item.profile}
+    deps: ["outputs/${item.profile}/plan", "outputs/${item.profile}/train"]
+    outs: ["outputs/${item.profile}/preview"]
+
+  baselines:
+    matrix: *profile
+    cmd: bench stage baselines --profile ${item.profile}
+    deps:
+      - outputs/${item.profile}/plan/baselines.json
+      - outputs/${item.profile}/features
+      - outputs/${item.profile}/preview/done # never changes: it only fixes the order
+    outs: ["outputs/${item.profile}/baselines"]
 
   score:
     matrix: *profile
     cmd: bench stage score --profile ${item.profile}
-    deps: ["outputs/${item.profile}/plan", "outputs/${item.profile}/train"]
+    deps:
+      - outputs/${item.profile}/plan
+      - outputs/${item.profile}/train
+      - outputs/${item.profile}/baselines
     outs: ["outputs/${item.profile}/score"]
 
   report:

@@ -13,6 +13,8 @@ studies:
   - fpdt_table3
   - fpdt_threshold
   - fpdt_components
+# These models' rows are trained first, and can be read in the report while the baselines train.
+first: [cptr, fpdt]
 
 # A profile changes data, sizes and schedules. `set` is for every model and `models` for one; both
 # override the model's recipe. `stand_ins` replaces the values that a study takes from a paper.
@@ -25,11 +27,15 @@ profiles:
     set:
       vit: {frozen: true}
       detector: {resolution: 128, max_regions: 20}
+      cnns: {networks: [[resnet50.a1_in1k, 96], [resnet18.a1_in1k, 96]]}
+      attributes: {epochs: 8}
       xe:
         epochs: 5
         lr: 4e-3
         warmup_epochs: 0
         warmup_steps: 30
+        inverse_sqrt: false
+        decay_every: null
         decay: [[5, 0.3]]
         clip_norm: 1.0
         select: best
@@ -44,7 +50,29 @@ profiles:
         decoder_dim: 48
         heads: 4
         t: 0.6
-      transformer: {encoder_layers: 2, decoder_layers: 2, decoder_dim: 48, heads: 4}
+      # The baselines share one width, one batch and one dropout.
+      lstm: &demo_all
+        decoder_dim: 48
+        dropout: 0.1
+        xe.batch_captions: 50
+        scst.batch_images: 10
+      lstm_a: *demo_all
+      att2in: &demo_attending {<<: *demo_all, attention_dim: 48}
+      updown: *demo_attending
+      lbpf: *demo_attending
+      gcn_lstm: {<<: *demo_attending, graph_dim: 48}
+      rfnet: {<<: *demo_attending, review_steps: 2}
+      sgae:
+        <<: *demo_attending
+        dictionary_size: 100
+        sentences: &demo_pretraining {epochs: 2, lr: 4e-3, batch_captions: 50}
+        dictionary: *demo_pretraining
+      aoanet: {<<: *demo_all, encoder_layers: 2, heads: 4, aoa_dropout: 0.1}
+      transformer: &demo_transformer {<<: *demo_all, encoder_layers: 2, decoder_layers: 2, heads: 4}
+      ort: *demo_transformer
+      eta: *demo_transformer
+      m2: *demo_transformer
+      xtransformer: {<<: *demo_transformer, update_dropout: 0.1}
     stand_ins:
       resolution: {224: 64, 384: 96}
       decoder_dim: {512: 32, 768: 48}
@@ -58,11 +86,14 @@ profiles:
       vit: {frozen: true}
       # An ImageNet ResNet's map captions these photos better than the detector's (docs/results.md).
       detector: {resolution: 224, backbone: resnet50.a1_in1k}
+      cnns: {networks: [[resnet50.a1_in1k, 224], [resnet18.a1_in1k, 224]]}
       xe:
         epochs: 5
         lr: 6e-4
         warmup_epochs: 0
         warmup_steps: 200
+        inverse_sqrt: false
+        decay_every: null
         decay: [[4, 0.4], [5, 0.1]]
         clip_norm: 1.0
         select: best
@@ -76,7 +107,29 @@ profiles:
         decoder_dim: 192
         heads: 4
         t: 0.6
-      transformer: {encoder_layers: 2, decoder_layers: 2, decoder_dim: 192, heads: 4}
+      # The baselines share one width, one batch and one dropout.
+      lstm: &flickr8k_all
+        decoder_dim: 192
+        dropout: 0.1
+        xe.batch_captions: 50
+        scst.batch_images: 10
+      lstm_a: *flickr8k_all
+      att2in: &flickr8k_attending {<<: *flickr8k_all, attention_dim: 192}
+      updown: *flickr8k_attending
+      lbpf: *flickr8k_attending
+      gcn_lstm: {<<: *flickr8k_attending, graph_dim: 192}
+      rfnet: {<<: *flickr8k_attending, review_steps: 4}
+      sgae:
+        <<: *flickr8k_attending
+        dictionary_size: 1000
+        sentences: &flickr8k_pretraining {epochs: 1, lr: 6e-4, batch_captions: 50}
+        dictionary: *flickr8k_pretraining
+      aoanet: {<<: *flickr8k_all, encoder_layers: 2, heads: 4, aoa_dropout: 0.1}
+      transformer: &flickr8k_transformer {<<: *flickr8k_all, encoder_layers: 2, decoder_layers: 2, heads: 4}
+      ort: *flickr8k_transformer
+      eta: *flickr8k_transformer
+      m2: *flickr8k_transformer
+      xtransformer: {<<: *flickr8k_transformer, update_dropout: 0.1}
     stand_ins:
       resolution: {224: 112, 384: 224}
       decoder_dim: {512: 128, 768: 192}

@@ -6,12 +6,12 @@ split: test
 diagnostics: false
 references: [5, 40]
 rows:
-  - {label: SCST}
-  - {label: Up-Down}
-  - {label: RFNet}
-  - {label: GCN-LSTM}
-  - {label: SGAE}
-  - {label: AoANet}
-  - {label: M2 Transformer}
-  - {label: X-Transformer}
+  - {label: SCST, model: att2in}
+  - {label: Up-Down, model: updown}
+  - {label: RFNet, model: rfnet}
+  - {label: GCN-LSTM, model: gcn_lstm}
+  - {label: SGAE, model: sgae}
+  - {label: AoANet, model: aoanet}
+  - {label: M2 Transformer, model: m2}
+  - {label: X-Transformer, model: xtransformer}
   - {label: FPDT, model: fpdt, baseline: true}

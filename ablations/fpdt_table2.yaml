@@ -6,13 +6,13 @@ split: test
 diagnostics: false
 metrics: [BLEU-1, BLEU-4, METEOR, ROUGE-L, CIDEr, SPICE]
 rows:
-  - {label: SCST}
-  - {label: Up-Down}
-  - {label: RFNet}
-  - {label: GCN-LSTM}
-  - {label: SGAE}
-  - {label: ORT}
-  - {label: AoANet}
-  - {label: M2 Transformer}
-  - {label: X-Transformer}
+  - {label: SCST, model: att2in}
+  - {label: Up-Down, model: updown}
+  - {label: RFNet, model: rfnet}
+  - {label: GCN-LSTM, model: gcn_lstm}
+  - {label: SGAE, model: sgae}
+  - {label: ORT, model: ort}
+  - {label: AoANet, model: aoanet}
+  - {label: M2 Transformer, model: m2}
+  - {label: X-Transformer, model: xtransformer}
   - {label: FPDT, model: fpdt, baseline: true}

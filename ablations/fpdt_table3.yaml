@@ -6,10 +6,10 @@ diagnostics: false
 metrics: [BLEU-1, BLEU-4, METEOR, ROUGE-L, CIDEr, SPICE]
 ensemble: 4
 rows:
-  - {label: SCST}
-  - {label: GCN-LSTM}
-  - {label: SGAE}
-  - {label: AoANet}
-  - {label: M2 Transformer}
-  - {label: X-Transformer}
+  - {label: SCST, model: att2in}
+  - {label: GCN-LSTM, model: gcn_lstm}
+  - {label: SGAE, model: sgae}
+  - {label: AoANet, model: aoanet}
+  - {label: M2 Transformer, model: m2}
+  - {label: X-Transformer, model: xtransformer}
   - {label: FPDT, model: fpdt, baseline: true}

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 from bench import zoo
-from bench.config.settings import Count, Section, validated
+from bench.config.schema import Count, Section, validated
 from bench.errors import UserError, unknown
 from bench.storage.keys import digest
 from bench.text import read_yaml

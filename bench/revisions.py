@@ -11,8 +11,12 @@ REVISIONS = {
     "vit": 1,
     "detector": 1,
     "imported": 1,
+    "cnn": 1,
+    "attributes": 1,
+    "relations": 1,
+    "caption_graphs": 1,  # the light parser, and the numbering of nodes
     "xe": 1,  # the vocabulary, batches, shared layers, the loop and its validation
     "scst": 1,
     "decode": 1,
-    "score": 1,
+    "score": 2,
 }

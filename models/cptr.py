@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import model_validator
 from torch import nn
 
+from bench.config.schema import check_multiple
 from bench.layers import (
     Context,
     Count,
@@ -28,10 +29,7 @@ class CptrSettings(ModelSettings):
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
-        if self.decoder_dim % self.head_dim:
-            raise ValueError(
-                f"decoder_dim {self.decoder_dim} is not a multiple of head_dim {self.head_dim}"
-            )
+        check_multiple(self, "decoder_dim", "head_dim")
         return self
 
     def inputs(self) -> tuple[str, ...]:

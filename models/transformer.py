@@ -1,16 +1,20 @@
 """A plain Transformer (Vaswani et al., 2017) over extracted features."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
 from pydantic import model_validator
 
+from bench.config.schema import check_multiple
 from bench.layers import (
     Context,
     Count,
     Decoder,
+    DecoderLayer,
     Encoder,
     Inputs,
     KeysValues,
+    LayerSizes,
     ModelSettings,
     Packing,
     Share,
@@ -30,10 +34,7 @@ class Sizes(ModelSettings):
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
-        if self.decoder_dim % self.heads:
-            raise ValueError(
-                f"decoder_dim {self.decoder_dim} is not a multiple of heads {self.heads}"
-            )
+        check_multiple(self, "decoder_dim", "heads")
         return self
 
     def encoder(self, input_dim: int, slots: int = 0) -> Encoder:
@@ -47,7 +48,12 @@ class Sizes(ModelSettings):
             slots=slots,
         )
 
-    def decoder(self, vocabulary: int, source_dim: int) -> Decoder:
+    def decoder(
+        self,
+        vocabulary: int,
+        source_dim: int,
+        layer: Callable[[LayerSizes], DecoderLayer] = DecoderLayer,
+    ) -> Decoder:
         return Decoder(
             vocabulary=vocabulary,
             layers=self.decoder_layers,
@@ -56,6 +62,7 @@ class Sizes(ModelSettings):
             inner=self.decoder_dim * self.feed_forward_ratio,
             source_dim=source_dim,
             dropout=self.dropout,
+            layer=layer,
         )
 
 

@@ -13,7 +13,10 @@ from bench.cli import main
 from bench.config.scaffold import create_workspace
 from bench.scoring import metrics
 from bench.scoring.meteor import Meteor
+from bench.text import read_yaml
 
+# The tests run in two processes, and so do the commands that they start.
+os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -103,6 +106,13 @@ def write_tiny_workspace(folder, detector):
     """The shipped studies and recipes, with a profile that trains a run in under a second."""
     create_workspace(folder)
     small = {"encoder_layers": 1, "decoder_layers": 1, "decoder_dim": 16, "heads": 2}
+    yaml = YAML()
+    params = yaml.load(folder / "params.yaml")
+    sizes = small | {"attention_dim": 8, "graph_dim": 8, "dictionary_size": 8}
+    baselines = {
+        name: {key: sizes.get(key, value) for key, value in own.items() if "." not in key}
+        for name, own in read_yaml(folder / "params.yaml")["profiles"]["demo"]["models"].items()
+    }
     profile = {
         "description": "A test.",
         "data": {"path": "demo", "demo_images": [16, 6, 6]},
@@ -110,10 +120,13 @@ def write_tiny_workspace(folder, detector):
             "vocabulary": {"min_count": 1, "max_words": 12},
             "vit": {"frozen": True},
             "detector": {"weights": str(detector), "resolution": 32, "min_regions": 2},
+            "cnns": {"networks": [["resnet18.a1_in1k", 32], ["resnet18.a1_in1k", 64]]},
             "xe": {
                 "epochs": 4,
                 "lr": 2e-2,
                 "warmup_epochs": 0,
+                "warmup_steps": 0,
+                "inverse_sqrt": False,
                 "batch_captions": 10,
                 "select": "last",
             },
@@ -122,6 +135,7 @@ def write_tiny_workspace(folder, detector):
             "score": {"max_refs": 5},
         },
         "models": {
+            **baselines,
             "cptr": {"pretrain": "scratch", "resolution": 48, "decoder_dim": 16, "head_dim": 8},
             "fpdt": {**small, "t": 0.6},
             "transformer": small,
@@ -132,8 +146,6 @@ def write_tiny_workspace(folder, detector):
             "decoder_dim": {512: 8, 768: 16},
         },
     }
-    yaml = YAML()
-    params = yaml.load(folder / "params.yaml")
     params["profile"], params["profiles"]["tiny"] = "tiny", profile
     yaml.dump(params, folder / "params.yaml")
 

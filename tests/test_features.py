@@ -9,7 +9,7 @@ from bench.data.images import square_pixels
 from bench.data.prepare import prepare
 from bench.errors import BenchError, UserError
 from bench.features.detector import Detector, pool_features
-from bench.features.extraction import ensure_features
+from bench.features.extraction import Extracted
 from bench.features.store import FeatureStore
 from bench.features.vit import Vit
 from bench.storage.files import tensor_metadata
@@ -145,12 +145,12 @@ def test_extraction_resumes_at_the_missing_shard_with_the_same_bytes(tmp_path, t
     store = Store(tmp_path)
     dataset = prepare(DataSettings(path="demo", demo_images=(130, 1, 1)), store)
     detector = Detector(DetectorSettings(weights=str(tiny_detector), resolution=32))
-    features = ensure_features(dataset, detector, [0, 131], store)
+    features = Extracted("grid", detector, store).ensure(dataset, [0, 131])
     assert features.missing_shards(range(132)) == [1]
     first, last = features.path(0).stat(), features.path(2).read_bytes()
     features.path(2).unlink()
     (features.folder / "000001.safetensors.killed.partial").write_bytes(b"half")
-    ensure_features(dataset, detector, range(132), store)
+    Extracted("grid", detector, store).ensure(dataset, range(132))
     assert features.path(0).stat().st_mtime_ns == first.st_mtime_ns
     assert features.path(2).read_bytes() == last
     assert len(list(features.folder.iterdir())) == 3

@@ -4,6 +4,8 @@ If a test here fails, the same key would now name another result. Raise the revi
 `bench/revisions.py`, or in the model's recipe), then record the new revision and values below.
 """
 
+import json
+
 import numpy as np
 import pytest
 import tiny
@@ -12,22 +14,27 @@ from PIL import Image
 from test_importing import write_captions, write_hdf5
 from test_training import TEXT, XE, scst, trainer
 
+from bench.config.phases import Phase, ScstPhase, XePhase
 from bench.config.settings import (
+    AttributeSettings,
     DataSettings,
     DecodeSettings,
     DetectorSettings,
     ScoreSettings,
-    ScstPhase,
     VitSettings,
     VocabularySettings,
-    XePhase,
 )
 from bench.data.images import square_pixels
 from bench.data.prepare import prepare
 from bench.decoding.beam import beam_search
 from bench.decoding.policy import Policy
+from bench.features.attributes import Attributes
+from bench.features.caption_graphs import CaptionGraphs
+from bench.features.cnn import Cnn
 from bench.features.detector import Detector
 from bench.features.importing import INPUTS, Imported
+from bench.features.relations import Relations
+from bench.features.source import TrainingSet
 from bench.features.vit import Vit
 from bench.layers import Batch
 from bench.revisions import REVISIONS
@@ -41,36 +48,71 @@ GOLDEN = {
     "vit": (1, [0.798684, 0.0926269]),
     "detector": (1, [0.0335125, 0.0865319, 0.533087, 85.0, 0.0521878]),
     "imported": (1, [798.95, 226.484, 109.051]),
+    "cnn": (1, [0.267476]),
+    "attributes": (1, [0.0757599]),
+    "relations": (1, ["b376dcf5619669c5"]),
+    "caption_graphs": (1, ["dccf329e6fecc0a1"]),
     "xe": (1, [2.75552, 2.23996, 1.9526]),
     "scst": (1, [73.9591, 24.4859, 64.3312]),
     "decode": (1, [-11.6416, -11.7405, -11.7516]),
-    "score": (1, [100.0, 86.6025, 62.9961, 0.006756, 47.7432, 78.5408, 398.181, 57.8629, 0.0]),
+    "score": (2, [100.0, 86.6025, 62.9961, 0.006756, 47.7432, 78.5408, 398.181, 57.8629, 0.0]),
     "cptr": (1, [2.59334]),
     "fpdt": (1, [2.65246]),
     "transformer": (1, [2.94668]),
+    "aoanet": (1, [2.45598]),
+    "att2in": (1, [2.42247]),
+    "eta": (1, [2.96243]),
+    "gcn_lstm": (1, [2.4488]),
+    "lbpf": (1, [2.4349, 1.59502]),
+    "lstm": (1, [2.49445]),
+    "lstm_a": (1, [2.44658]),
+    "m2": (1, [2.71467]),
+    "ort": (1, [2.83702]),
+    "rfnet": (1, [2.44621, 0.468764]),
+    "sgae": (1, [2.43094]),
+    "updown": (1, [2.46416]),
+    "xtransformer": (1, [2.64944]),
 }
 
 DEFAULTS = {
-    "min_count": 5,
-    "max_words": 20,
-    "frozen": False,
-    "weights": "facebook/detr-resnet-50",
-    "backbone": None,
-    "resolution": 384,
-    "min_score": 0.2,
-    "min_regions": 10,
-    "max_regions": 50,
-    "warmup_epochs": 0,
-    "warmup_steps": 0,
-    "decay": (),
-    "clip_norm": None,
-    "patience": None,
-    "select": "best",
-    "val_beam": 1,
-    "captions_per_image": 5,
-    "dropout": False,
-    "batch_images": 50,
-    "max_refs": None,
+    VocabularySettings: {"min_count": 5, "max_words": 20},
+    VitSettings: {"frozen": False},
+    DetectorSettings: {
+        "weights": "facebook/detr-resnet-50",
+        "backbone": None,
+        "resolution": 384,
+        "min_score": 0.2,
+        "min_regions": 10,
+        "max_regions": 50,
+    },
+    AttributeSettings: {
+        "instances": "grid",
+        "words": 1000,
+        "folds": 4,
+        "epochs": 3,
+        "lr": 0.001,
+        "batch_images": 32,
+    },
+    Phase: {
+        "optimizer": "adam",
+        "betas": (0.9, 0.999),
+        "epsilon": 1e-08,
+        "warmup_epochs": 0,
+        "warmup_steps": 0,
+        "inverse_sqrt": False,
+        "decay": (),
+        "decay_every": None,
+        "clip_norm": None,
+        "clip_value": None,
+        "patience": None,
+        "select": "best",
+        "val_beam": 1,
+        "pretraining": False,
+    },
+    XePhase: {"captions_per_image": 5, "label_smoothing": 0.0},
+    ScstPhase: {"dropout": False},
+    DecodeSettings: {"batch_images": 50},
+    ScoreSettings: {"max_refs": None},
 }
 HASHES = ("250711768aaae739", 5151222782233071428)
 
@@ -117,6 +159,37 @@ def imported(folder):
     return [float(sum(s.read(n, row).sum(dtype=float) for row in rows)) for n, s in stores.items()]
 
 
+def cnn(folder):
+    return extracted(Cnn("resnet18.a1_in1k", 64), folder)
+
+
+def imported_dataset(folder):
+    settings = DataSettings(path=str(write_captions(folder / "c.json")), without_images=True)
+    dataset = prepare(settings, Store(folder))
+    return dataset, Imported("regions", write_hdf5(folder / "a.hdf5"), 50, Store(folder))
+
+
+def attributes(folder):
+    dataset, regions = imported_dataset(folder)
+    source = Attributes(AttributeSettings(lr=0.01), regions, TrainingSet(dataset, [0, 1, 2]))
+    return [float(source.reader(dataset, [3])(3).mean(dtype=float))]
+
+
+def relations(folder):
+    dataset, regions = imported_dataset(folder)
+    graphs = {image.id: [[0, n, 0]] for n, image in enumerate(dataset.manifest.images)}
+    (folder / "r.json").write_text(json.dumps(graphs))
+    read = Relations(folder / "r.json", 20, regions, 0).reader(dataset, range(4))
+    return [digest([read(row).tolist() for row in range(4)])]
+
+
+def caption_graphs(folder):
+    dataset = prepare(DataSettings(path="demo", demo_images=(6, 2, 2)), Store(folder))
+    graphs = CaptionGraphs(None, 2, TrainingSet(dataset, dataset.rows("train")), Store(folder))
+    read = graphs.by_caption()
+    return [digest(graphs.labels, [[nodes.tolist() for nodes in read(n)] for n in range(6)])]
+
+
 def xe(folder):
     phase = XE.model_copy(update={"warmup_steps": 3, "clip_norm": 0.5})
     return [epoch["xe"] for epoch in trainer(phase, folder, dropout=0.1).run().history]
@@ -142,7 +215,8 @@ def score(folder):
 def model_loss(name):
     model, names = tiny.build(name)
     captions = torch.tensor([[[4, 5, 6, 2]], [[7, 2, 0, 0]]])
-    return [model.loss(Batch(tiny.inputs(names, 2), captions), "xe", 0.0)["xe"].item()]
+    terms = model.loss(Batch(tiny.inputs(names, 2), captions), "xe", 0.0)
+    return [term.item() for term in terms.values()]
 
 
 MEASURES = {
@@ -150,6 +224,7 @@ MEASURES = {
         measure.__name__: measure
         for measure in (demo, data, vit, detector, imported, xe, decode, score)
     },
+    **{measure.__name__: measure for measure in (cnn, attributes, relations, caption_graphs)},
     "scst": scst_phase,
 }
 
@@ -171,19 +246,10 @@ def test_a_model_computes_what_its_revision_did(name):
     check(name, tiny.MODELS.entry(name).about.revision, model_loss(name))
 
 
-def defaults():
-    sections = (VocabularySettings, VitSettings, DetectorSettings, XePhase, ScstPhase)
-    return {
-        name: field.default
-        for section in (*sections, DecodeSettings, ScoreSettings)
-        for name, field in section.model_fields.items()
-        if not field.is_required()
-    }
-
-
 def test_no_default_changes():
     """Keys leave defaults out, so another default would reuse runs made with the old one."""
-    assert defaults().items() >= DEFAULTS.items()
+    for section, recorded in DEFAULTS.items():
+        assert {name: section.model_fields[name].default for name in recorded} == recorded
 
 
 def test_hashes_and_seeds_do_not_change():

@@ -24,6 +24,10 @@ VARIANTS = [
     ("fpdt", {"features": "regions", "memory_slots": 0}),
     ("fpdt", {"decoder_layers": 3}),
     ("transformer", {"features": "grid"}),
+    ("att2in", {"rectified_inputs": True, "features": "regions"}),
+    ("lstm_a", {"variant": "A5"}),
+    ("gcn_lstm", {"relations": True, "graph_dim": tiny.WIDTH}),
+    ("sgae", {"relations": True}),
 ]
 pytestmark = pytest.mark.parametrize(
     ("name", "changes"), [(name, {}) for name in tiny.MODELS.entries] + VARIANTS, ids=str
@@ -74,8 +78,8 @@ def test_cached_steps_equal_teacher_forcing(name, changes):
 def test_padding_and_batch_size_change_nothing(name, changes):
     model, names = tiny.build(name, **changes)
     images, captions = tiny.images(names, 5), random_captions(5, 2)
-    if "regions" in names:
-        images[2]["regions"] = images[2]["regions"][:0]
+    for key in {"regions", "boxes", "relations"} & set(names):
+        images[2][key] = images[2][key][:0]
     alone = [
         model.log_probs(model.encode(collate([image])), caption[caption != PAD][None, None])
         for image, own in zip(images, captions, strict=True)
@@ -86,7 +90,8 @@ def test_padding_and_batch_size_change_nothing(name, changes):
         values, mask = padded[key]
         mask = torch.nn.functional.pad(mask, (0, 3))
         values = torch.nn.functional.pad(values, (0, 0, 0, 3))
-        padded[key] = Tokens(torch.where(mask[..., None], values, values[:, :1] + 0.1), mask)
+        junk = values[:, :1] + 0.1 if values.is_floating_point() else values[:, :1]
+        padded[key] = Tokens(torch.where(mask[..., None], values, junk), mask)
     longer = torch.nn.functional.pad(captions, (0, 2, 0, 1))
     assert_close(model.log_probs(model.encode(padded), longer), torch.cat(alone), atol=1e-5, rtol=0)
 
@@ -97,7 +102,8 @@ def test_padding_and_batch_size_change_nothing(name, changes):
 
 def test_every_trainable_parameter_gets_a_gradient(name, changes):
     model, names = tiny.build(name, len(VOCABULARY), **changes)
-    text = TrainingText([[sentence] for sentence in SENTENCES], VOCABULARY, 8)
+    per_caption = {"caption_graphs": tiny.caption_graphs}
+    text = TrainingText([[sentence] for sentence in SENTENCES], VOCABULARY, 8, per_caption)
     images, reached = tiny.images(names, 8), set()
     for phase_name, phase in recipe_settings(tiny.MODELS, name)[0].phases.items():
         objective = objective_for(phase_name, phase, text)
@@ -115,13 +121,15 @@ def test_overfits_eight_images(name, changes):
     model, names = tiny.build(name, len(VOCABULARY), **changes)
     captions = torch.from_numpy(pad_rows([VOCABULARY.encode(s, 8) for s in SENTENCES]))[:, None]
     batch = Batch(tiny.inputs(names, 8), captions)
-    optimizer = torch.optim.Adam(model.parameters(), 3e-3, fused=True)
+    optimizer = torch.optim.Adam(
+        model.parameters(), 1e-2 if hasattr(model, "advance") else 3e-3, fused=True
+    )
     for _ in range(300):
         optimizer.zero_grad()
-        loss = sum(model.train().loss(batch, "xe", 0.0).values())
-        if loss < 0.08:
+        terms = model.train().loss(batch, "xe", 0.0)
+        if max(terms.values()) < 0.08:
             break
-        loss.backward()
+        sum(terms.values()).backward()
         optimizer.step()
     assert caption_batch([model], [batch.inputs], VOCABULARY, 3, 8) == SENTENCES
 
@@ -138,3 +146,16 @@ def test_trains_and_decodes_under_bf16_autocast(name, changes):
     rough.backward()
     assert rough.dtype == log_probs.dtype == torch.float32
     assert rough.item() == pytest.approx(exact.item(), abs=0.05)
+
+
+@torch.no_grad()
+def test_the_losses_of_a_batchs_parts_add_up_by_their_words(name, changes):
+    """Gradient accumulation and several GPUs rely on it."""
+    model, names = tiny.build(name, **changes)
+    images, captions = tiny.images(names, 5), random_captions(5, 2)
+
+    def totals(part):
+        terms = model.loss(Batch(collate(images[part]), captions[part], smoothing=0.1), "xe", 0.0)
+        return torch.stack(list(terms.values())) * (captions[part] != PAD).sum()
+
+    assert_close(totals(slice(2)) + totals(slice(2, 5)), totals(slice(5)))

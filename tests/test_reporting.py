@@ -48,10 +48,30 @@ def test_a_table_keeps_the_papers_rows_and_columns_and_its_numbers_apart(runner,
     page = render(result)
     printed = [cell for row in cells(page, "published") for cell in row if cell != "-"]
     assert printed == [n["value"] for n in numbers]
-    for row, shown in zip(result.rows, cells(page, "measured"), strict=True):
-        expected = {"11.1", *(["not computed"] * ("SPICE" in result.metrics))}
-        assert set(shown) == (expected if row.runs else {"not run"})
+    expected = {"11.1", *(["not computed"] * ("SPICE" in result.metrics))}
+    assert [set(shown) for shown in cells(page, "measured")] == [expected] * len(rows)
     assert not page.select("section.difference")
+
+
+def test_footnotes_say_how_each_row_departs_from_its_original(runner, bench):
+    page = render(result_of(runner, "cptr_table2"))
+    notes = [item.text for item in page.select("section.measured .footnotes li")]
+    marks = {mark.previous: mark.text.split(",") for mark in page.select("section.measured sup")}
+    listed = {model["name"]: model["departures"] for model in bench("models", "--json").json}
+    for label, model, word in [
+        ("LBPF", "lbpf", "reconstruction"),
+        ("ETA", "eta", "reconstruction"),
+        ("SGAE", "sgae", "rule-based parser"),
+        ("GCN-LSTM", "gcn_lstm", "without the images' semantic graphs"),
+    ]:
+        (note,) = [notes[int(n) - 1] for n in marks[label] if word in notes[int(n) - 1]]
+        assert note in listed[model]
+    assert not any("reconstruction" in notes[int(n) - 1] for n in marks["Up-Down"])
+
+
+def test_a_row_without_a_model_is_shown_as_not_run(runner, workspace):
+    (workspace / "ablations/mine.yaml").write_text("title: T\nrows: [{label: Theirs}]")
+    assert cells(render(result_of(runner, "mine")), "measured") == [["not run"]]
 
 
 def test_stand_ins_are_shown_beside_the_papers_values(runner):

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,8 @@ from bench.revisions import REVISIONS
 from bench.scoring.scores import METRICS
 
 MANUAL = (BUNDLED / "docs/models.md").read_text()
-USER_MODEL, USER_RECIPE = re.findall(r"```\w+\n(.*?)```", MANUAL, re.DOTALL)
+MANUALS_FILES = re.findall(r"`(models/\S+)`:\n\n```\w+\n(.*?)```", MANUAL, re.DOTALL)
+(_, USER_MODEL), (_, USER_RECIPE), *_ = MANUALS_FILES
 
 
 def plan(runner, *typed, model="fpdt"):
@@ -187,6 +189,27 @@ def test_a_run_of_an_older_revision_is_marked_and_still_decodes(workspace, bench
     outcome = bench("evaluate", run, "--set", "decode.beam=2", "--json")
     assert tuple(outcome.json["scores"]) == METRICS
     assert "older revision" in outcome.err
+
+
+def test_the_manuals_page_on_adding_a_model_works_in_a_fresh_workspace(
+    bench, tmp_path, monkeypatch
+):
+    """With the shipped profile and real weights. Only the number of images is lowered."""
+    monkeypatch.chdir(tmp_path)
+    first, *commands = re.findall(r"(?m)^    bench (.*)", MANUAL)
+    assert bench(*first.split()).status == 0
+    monkeypatch.chdir(first.split()[-1])
+    params = Path("params.yaml")
+    params.write_text(
+        params.read_text().replace("{path: demo}", "{path: demo, demo_images: [8, 2, 2]}")
+    )
+    for name, text in MANUALS_FILES:
+        Path(name).write_text(text)
+    outcomes = [bench(*command.split()) for command in commands]
+    assert [outcome.status for outcome in outcomes] == [0] * len(commands), outcomes
+    listed = bench("runs", "--json").json
+    assert {run["model"] for run in listed} == {"direct", "glance"}
+    assert all(run["scores"] for run in listed)
 
 
 def test_the_manuals_model_trains_and_is_keyed_by_its_syntax_tree(workspace, bench):

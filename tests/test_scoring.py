@@ -3,10 +3,12 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_rel
 
 from bench.errors import BenchError
 from bench.scoring import meteor, tokenizer
-from bench.scoring.metrics import BAD_ENDINGS, SHUFFLED, Scorer, sanity_checks
+from bench.scoring.metrics import BAD_ENDINGS, SHUFFLED, Scorer, sanity_checks, shuffled_cider
+from bench.scoring.statistics import gain_over_shuffled
 from bench.scoring.tokenizer import tokenize
 
 REFERENCES = {
@@ -93,10 +95,31 @@ def test_a_subset_and_a_single_image_warn(score):
 
 def test_checks_expose_a_blind_model_and_dangling_words():
     references = [[f"word{n} thing{n}"] for n in range(4)]
-    assert sanity_checks([texts[0] for texts in references], references)[SHUFFLED] == 0
-    blind = sanity_checks(["word0 thing0"] * 4, references)
-    assert blind == {SHUFFLED: pytest.approx(500 / 4), BAD_ENDINGS: 0}
-    assert sanity_checks(["dog with a", "dog", "", "a cat"], references)[BAD_ENDINGS] == 25
+
+    def checks(captions):
+        return sanity_checks(captions, shuffled_cider(captions, references))
+
+    assert checks([texts[0] for texts in references])[SHUFFLED] == 0
+    assert checks(["word0 thing0"] * 4) == {SHUFFLED: pytest.approx(500 / 4), BAD_ENDINGS: 0}
+    assert checks(["dog with a", "dog", "", "a cat"])[BAD_ENDINGS] == 25
+
+
+def test_the_gain_over_shuffled_images_is_a_paired_t_test():
+    references = [[f"word{n} thing{n % 3}"] for n in range(12)]
+    images = list("abcdefghijkl")
+    seeing = Scorer().score(
+        images, [t[0] for t in references[:9]] + ["x"] * 3, references, "beam:1"
+    )
+    gain = gain_over_shuffled([seeing])
+    expected = ttest_rel(np.ravel(seeing.statistics["CIDEr"]), seeing.shuffled)
+    assert gain.difference == pytest.approx(seeing.scores["CIDEr"] - seeing.checks[SHUFFLED])
+    assert (gain.low / 100, gain.high / 100) == pytest.approx(tuple(expected.confidence_interval()))
+    assert gain.low > 0
+    blind = gain_over_shuffled(
+        [Scorer().score(images, ["word0 thing0"] * 12, references, "beam:1")]
+    )
+    assert (blind.low, blind.high, blind.p) == (0, 0, 1)
+    assert gain_over_shuffled([Scorer().score(images, images, references)]) is None
 
 
 @pytest.mark.parametrize(

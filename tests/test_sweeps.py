@@ -65,14 +65,14 @@ def test_a_wrong_sweep_is_refused_before_any_training(workspace, bench, argument
 
 
 def test_online_columns_use_their_own_references_or_say_what_is_missing(workspace, bench):
-    (row,) = bench("ablate", "fpdt_table1", "--json").json
+    (row,) = bench("ablate", "fpdt_table1", "--model", "fpdt", "--json").json
     assert (
         row["scores"]["CIDEr c5"]
         == bench("train", "fpdt", "--json").json["scores"]["test"]["CIDEr"]
     )
     assert row["scores"]["BLEU-1 c40"] > row["scores"]["BLEU-1 c5"]
     (workspace / "ablations/mine.yaml").write_text("extends: fpdt_table1\nsplit: val\n")
-    assert "needs 40 references" in bench("ablate", "mine").out
+    assert "needs 40 references" in bench("ablate", "mine", "--model", "fpdt").out
 
 
 @pytest.mark.parametrize("command", ["--help", "runs", "report"])

@@ -7,18 +7,19 @@ import tiny
 import torch
 from torch.testing import assert_close
 
-from bench.config.settings import ScstPhase, XePhase
+from bench.config.phases import ScstPhase, XePhase
 from bench.data.vocabulary import PAD, Vocabulary
 from bench.decoding.beam import beam_search
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
 from bench.errors import BenchError, UserError
 from bench.features.inputs import collate
+from bench.layers import Batch
 from bench.runs.spec import recipe_settings
 from bench.training import loop
 from bench.training.checkpoints import copy_weights
 from bench.training.objectives import Item, TrainingText, objective_for
-from bench.training.schedule import is_finished
+from bench.training.schedule import is_finished, learning_rate
 
 REFERENCES = [
     [f"a {colour} {shape}", f"one {colour} {shape} here", f"the {shape} is {colour}"]
@@ -56,6 +57,7 @@ def trainer(phase, path, model=None, scores=None, **changes):
         ("cptr", "scst", [7.5e-6] * 2 + [3.75e-6] * 2),
         ("fpdt", "xe", [1e-4 / 3, 2e-4 / 3] + [1e-4] * 8 + [2e-5] * 2 + [4e-6] * 18),
         ("fpdt", "scst", [5e-6] * 30),
+        ("updown", "xe", [5e-4 * 0.8 ** (epoch // 3) for epoch in range(30)]),
     ],
 )
 def test_each_epoch_has_the_papers_learning_rate(model, name, rates, tmp_path):
@@ -64,12 +66,43 @@ def test_each_epoch_has_the_papers_learning_rate(model, name, rates, tmp_path):
     assert [epoch["lr"] for epoch in history] == pytest.approx(rates, rel=1e-9)
 
 
+@pytest.mark.parametrize(("model", "dim"), [("m2", 512), ("ort", 512), ("xtransformer", 768)])
+@pytest.mark.parametrize("step", [1, 5_000, 10_000, 90_000])
+def test_noams_schedule(model, dim, step):
+    phase = recipe_settings(tiny.MODELS, model)[0].phases["xe"]
+    expected = dim**-0.5 * min(step**-0.5, step * 10_000**-1.5)
+    assert learning_rate(phase, 1, step) == pytest.approx(expected, rel=1e-3)
+
+
+def test_label_smoothing_spreads_its_share_over_the_other_words():
+    log_probs, words = torch.randn(3, 5).log_softmax(1), torch.tensor([4, 1, 2])
+    targets = torch.full((3, 5), 0.05).scatter(1, words[:, None], 0.8)
+    found = Batch({}, words[None, None], smoothing=0.2).cross_entropy(log_probs)
+    assert_close(found, -(targets * log_probs).sum(1).mean())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"optimizer": "radam"},
+        {"betas": (0.5, 0.9)},
+        {"epsilon": 1e-3},
+        {"clip_value": 1e-3},
+        {"label_smoothing": 0.1},
+    ],
+    ids=str,
+)
+def test_each_training_setting_has_an_effect(change, tmp_path):
+    plain = trainer(XE, tmp_path / "a").run().history
+    assert trainer(XE.model_copy(update=change), tmp_path / "b").run().history != plain
+
+
 @pytest.mark.parametrize("name", ["xe", "scst"])
 def test_fpdt_stops_after_five_epochs_without_a_new_best(name):
     phase = recipe_settings(tiny.MODELS, "fpdt")[0].phases[name]
     scores = [1, 5, 2, 3, 4, 5, 4.9]
-    assert [is_finished(phase, scores[:n]) for n in range(8)] == [False] * 7 + [True]
-    assert not is_finished(phase, [*scores[:6], 5.1])
+    assert [is_finished(phase, n, scores[:n]) for n in range(8)] == [False] * 7 + [True]
+    assert not is_finished(phase, 7, [*scores[:6], 5.1])
 
 
 @pytest.mark.parametrize(("select", "epochs"), [("best", 2), ("last", 3)])

@@ -20,23 +20,46 @@ def dvc(folder, *arguments):
     return re.findall(r"Running stage '(.*)'", done.stdout), done.stderr
 
 
+def trained_models(log):
+    return set(re.findall(r"(\w+) \w+ xe epoch", log))
+
+
 def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
     workspace, bench, tmp_path, monkeypatch
 ):
     yaml = YAML()
     params = yaml.load(workspace / "params.yaml")
     params["studies"] = ["cptr_table2", "fpdt_table2"]
+    for name in params["studies"]:  # two baselines a table keep this short
+        study = yaml.load(workspace / f"ablations/{name}.yaml")
+        kept = ("cptr", "fpdt", "lstm_a", "sgae")
+        study["rows"] = [row for row in study["rows"] if row["model"] in kept]
+        yaml.dump(study, workspace / f"ablations/{name}.yaml")
     yaml.dump(params, workspace / "params.yaml")
-    stages, _ = dvc(workspace, "repro")
-    assert len(stages) == 7
-    assert "FPDT Table 2" in (workspace / "reports/tiny/index.html").read_text()
+    stages, log = dvc(workspace, "repro")
+    assert [stage.partition("@")[0] for stage in stages] == [
+        *("data", "plan", "features", "train", "train"),
+        *("preview", "baselines", "score", "report"),
+    ]
+    before, after = log.split("The first rows can be read")
+    assert trained_models(before) == {"cptr", "fpdt"}
+    assert trained_models(after) == {"lstm_a", "sgae"}
+    index = (workspace / "reports/tiny/index.html").read_text()
+    assert "FPDT Table 2" in index
+    assert "pending" not in index
     assert dvc(workspace, "repro")[0] == []
 
     params["profiles"]["tiny"]["models"]["fpdt"]["t"] = 0.5
     yaml.dump(params, workspace / "params.yaml")
     stages, log = dvc(workspace, "repro")
-    assert stages == ["plan@tiny", "train@tiny-fpdt_table2", "score@tiny", "report@tiny"]
-    assert set(re.findall(r"(\w+) \w+ xe epoch", log)) == {"fpdt"}
+    assert stages == [
+        "plan@tiny",
+        "train@tiny-fpdt_table2",
+        "preview@tiny",
+        "score@tiny",
+        "report@tiny",
+    ]
+    assert trained_models(log) == {"fpdt"}
     assert "Extracting" not in log
 
     dvc(workspace, "remote", "add", "--default", "shelf", tmp_path / "remote")
@@ -49,6 +72,26 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
     assert outcome.json["run"] in (colleague / "reports/tiny/fpdt_table2.html").read_text()
     assert "epoch" not in outcome.err
     assert "Extracting" not in outcome.err
+    runs = {run["model"]: run["run"] for run in bench("runs", "--json").json}
+    photo = next(colleague.glob(".store/local/demo/*/*.png"))
+    captioned = bench("caption", runs["lstm_a"], photo, "--json")  # with the pulled predictor
+    assert (len(captioned.json), captioned.err) == (1, "")
+
+
+def test_the_first_models_rows_can_be_read_before_any_baseline_trains(workspace, bench):
+    yaml = YAML()
+    yaml.dump(
+        {**yaml.load(workspace / "params.yaml"), "studies": ["fpdt_table2"]},
+        workspace / "params.yaml",
+    )
+    assert trained_models(bench("stage", "preview").err) == {"fpdt"}
+    page = workspace / "reports/tiny/fpdt_table2.html"
+    text = page.read_text()
+    assert (text.count(">pending</td>"), text.count('class="score"')) == (9, 5)
+    assert "not finished" in text
+    assert "not finished" in page.with_name("index.html").read_text()
+    page.unlink()
+    assert (bench("report").status, page.read_text()) == (0, text)
 
 
 def test_init_overwrites_nothing_and_copies_no_model(bench, tmp_path):

@@ -12,23 +12,33 @@ from bench.registry import Models
 
 MODELS = Models()
 WIDTH = 24
+ATTRIBUTES, LABELS, PREDICATES = 7, 9, 3
 SMALL = {
     "decoder_dim": 32,
+    "attention_dim": 16,
+    "graph_dim": 20,
     "head_dim": 8,
     "heads": 4,
     "encoder_layers": 2,
     "decoder_layers": 2,
     "memory_slots": 3,
-    "dropout": 0.0,
+    "review_steps": 2,
+    "dictionary_size": 10,
+    "attribute_words": 3,
 }
+WIDTHS = dict.fromkeys(["grid", "regions", "patches", "cnn0"], WIDTH)
+WIDTHS |= {"cnn1": 10, "attributes": ATTRIBUTES, "caption_graphs": LABELS}
 
 
-def build(name, vocabulary=12, frozen=False, seed=0, **changes):
-    """The model in evaluation mode, and the names of its inputs."""
+def build(name, vocabulary=12, frozen=False, relations=False, seed=0, **changes):
+    """The model in evaluation mode and without dropout, and the names of its inputs."""
     recipe = MODELS.entry(name).recipe["model"]
-    values = recipe | {key: value for key, value in SMALL.items() if key in recipe} | changes
-    settings = MODELS.settings(name, values)
-    names = ["patches" if frozen and n == "pixels" else n for n in settings.inputs()]
+    values = {key: 0.0 if "dropout" in key else SMALL.get(key, recipe[key]) for key in recipe}
+    settings = MODELS.settings(name, values | changes)
+    renamed = {"pixels": ["patches" if frozen else "pixels"], "cnns": ["cnn0", "cnn1"]}
+    renamed["caption_graphs"] = []
+    names = [new for old in settings.inputs() for new in renamed.get(old, [old])]
+    names += ["relations"] * relations
     torch.manual_seed(seed)
     vit = None
     if "pixels" in names:
@@ -36,7 +46,7 @@ def build(name, vocabulary=12, frozen=False, seed=0, **changes):
             32, embed_dim=WIDTH, depth=1, num_heads=2, num_classes=0, global_pool=""
         )
         vit = PatchEncoder(network, Normalise([0.5] * 3, [0.5] * 3))
-    context = Context(vocabulary, dict.fromkeys(["grid", "regions", "patches"], WIDTH), vit)
+    context = Context(vocabulary, WIDTHS | ({"relations": PREDICATES} if relations else {}), vit)
     return MODELS.build(name, settings, context).eval(), names
 
 
@@ -49,8 +59,27 @@ def images(names, count, seed=0):
         regions[0] = grid[index % 6] + 0.3 * regions[0]
         pixels = rng.integers(0, 256, (3, 32, 32), np.uint8)
         every = {"grid": grid, "regions": regions, "patches": grid, "pixels": pixels}
+        every |= _baseline_inputs(len(regions), np.random.default_rng([seed, index]))
         found.append({name: every[name] for name in names})
     return found
+
+
+def _baseline_inputs(regions, rng):
+    corners = rng.random((regions, 2), np.float32) / 2
+    return {
+        "boxes": np.hstack([corners, corners + 0.05 + rng.random((regions, 2), np.float32) / 3]),
+        "cnn0": rng.standard_normal((4, WIDTH), np.float32),
+        "cnn1": rng.standard_normal((9, 10), np.float32),
+        "attributes": rng.random((1, ATTRIBUTES), np.float32),
+        "relations": np.array([[n - 1, n % PREDICATES, n] for n in range(1, regions)], int).reshape(
+            -1, 3
+        ),
+    }
+
+
+def caption_graphs(image):
+    """For a `TrainingText` of one caption an image: two objects, an attribute and a relation."""
+    return [np.array([[image, 0, 0], [1, 0, 0], [2, 1, 0], [3, 1, 2]])[: 2 + image % 3]]
 
 
 def inputs(names, count, seed=0):

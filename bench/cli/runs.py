@@ -26,7 +26,11 @@ def models(profile: Profile = None, as_json: Json = False) -> None:
         {"name": m["name"], "parameters": f"{m['parameters']:,}", "inputs": ", ".join(m["inputs"])}
         for m in found
     ]
-    notes = [f"{m['name']}: {departure}" for m in found for departure in m["departures"]]
+    departures = dict.fromkeys(departure for m in found for departure in m["departures"])
+    notes = [
+        f"{', '.join(m['name'] for m in found if departure in m['departures'])}: {departure}"
+        for departure in departures
+    ]
     show(as_json, found, "\n".join([columns(rows), "", *notes]))
 
 
@@ -144,9 +148,12 @@ def runs(profile: Profile = None, as_json: Json = False) -> None:
 
 
 def _described(splits: "Mapping[Split, Scores]") -> str:
-    from bench.scoring.scores import coverage_note
-    from bench.scoring.statistics import estimates, resample
+    from bench.scoring.scores import GAIN, coverage_note
+    from bench.scoring.statistics import estimates, gain_over_shuffled, resample
 
-    figures = {str(split): estimates(resample([s])) | s.checks for split, s in splits.items()}
+    figures = {
+        str(split): estimates(resample([s])) | s.checks | {GAIN: gain_over_shuffled([s])}
+        for split, s in splits.items()
+    }
     signatures = [f"{split}: {scores.signature}" for split, scores in splits.items()]
     return "\n".join([estimate_lines(figures), *signatures, coverage_note(1)])

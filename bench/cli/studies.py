@@ -72,7 +72,7 @@ def report(profile: Profile = None) -> None:
 
 
 def stage(
-    name: Literal["data", "plan", "features", "train", "score", "report"],
+    name: Literal["data", "plan", "features", "train", "preview", "baselines", "score", "report"],
     study: Annotated[str, typer.Argument()] = "",
     profile: Profile = None,
 ) -> None:
@@ -83,7 +83,7 @@ def stage(
     if name == "report":
         from bench.reporting.pages import render_profile
 
-        print(f"Open {render_profile(workspace)}")
+        print(f"Open {render_profile(workspace, 'score')}")
         return
 
     from bench.runs.runner import Runner
@@ -95,5 +95,7 @@ def stage(
             "plan": stages.plan_stage,
             "features": stages.features_stage,
             "train": lambda runner: stages.train_stage(runner, study),
+            "preview": stages.preview_stage,
+            "baselines": stages.baselines_stage,
             "score": stages.score_stage,
         }[name](runner)

@@ -1,5 +1,6 @@
 """Short and dotted setting names, values from the command line, and layering them on a recipe."""
 
+import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
@@ -14,6 +15,7 @@ ALIASES = {
 }
 _SHORT_SECTIONS = ("model.", "phases.")
 _TEXT_SETTINGS: tuple[str, ...] = ("data.path", "data.images", "vit.pretrain", "detector.weights")
+_TEXT_SETTINGS += ("graphs.images", "graphs.captions")
 _TEXT_SETTINGS += tuple(f"imported.{name}" for name in ("path", "grid", "regions", "boxes"))
 
 
@@ -91,6 +93,16 @@ class Names:
                 value = str(value) if literal else parse_yaml(str(value), f"The value of {name}")
             expanded[dotted] = value
         return expanded
+
+
+def with_own_images(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """Typed values. Another `data.path` drops the image folder of the dataset that it replaces."""
+    return {"data.images": None, **dotted} if "data.path" in dotted else dict(dotted)
+
+
+def shown(value: Any) -> str:
+    """A setting's value as a user would type it."""
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def layered(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str, Any]:

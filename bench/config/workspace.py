@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from bench.config.settings import DataSettings, Section, SpiceSettings, validated
+from bench.config.schema import Section, validated
+from bench.config.settings import DataSettings, SpiceSettings
 from bench.errors import UserError, unknown
 from bench.storage.store import Store
 from bench.text import read_yaml
@@ -35,6 +36,8 @@ class Params(Section):
     store: str = ".store"
     spice: SpiceSettings | None = None
     studies: list[Name]
+    first: list[str] | None = None
+    """The models that `dvc repro` trains and reports before the others. None is all of them."""
     profiles: dict[Name, Profile]
 
 

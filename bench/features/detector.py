@@ -5,7 +5,7 @@ would mean nothing across different networks.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from bench.config.settings import DetectorSettings
 from bench.errors import UserError, first_few
+from bench.features.cnn import load_cnn
 from bench.features.extractor import Features, Network, Normalise, half
 from bench.features.weights import hub_file, timm_file
 from bench.revisions import REVISIONS
@@ -26,6 +27,7 @@ _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 @dataclass(frozen=True)
 class Detector:
+    REVISION: ClassVar[str] = "detector"
     settings: DetectorSettings
 
     @property
@@ -43,7 +45,7 @@ class Detector:
         checksums = [file_checksum(file) for file in files]
         return {
             "detector": checksums,
-            "revision": REVISIONS["detector"],
+            "revision": REVISIONS[self.REVISION],
             **settings.keyed("weights"),
         }
 
@@ -57,7 +59,7 @@ class _DetectorNetwork(nn.Module):
         self.settings = settings
         self.normalise = Normalise(*_IMAGENET)
         self.detr = _load_detr(settings.weights)
-        self.backbone = _load_backbone(settings.backbone) if settings.backbone else None
+        self.backbone = load_cnn(settings.backbone) if settings.backbone else None
 
     def forward(self, pixels: Tensor) -> list[Features]:
         from torchvision.ops import box_convert
@@ -66,7 +68,7 @@ class _DetectorNetwork(nn.Module):
         levels: list[Any] = []  # the backbone's (map, mask) pairs, which DETR does not return
         with self.detr.model.backbone.register_forward_hook(lambda *call: levels.extend(call[2])):
             found = self.detr(pixel_values=self.normalise(pixels))
-        maps = self.backbone(pixels)[-1] if self.backbone is not None else levels[-1][0]
+        maps = self.backbone(pixels) if self.backbone is not None else levels[-1][0]
         scores, labels = found.logits.softmax(-1)[..., :-1].max(-1)  # the last class is "nothing"
         boxes = box_convert(found.pred_boxes, "cxcywh", "xyxy").clamp(0, 1)
         return [
@@ -109,13 +111,3 @@ def _load_detr(name: str) -> Any:
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"{name} is not a DETR detector: it lacks {first_few(missing, 3)}.")
     return detr
-
-
-def _load_backbone(name: str) -> nn.Module:
-    import timm
-
-    source = {"file": str(timm_file(name))}
-    cnn: Any = timm.create_model(
-        name, pretrained=True, features_only=True, pretrained_cfg_overlay=source
-    )
-    return nn.Sequential(Normalise(cnn.pretrained_cfg["mean"], cnn.pretrained_cfg["std"]), cnn)

@@ -1,51 +1,48 @@
 """Filling the feature store from a dataset's images."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from bench.data.images import square_pixels
 from bench.data.manifest import Dataset
 from bench.device import default_device
 from bench.features.extractor import Extractor, Features, Network
-from bench.features.store import SHARD_IMAGES, FeatureStore
-from bench.progress import progress_bar, say
-from bench.storage.keys import digest
+from bench.features.source import NewPhotos, Source
+from bench.features.store import SHARD_IMAGES
 from bench.storage.store import Store
 
 _CPU_BATCH_PIXELS = 8 * 224**2
 
 
-def features_key(dataset: Dataset, extractor: Extractor) -> str:
-    return digest("features", dataset.images_key, extractor.identity())
+class Extracted(Source):
+    """One of the arrays that a pretrained network gives. All of them are stored together."""
 
+    VERB = "Extracting"
 
-def ensure_features(
-    dataset: Dataset, extractor: Extractor, rows: Iterable[int], store: Store
-) -> FeatureStore:
-    """Extract whichever shards of these rows are missing."""
-    key, rows = features_key(dataset, extractor), list(rows)
-    features = FeatureStore(store.folder("features", key))
-    if not features.missing_shards(rows):
-        return features
-    with store.lock("features", key):
-        shards = {
-            shard: dataset.photos[shard * SHARD_IMAGES : (shard + 1) * SHARD_IMAGES]
-            for shard in features.missing_shards(rows)
-        }
-        if shards:
-            total = sum(map(len, shards.values()))
-            say(f"Extracting features of {total:,} images: {extractor.label}.")
-            network = extractor.load(default_device())
-            with progress_bar(extractor.label, total, "image") as bar:
-                for shard, files in shards.items():
-                    features.write(shard, list(extract(network, files, extractor.resolution)))
-                    bar.update(len(files))
-    return features
+    def __init__(self, name: str, extractor: Extractor, store: Store) -> None:
+        self.name, self.extractor, self.store = name, extractor, store
+        self.label, self.revision = extractor.label, extractor.REVISION
+
+    def identity(self) -> dict[str, Any]:
+        return self.extractor.identity()
+
+    def fetch_weights(self) -> None:
+        self.identity()
+
+    def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
+        photos, network = dataset.photos, self.extractor.load(default_device())
+        for rows in shards:
+            yield list(extract(network, photos[rows.start : rows.stop], self.extractor.resolution))
+
+    def of_photos(self, photos: NewPhotos) -> list[NDArray[Any]]:
+        return [features[self.name] for features in photos(self.extractor)]
 
 
 def extract(network: Network, files: Sequence[Path], resolution: int) -> Iterator[Features]:

@@ -1,7 +1,7 @@
 """What the feature store needs from an extractor."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -18,6 +18,9 @@ class Network(Protocol):
 
 class Extractor(Protocol):
     """Cheap to make: the network is loaded only when there is something to extract."""
+
+    REVISION: ClassVar[str]
+    """Its name in `REVISIONS`."""
 
     @property
     def label(self) -> str: ...

@@ -1,7 +1,7 @@
 """From stored features and photos to the batches that a model takes."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from torch.utils.data import DataLoader
 from bench.data.images import square_pixels
 from bench.data.padding import stack_padded
 from bench.features.extractor import Features
-from bench.features.store import FeatureStore
 from bench.layers import Inputs, Tokens
 
 _MAX_WORKERS = 8
@@ -22,26 +21,21 @@ _MAX_WORKERS = 8
 
 @dataclass(frozen=True)
 class Photos:
-    """Reads `pixels` the way a feature store reads its inputs."""
+    """Reads `pixels` the way a source's reader reads its input."""
 
     files: Sequence[Path]
     resolution: int
 
-    def read(self, name: str, row: int) -> NDArray[Any]:
+    def __call__(self, row: int) -> NDArray[Any]:
         return square_pixels(self.files[row], self.resolution)
 
 
 @dataclass(frozen=True)
 class InputReader:
-    sources: Mapping[str, FeatureStore | Photos]
+    readers: Mapping[str, Callable[[int], NDArray[Any]]]
 
     def image(self, row: int) -> Features:
-        return {name: source.read(name, row) for name, source in self.sources.items()}
-
-    def widths(self, row: int) -> dict[str, int]:
-        """The last axis of each stored input: 1 where a token is a single number."""
-        stored = {name: array for name, array in self.image(row).items() if name != "pixels"}
-        return {name: array.shape[-1] if array.ndim > 1 else 1 for name, array in stored.items()}
+        return {name: read(row) for name, read in self.readers.items()}
 
     def batches(self, batches: Sequence[Sequence[int]], device: torch.device) -> Iterator[Inputs]:
         """The inputs of each list of manifest rows. Beside a GPU, workers read ahead."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from safetensors import SafetensorError
@@ -51,6 +51,7 @@ class PatchEncoder(nn.Module):
 class Vit:
     """The ViT that `vit.pretrain` names: a paper's source, a timm name, or ViT-B/16 weights."""
 
+    REVISION: ClassVar[str] = "vit"
     settings: VitSettings
 
     def __post_init__(self) -> None:
@@ -87,7 +88,7 @@ class Vit:
         file = self.weights_file()
         return {
             "vit": self.settings.pretrain if self._is_timm_name else BASE,
-            "revision": REVISIONS["vit"],
+            "revision": REVISIONS[self.REVISION],
             "weights": file_checksum(file) if file else None,
             **self.settings.keyed("pretrain", "frozen"),
         }

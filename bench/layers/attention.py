@@ -14,7 +14,7 @@ class KeysValues(NamedTuple):
     """[B, heads, N, head width], as are the values."""
     values: Tensor
     mask: Tensor | None
-    """[B, 1, 1, N], or None when every token is real."""
+    """[B, 1, 1, N], or None when every token is real. A float mask is added to the logits."""
 
 
 class Attention(nn.Module):
@@ -23,12 +23,22 @@ class Attention(nn.Module):
     `slots` adds learned keys and values, drawn and scaled as in M2 (Cornia et al., 2020).
     """
 
-    def __init__(self, dim: int, heads: int, source_dim: int, slots: int = 0) -> None:
+    def __init__(
+        self,
+        dim: int,
+        heads: int,
+        source_dim: int,
+        slots: int = 0,
+        *,
+        output: bool = True,
+        dropout: float = 0.0,
+    ) -> None:
+        """Without `output` the heads are only joined. `dropout` is on the attention weights."""
         super().__init__()
-        self.heads, self.slots = heads, slots
+        self.heads, self.slots, self.dropout = heads, slots, dropout
         self.query = nn.Linear(dim, dim)
         self.key_value = nn.Linear(source_dim, 2 * dim)
-        self.output = nn.Linear(dim, dim)
+        self.output = nn.Linear(dim, dim) if output else nn.Identity()
         if slots:
             self.slot_keys = nn.Parameter(torch.randn(1, slots, dim) / (dim // heads))
             self.slot_values = nn.Parameter(torch.randn(1, slots, dim) / slots)
@@ -51,7 +61,9 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, packing: Packing, source: KeysValues) -> Tensor:
         """Packed queries of [B, ...]. All axes after the first are folded into one of queries."""
         queries = packing.pad(self.query(x))
-        attended = scaled_dot_product_attention(self._split(queries.flatten(1, -2)), *source)
+        attended = scaled_dot_product_attention(
+            self._split(queries.flatten(1, -2)), *source, self.dropout if self.training else 0.0
+        )
         output: Tensor = self.output(packing.pack(attended.transpose(1, 2).reshape(queries.shape)))
         return output
 

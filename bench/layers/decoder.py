@@ -1,13 +1,14 @@
 """A post-norm Transformer decoder that caches its keys and values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from bench.data.vocabulary import PAD, START
-from bench.layers.attention import AddNorm, Attention, KeysValues, feed_forward
+from bench.layers.attention import AddNorm, Attention, feed_forward
 from bench.layers.interface import Captioner, State
 from bench.layers.packing import Packing
 
@@ -40,17 +41,21 @@ class CausalAttention(nn.Module):
         return self.output(packing.pack(merged)), cache
 
 
+class LayerSizes(NamedTuple):
+    dim: int
+    heads: int
+    inner: int
+    source_dim: int
+    activation: type[nn.Module]
+    dropout: float
+
+
 class DecoderLayer(nn.Module):
-    def __init__(
-        self,
-        dim: int,
-        heads: int,
-        inner: int,
-        source_dim: int,
-        activation: type[nn.Module],
-        dropout: float,
-    ) -> None:
+    """A subclass reads the image its own way by replacing `read` and `attend`."""
+
+    def __init__(self, sizes: LayerSizes) -> None:
         super().__init__()
+        dim, heads, inner, source_dim, activation, dropout = sizes
         self.words = CausalAttention(dim, heads)
         self.image = Attention(dim, heads, source_dim)
         self.feed_forward = feed_forward(dim, inner, activation, dropout)
@@ -58,12 +63,20 @@ class DecoderLayer(nn.Module):
         self.after_image = AddNorm(dim, dropout)
         self.after_feed_forward = AddNorm(dim, dropout)
 
+    def read(self, source: Any, packing: Packing) -> Any:
+        """This layer's memory of the image."""
+        return self.image.project(source, packing)
+
+    def attend(self, x: Tensor, packing: Packing, memory: Any) -> Tensor:
+        """The sublayer between self-attention and the feed-forward block, with its residual."""
+        attended: Tensor = self.after_image(x, self.image(x, packing, memory))
+        return attended
+
     def forward(
-        self, x: Tensor, packing: Packing, source: KeysValues, past: Tensor | None
+        self, x: Tensor, packing: Packing, memory: Any, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         attended, cache = self.words(x, packing, past)
-        x = self.after_words(x, attended)
-        x = self.after_image(x, self.image(x, packing, source))
+        x = self.attend(self.after_words(x, attended), packing, memory)
         return self.after_feed_forward(x, self.feed_forward(x)), cache
 
 
@@ -79,28 +92,27 @@ class Decoder(nn.Module):
         source_dim: int,
         dropout: float,
         activation: type[nn.Module] = nn.ReLU,
+        layer: Callable[[LayerSizes], DecoderLayer] = DecoderLayer,
     ) -> None:
         super().__init__()
         self.dim = dim
         self.embed = nn.Embedding(vocabulary, dim)
         nn.init.normal_(self.embed.weight, std=dim**-0.5)
         self.dropout = nn.Dropout(dropout)
-        self._layers = [
-            DecoderLayer(dim, heads, inner, source_dim, activation, dropout) for _ in range(layers)
-        ]
+        sizes = LayerSizes(dim, heads, inner, source_dim, activation, dropout)
+        self._layers = [layer(sizes) for _ in range(layers)]
         self.layers = nn.ModuleList(self._layers)
         self.predict = nn.Linear(dim, vocabulary)
 
-    def read(self, sources: Tensor | Sequence[Tensor], packing: Packing) -> list[KeysValues]:
-        """The memory, from packed image tokens: one tensor for all layers, or one for each."""
+    def read(self, sources: Tensor | Sequence[Any], packing: Packing) -> list[Any]:
+        """The memory, from packed image tokens: a tensor for all layers, or a source for each."""
         each = [sources] * len(self._layers) if isinstance(sources, Tensor) else sources
         return [
-            layer.image.project(source, packing)
-            for layer, source in zip(self._layers, each, strict=True)
+            layer.read(source, packing) for layer, source in zip(self._layers, each, strict=True)
         ]
 
     def forward(
-        self, memory: list[KeysValues], words: Tensor, packing: Packing, past: State
+        self, memory: list[Any], words: Tensor, packing: Packing, past: State
     ) -> tuple[Tensor, State]:
         """Packed log-probabilities of the word after each of `words` [B, K, T]."""
         first = past[0].shape[-2] if past else 0
@@ -113,20 +125,20 @@ class Decoder(nn.Module):
         return self.predict(x).float().log_softmax(-1), state
 
 
-class TransformerCaptioner(Captioner[list[KeysValues]]):
+class TransformerCaptioner(Captioner[list[Any]]):
     """A model whose `encode` ends in `self.decoder.read(...)`. This supplies the rest."""
 
     decoder: Decoder
 
-    def log_probs(self, memory: list[KeysValues], captions: Tensor) -> Tensor:
+    def log_probs(self, memory: list[Any], captions: Tensor) -> Tensor:
         before = pad(captions[..., :-1], (1, 0), value=START)
         log_probs: Tensor = self.decoder(memory, before, Packing(captions != PAD), [])[0]
         return log_probs
 
-    def init_state(self, memory: list[KeysValues]) -> State:
+    def init_state(self, memory: list[Any]) -> State:
         return []
 
-    def step(self, memory: list[KeysValues], state: State, words: Tensor) -> tuple[Tensor, State]:
-        packing = Packing(torch.ones_like(words, dtype=torch.bool)[..., None], full=True)
+    def step(self, memory: list[Any], state: State, words: Tensor) -> tuple[Tensor, State]:
+        packing = Packing.whole((*words.shape, 1), words.device)
         log_probs, state = self.decoder(memory, words[..., None], packing, state)
         return log_probs.unflatten(0, words.shape), state

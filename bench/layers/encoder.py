@@ -1,5 +1,8 @@
 """A post-norm Transformer encoder over extracted features."""
 
+from collections.abc import Sequence
+from math import inf
+
 from torch import Tensor, nn
 
 from bench.layers.attention import AddNorm, Attention, feed_forward
@@ -14,8 +17,12 @@ class EncoderLayer(nn.Module):
         self.after_attention = AddNorm(dim, dropout)
         self.after_feed_forward = AddNorm(dim, dropout)
 
-    def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        x = self.after_attention(x, self.attention(x, packing, self.attention.project(x, packing)))
+    def forward(self, x: Tensor, packing: Packing, bias: Tensor | None) -> Tensor:
+        source = self.attention.project(x, packing)
+        if bias is not None:
+            bias = bias if source.mask is None else bias.masked_fill(~source.mask, -inf)
+            source = source._replace(mask=bias.to(source.keys.dtype))
+        x = self.after_attention(x, self.attention(x, packing, source))
         output: Tensor = self.after_feed_forward(x, self.feed_forward(x))
         return output
 
@@ -40,9 +47,14 @@ class Encoder(nn.Module):
             EncoderLayer(dim, heads, inner, dropout, slots) for _ in range(layers)
         )
 
-    def forward(self, features: Tensor, packing: Packing) -> list[Tensor]:
-        """From padded features to packed levels: the projected input, then each layer's output."""
+    def forward(
+        self, features: Tensor, packing: Packing, biases: Sequence[Tensor] = ()
+    ) -> list[Tensor]:
+        """From padded features to packed levels: the projected input, then each layer's output.
+
+        `biases` [B, heads, N, N], one for each layer, are added to the attention logits.
+        """
         levels = [self.embed(packing.pack(features))]
-        for layer in self.layers:
-            levels.append(layer(levels[-1], packing))
+        for index, layer in enumerate(self.layers):
+            levels.append(layer(levels[-1], packing, biases[index] if biases else None))
         return levels

@@ -5,15 +5,17 @@ Captions are [B, K, T] word numbers that end in END and are filled with PAD. The
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import nll_loss
 
-from bench.config.settings import Section
+from bench.config.schema import Section
 from bench.data.vocabulary import PAD
+from bench.layers.packing import Packing
 
 
 class Tokens(NamedTuple):
@@ -23,6 +25,16 @@ class Tokens(NamedTuple):
     """[B, N, ...]"""
     mask: Tensor
     """[B, N], true where a token is real."""
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Tokens":
+        """A function of vectors, applied to the real ones. Padding becomes zero."""
+        packing = Packing(self.mask)
+        return Tokens(packing.pad(function(packing.pack(self.values))), self.mask)
+
+    def mean(self) -> Tensor:
+        """[B, 1, D] over the real tokens, and zero for an image with none."""
+        real = self.mask[..., None]
+        return (self.values * real).sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)
 
 
 Inputs = Mapping[str, Tokens]
@@ -34,6 +46,18 @@ Memory = TypeVar("Memory")
 class Batch(NamedTuple):
     inputs: Inputs
     captions: Tensor
+    caption_inputs: Inputs = {}
+    """Tokens [B, K, N, ...] of each caption, which exist only in training."""
+    smoothing: float = 0.0
+    """The phase's label smoothing."""
+
+    def cross_entropy(self, log_probs: Tensor, counted: Tensor | None = None) -> Tensor:
+        """Of packed predictions [words, V], for each word of the batch. `counted` masks rows."""
+        losses = nll_loss(log_probs, self.captions[self.captions != PAD], reduction="none")
+        if self.smoothing:  # that share of the target is spread over the other words
+            others = (-log_probs.sum(1) - losses) / (log_probs.shape[1] - 1)
+            losses = torch.lerp(losses, others, self.smoothing)
+        return (losses if counted is None else losses * counted).mean()
 
 
 @dataclass(frozen=True)
@@ -42,7 +66,7 @@ class Context:
 
     vocabulary: int
     widths: Mapping[str, int]
-    """The last axis of each input."""
+    """The last axis of each input; for a graph, the number of its labels."""
     vit: nn.Module | None = None
     """The encoder of `pixels`, to be trained. When it is frozen, this is None and the model gets
     the encoder's cached output, `patches`, instead. `widths` has `patches` in both cases."""
@@ -53,7 +77,11 @@ class ModelSettings(Section, ABC):
 
     @abstractmethod
     def inputs(self) -> tuple[str, ...]:
-        """Any of: pixels, grid, regions, boxes, labels, scores."""
+        """Their names. docs/models.md lists those that exist."""
+
+    def optional_inputs(self) -> tuple[str, ...]:
+        """Those to take when the user supplies them. `Context.widths` shows which came."""
+        return ()
 
     def canonical(self) -> Self:
         """One spelling for settings that give the same model, so that it is trained once."""
@@ -85,9 +113,12 @@ class Captioner(nn.Module, ABC, Generic[Memory]):
         """The same distribution, [B, K, V], after `words` [B, K]. The first word is START."""
 
     def loss(self, batch: Batch, phase: str, progress: float) -> dict[str, Tensor]:
-        """Named terms to be summed, `progress` epochs into the recipe's `phase`."""
+        """Named terms to be summed, `progress` epochs into the recipe's `phase`.
+
+        Each is a total divided by the batch's number of words, so that parts of a batch add up.
+        """
         log_probs = self.log_probs(self.encode(batch.inputs), batch.captions)
-        return {"xe": nll_loss(log_probs, batch.captions[batch.captions != PAD])}
+        return {"xe": batch.cross_entropy(log_probs)}
 
     def diagnostics(self, inputs: Inputs) -> dict[str, Tensor]:
         """Named figures [B] whose means are reported beside the scores."""

@@ -1,5 +1,8 @@
 """Moving between padded batches and their real tokens, so that no layer works on padding."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import torch
 from torch import Tensor
 
@@ -12,6 +15,10 @@ class Packing:
         self.mask = mask
         real = None if full else mask.flatten().nonzero()[:, 0]
         self._real = None if real is None or len(real) == mask.numel() else real
+
+    @classmethod
+    def whole(cls, shape: Sequence[int], device: torch.device) -> Self:
+        return cls(torch.ones(shape, dtype=torch.bool, device=device), full=True)
 
     @property
     def full(self) -> bool:

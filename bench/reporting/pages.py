@@ -26,9 +26,9 @@ from bench.storage.files import write_text
 _RESULT = "result.json"
 
 
-def render_profile(workspace: Workspace) -> Path | None:
-    """The pages of the studies that `dvc repro` has scored, and their index."""
-    paths = [workspace.outputs / "score/studies" / f"{n}.json" for n in workspace.params.studies]
+def render_profile(workspace: Workspace, stage: str) -> Path | None:
+    """The pages of the studies that a stage of `dvc repro` has scored, and their index."""
+    paths = [workspace.outputs / stage / "studies" / f"{n}.json" for n in workspace.params.studies]
     results = [StudyResult.load(path) for path in paths if path.exists()]
     if not results:
         return None
@@ -58,7 +58,8 @@ def render_sweeps(workspace: Workspace) -> Path | None:
 
 
 def render_all(workspace: Workspace) -> list[Path]:
-    if indexes := list(filter(None, [render_profile(workspace), render_sweeps(workspace)])):
+    profile = render_profile(workspace, "score") or render_profile(workspace, "preview")
+    if indexes := list(filter(None, [profile, render_sweeps(workspace)])):
         return indexes
     raise UserError(
         f"Nothing to report for profile {workspace.profile_name}. "
@@ -74,9 +75,8 @@ def _render_index(title: str, links: Sequence[tuple[str, StudyResult]], folder: 
 def _render_study(result: StudyResult, workspace: Workspace, path: Path, index: str) -> None:
     published = read_published(workspace.published, result)
     run = [row for row in result.rows if row.runs]
-    shared = (
-        [d for d in run[0].departures if all(d in row.departures for row in run)] if run else []
-    )
+    settings = [d for row in run[:1] for d in row.departures if d not in row.notes]
+    shared = [d for d in settings if all(d in row.departures for row in run)]
     online = published is not None and set(published["split"]) == {"online"}
     servers = server_results(workspace, result.profile) if online else []
     _render(

@@ -4,13 +4,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from bench.config.settings import Count, Section
+from bench.config.schema import Count, Section
 from bench.scoring.scores import Difference, Estimate
 from bench.storage.files import Document
 
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
 ALL_REFERENCES = ""
 """The column label where a study does not ask for a number of references."""
+PENDING = "pending"
 
 
 class PaperTable(Section):
@@ -37,6 +38,7 @@ class Measured(BaseModel):
     holm_p: float | None = None
     signature: str = ""
     checks: dict[str, float] = {}
+    against_shuffled: Difference | None = None
     missing: str = ""
 
 
@@ -58,6 +60,8 @@ class ResultRow(BaseModel):
     baseline: bool = False
     stage: str = ""
     departures: list[str] = []
+    notes: list[str] = []
+    """Those of the departures that are not settings, for the table's footnotes."""
     measured: dict[str, Measured] = {}
     """By references: "c5", "c40", or ALL_REFERENCES."""
     diagnostics: dict[str, float] = {}
@@ -78,3 +82,7 @@ class StudyResult(Document):
     spice: bool
     references: list[str]
     rows: list[ResultRow]
+
+    @property
+    def is_partial(self) -> bool:
+        return any(m.missing == PENDING for row in self.rows for m in row.measured.values())

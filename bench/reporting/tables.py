@@ -1,16 +1,17 @@
 """A study's tables. Measured and published numbers never share one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from bench.errors import UserError
-from bench.reporting.results import ALL_REFERENCES, KARPATHY_SPLIT, ResultRow, StudyResult
+from bench.reporting.layout import Cell, Column, Table, TableRow
+from bench.reporting.results import KARPATHY_SPLIT, ResultRow, StudyResult
 from bench.reporting.server import ServerResult
-from bench.scoring.scores import Difference, Estimate, coverage_note, shown_p
+from bench.scoring.scores import Estimate, coverage_note, shown_p
 
 NOT_RUN = "not run"
 NOT_COMPUTED = "not computed"
@@ -18,41 +19,10 @@ NOT_PUBLISHED = "-"
 _HOLM = "p (Holm)"
 _COLUMNS = ["paper", "table", "split", "stage", "group", "row", "metric", "refs", "value"]
 
-Cell = Estimate | Difference | float | str
-
-
-class Column(NamedTuple):
-    metric: str
-    references: str = ALL_REFERENCES
-
-
-class TableRow(NamedTuple):
-    group: str
-    heads: list[str]
-    cells: list[Cell]
-
-
-@dataclass(frozen=True)
-class Table:
-    heads: list[str]
-    columns: list[Column]
-    rows: list[TableRow]
-    signed: bool = False
-
-    def text(self, cell: Cell) -> str:
-        return (
-            format(cell, "+.1f" if self.signed else ".1f") if isinstance(cell, float) else str(cell)
-        )
-
-    def __str__(self) -> str:
-        names = [*self.heads, *(" ".join(column).strip() for column in self.columns)]
-        lines = [[*row.heads, *map(self.text, row.cells)] for row in self.rows]
-        return pd.DataFrame(lines, columns=names).to_string(index=False)
-
 
 def measured_table(result: StudyResult) -> Table:
     diagnostics = list(dict.fromkeys(name for row in result.rows for name in row.diagnostics))
-    return _table(
+    table = _table(
         result,
         _score_columns(result) + [Column(name) for name in diagnostics],
         lambda row, column: (
@@ -61,6 +31,12 @@ def measured_table(result: StudyResult) -> Table:
             else _measured(row, column)
         ),
     )
+    notes = tuple(dict.fromkeys(note for row in result.rows for note in row.notes))
+    rows = [
+        line._replace(footnotes=tuple(sorted(notes.index(note) + 1 for note in row.notes)))
+        for line, row in zip(table.rows, result.rows, strict=True)
+    ]
+    return replace(table, rows=rows, footnotes=notes)
 
 
 def comparison_table(result: StudyResult) -> Table | None:
@@ -133,8 +109,7 @@ def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | No
             return ours
         return NOT_PUBLISHED if theirs is None else ours.score - theirs
 
-    table = _table(result, _score_columns(result), difference)
-    return Table(table.heads, table.columns, table.rows, signed=True)
+    return replace(_table(result, _score_columns(result), difference), signed=True)
 
 
 def read_published(path: Path, result: StudyResult) -> pd.DataFrame | None:

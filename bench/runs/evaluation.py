@@ -9,7 +9,7 @@ from bench.data.manifest import Dataset
 from bench.decoding.captioning import Member, caption_rows
 from bench.errors import UserError
 from bench.runs.plan import predictions_key
-from bench.runs.records import Predictions
+from bench.runs.records import Predictions, once
 from bench.runs.scoring import StoredPredictions
 from bench.runs.trained import TrainedRun
 
@@ -43,17 +43,16 @@ class Evaluation:
         return sorted(self.members, key=lambda member: member.run.checkpoint)
 
     def predict(self) -> StoredPredictions:
-        stored = StoredPredictions(self.key, self.dataset, self.split, self.members[0].store)
-        with stored.store.lock("predictions", self.key):
-            if not stored.path.exists():
-                self._decode().save(stored.path)
-        return stored
+        store = self.members[0].store
+        once(store, "predictions", self.key, self._decode)
+        return StoredPredictions(self.key, self.dataset, self.split, store)
 
     def _decode(self) -> Predictions:
         rows, first = self.dataset.rows(self.split), self.members[0]
         readers = [run.sources.reader(self.dataset, rows) for run in self._ordered]
         for run, reader in zip(self._ordered, readers, strict=True):
-            if (widths := reader.widths(rows[0])) != run.checkpoint.widths:
+            widths = run.sources.widths(reader, rows[0])
+            if not widths.items() <= run.checkpoint.widths.items():
                 raise UserError(
                     f"Run {run.run.id} takes widths {run.checkpoint.widths}, not {widths}."
                 )

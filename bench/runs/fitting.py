@@ -1,7 +1,7 @@
 """Training a planned run, phase by phase, into the store."""
 
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -14,9 +14,9 @@ from bench.layers import Captioner
 from bench.registry import Models
 from bench.runs.environment import environment
 from bench.runs.plan import Plan
-from bench.runs.records import WEIGHTS, Checkpoint, Run, document_path
+from bench.runs.records import WEIGHTS, Checkpoint, Run, document_path, once
 from bench.scoring.metrics import cider
-from bench.storage.files import PARTIAL, write_text
+from bench.storage.files import write_text
 from bench.storage.keys import derived_seed
 from bench.storage.store import Store
 from bench.training.checkpoints import load_weights, save_weights
@@ -34,9 +34,9 @@ def fit(plan: Plan, models: Models, store: Store) -> Run:
     """Train the phases that the store lacks, and record the run."""
     parent = None
     for name, key in plan.checkpoints.items():
-        with store.lock("checkpoints", key):
-            if not document_path(store, "checkpoints", key).exists():
-                _PhaseJob(plan, name, models, store).train(parent)
+        once(store, "checkpoints", key, partial(_train_phase, plan, name, parent, models))
+        for file in store.scratch("resume").glob(f"{key}.*"):
+            file.unlink(missing_ok=True)
         parent = key
     spec = plan.spec
     run = Run(
@@ -54,10 +54,12 @@ def fit(plan: Plan, models: Models, store: Store) -> Run:
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         environment=environment(),
     )
-    with store.lock("runs", run.id):
-        if not (path := document_path(store, "runs", run.id)).exists():
-            run.save(path)
+    once(store, "runs", run.id, lambda: run)
     return run
+
+
+def _train_phase(plan: Plan, name: str, parent: str | None, models: Models) -> Checkpoint:
+    return _PhaseJob(plan, name, models, plan.store).train(parent)
 
 
 class _PhaseJob:
@@ -68,16 +70,17 @@ class _PhaseJob:
         self.device = default_device()
         self.val_rows = plan.dataset.captioned_rows("val")
         self.reader = plan.sources.reader(plan.dataset, plan.train_rows + self.val_rows)
-        self.widths = self.reader.widths(plan.train_rows[0])
+        self.widths = plan.sources.widths(self.reader, plan.train_rows[0])
 
     @cached_property
     def text(self) -> TrainingText:
         references = self.plan.dataset.references(self.plan.train_rows)
         captions = (caption for texts in references for caption in texts)
         vocabulary = Vocabulary.from_captions(captions, self.settings.vocabulary.min_count)
-        return TrainingText(references, vocabulary, self.settings.vocabulary.max_words)
+        extra = {name: s.by_caption() for name, s in self.plan.sources.per_caption.items()}
+        return TrainingText(references, vocabulary, self.settings.vocabulary.max_words, extra)
 
-    def train(self, parent: str | None) -> None:
+    def train(self, parent: str | None) -> Checkpoint:
         plan, key, rows = self.plan, self.plan.checkpoints[self.name], self.plan.train_rows
         model = self._model(parent)
         resume_file = self.store.scratch("resume") / f"{key}.pt"
@@ -99,7 +102,7 @@ class _PhaseJob:
         lines = (f"{describe_epoch(*epoch)}\n" for epoch in enumerate(epochs, 1))
         write_text(folder / "log.txt", "".join(lines))
         best = self.phase.select == "best"
-        Checkpoint(
+        return Checkpoint(
             phase=self.name,
             vocabulary=self.text.vocabulary.words,
             widths=self.widths,
@@ -108,9 +111,7 @@ class _PhaseJob:
             selected_epoch=best_epoch(progress.val_ciders) if best else len(epochs),
             seconds=progress.seconds,
             environment=environment(),
-        ).save(document_path(self.store, "checkpoints", key))
-        for file in (resume_file, *resume_file.parent.glob(f"{key}.*{PARTIAL}")):
-            file.unlink()
+        )
 
     def _model(self, parent: str | None) -> Captioner[Any]:
         spec = self.plan.spec

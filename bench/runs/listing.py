@@ -3,11 +3,10 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from bench.config.overrides import flatten, short_name
+from bench.config.overrides import flatten, short_name, shown
 from bench.config.workspace import Workspace
 from bench.registry import Models
 from bench.runs.records import all_runs
-from bench.runs.spec import shown
 
 
 def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]:

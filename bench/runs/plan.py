@@ -12,6 +12,7 @@ from typing import Any
 from bench.config.settings import DecodeSettings, Split
 from bench.data.manifest import Dataset
 from bench.errors import UserError
+from bench.features.source import TrainingSet
 from bench.features.sources import Sources
 from bench.revisions import REVISIONS
 from bench.runs.scoring import scores_key
@@ -56,7 +57,8 @@ class Plan:
 
     @cached_property
     def sources(self) -> Sources:
-        return Sources(self.spec.model_settings.inputs(), self.spec.settings, self.store)
+        training = TrainingSet(self.dataset, self.train_rows)
+        return Sources(self.spec.model_settings, self.spec.settings, self.store, training)
 
     @cached_property
     def train_rows(self) -> list[int]:
@@ -96,7 +98,6 @@ class Plan:
         settings = self.spec.settings
         used = {"data", "xe", "decode", "score"}
         used |= {phase.objective for phase in settings.phases_to_run().values()}
-        used |= {name for name in ("vit", "detector") if getattr(settings, name)}
-        used |= {"imported" for name in self.sources.stored if settings.imported.source(name)}
+        used |= self.sources.revisions()
         used |= {"demo"} & {settings.data.path}
         return {name: REVISIONS[name] for name in sorted(used)}

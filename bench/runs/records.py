@@ -1,5 +1,6 @@
 """What the store keeps about runs, checkpoints and predictions. Nothing here imports torch."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +27,11 @@ _DOCUMENTS = {
 def document_path(store: Store, kind: Kind, key: str) -> Path:
     """The file whose presence marks an entry as finished."""
     return store.folder(kind, key) / _DOCUMENTS[kind]
+
+
+def once(store: Store, kind: Kind, key: str, make: Callable[[], Document]) -> Path:
+    """Make an entry unless it is finished, and return its document's path."""
+    return store.once(kind, key, _DOCUMENTS[kind], make)
 
 
 class Checkpoint(Document):

@@ -3,23 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from bench.config.overrides import Names, layered
-from bench.config.settings import DataSettings, RunSettings, Split, validated
+from bench.config.overrides import Names, layered, with_own_images
+from bench.config.schema import validated
+from bench.config.settings import DataSettings, RunSettings, Split
 from bench.config.workspace import Workspace
 from bench.data.manifest import Dataset, Manifest
 from bench.data.prepare import manifest_path, prepare
 from bench.errors import UserError
 from bench.progress import say
 from bench.registry import Models
+from bench.runs.departures import MIXED_EXTRACTORS
 from bench.runs.evaluation import Evaluation
 from bench.runs.fitting import fit, is_trained
 from bench.runs.plan import Plan
 from bench.runs.records import Run
-from bench.runs.spec import MIXED_EXTRACTORS, Spec, resolve
+from bench.runs.spec import Spec, resolve
 from bench.runs.trained import TrainedRun
 from bench.scoring.metrics import Scorer
 
-_EVALUATION_SECTIONS = ("data.", "decode.", "score.", "imported.")
+_EVALUATION_SECTIONS = ("data.", "decode.", "score.", "imported.", "graphs.images")
 
 
 class Runner:
@@ -73,9 +75,12 @@ class Runner:
         """Runs that share the first one's feature files read those of `settings` instead."""
         members = []
         for run in runs:
-            if run.settings.imported == runs[0].settings.imported:
-                changed = run.settings.model_copy(update={"imported": settings.imported})
-                run = run.model_copy(update={"settings": changed})
+            files = {
+                name: getattr(settings, name)
+                for name in ("imported", "graphs")
+                if getattr(run.settings, name) == getattr(runs[0].settings, name)
+            }
+            run = run.model_copy(update={"settings": run.settings.model_copy(update=files)})
             members.append(TrainedRun(run, self.models, self.store))
         return members
 
@@ -98,8 +103,7 @@ def evaluation_settings(run: Run, typed: Mapping[str, Any]) -> RunSettings:
         ):
             raise UserError(
                 f"{name} is fixed by training. Evaluation takes data.*, decode.*, score.* and the "
-                "imported files."
+                "imported files, graphs.images among them."
             )
-    if "data.path" in changes:
-        changes.setdefault("data.images", None)
+    changes = with_own_images(changes)
     return validated(RunSettings, layered(values, changes), f"Settings of {run.model}")

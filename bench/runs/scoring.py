@@ -9,7 +9,7 @@ from bench.data.manifest import Dataset
 from bench.errors import UserError, first_few
 from bench.progress import say
 from bench.revisions import REVISIONS
-from bench.runs.records import Predictions, document_path
+from bench.runs.records import Predictions, document_path, once
 from bench.scoring.files import read_predictions
 from bench.scoring.metrics import Scorer
 from bench.scoring.scores import Scores
@@ -60,11 +60,7 @@ class StoredPredictions:
         return scores
 
     def _once(self, key: str, compute: Callable[[], Scores]) -> Scores:
-        path = document_path(self.store, "scores", key)
-        with self.store.lock("scores", key):
-            if not path.exists():
-                compute().save(path)
-        return Scores.load(path)
+        return Scores.load(once(self.store, "scores", key, compute))
 
 
 def store_outside(path: Path, dataset: Dataset, split: Split, store: Store) -> StoredPredictions:
@@ -74,9 +70,7 @@ def store_outside(path: Path, dataset: Dataset, split: Split, store: Store) -> S
     if missing := [image for image in images if image not in given]:
         raise UserError(f"{path} lacks {len(missing):,} {split} images: {first_few(missing)}.")
     captions = {image: given[image] for image in images}
-    stored = StoredPredictions(
-        digest("outside", dataset.key, split, captions), dataset, split, store
-    )
-    if not stored.path.exists():
-        Predictions(captions=captions, decoding="outside", diagnostics={}).save(stored.path)
-    return stored
+    key = digest("outside", dataset.key, split, captions)
+    predictions = Predictions(captions=captions, decoding="outside", diagnostics={})
+    once(store, "predictions", key, lambda: predictions)
+    return StoredPredictions(key, dataset, split, store)

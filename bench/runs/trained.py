@@ -19,6 +19,8 @@ from bench.runs.records import WEIGHTS, Checkpoint, Run, document_path
 from bench.storage.store import Store
 from bench.training.checkpoints import load_weights
 
+_TRAINING_ONLY = {"pixels", "caption_graphs"}
+
 
 class TrainedRun:
     def __init__(self, run: Run, models: Models, store: Store) -> None:
@@ -26,7 +28,9 @@ class TrainedRun:
         self._settings = models.settings(run.model, run.settings.model)
         self.checkpoint = Checkpoint.load(document_path(store, "checkpoints", run.checkpoint))
         self.vocabulary = Vocabulary(self.checkpoint.vocabulary)
-        self.sources = Sources(self._settings.inputs(), run.settings, store)
+        self.sources = Sources(self._settings, run.settings, store, None, self.checkpoint.sources)
+        if odd := self.sources.stored.keys() ^ self.checkpoint.sources.keys() - _TRAINING_ONLY:
+            raise UserError(f"Run {run.id} keeps the inputs it was trained with: see {odd.pop()}.")
         for name, now in self.sources.stored_identities().items():
             then, label = self.checkpoint.sources[name], self.sources.stored[name].label
             if now | {"revision": 0} == then | {"revision": 0}:

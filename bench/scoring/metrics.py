@@ -36,14 +36,18 @@ def cider(candidates: Sequence[str], references: References) -> float:
     return 100 * sum(cider_per_image(candidates, references)) / len(candidates)
 
 
-def sanity_checks(candidates: Sequence[str], references: References) -> dict[str, float]:
-    """A caption depends on its image alone, so moving each caption to another image scores the
-    model as if the images had been shuffled."""
+def shuffled_cider(candidates: Sequence[str], references: References) -> list[float]:
+    """Each image's CIDEr with another image's caption. A caption depends on its image alone, so
+    this scores the model as if the images had been shuffled."""
     order = random.Random(0).sample(range(len(candidates)), len(candidates))
-    moved = [candidates[index] for index in order[1:] + order[:1]]
+    donors = dict(zip(order, order[1:] + order[:1], strict=True))
+    return cider_per_image([candidates[donors[image]] for image in sorted(donors)], references)
+
+
+def sanity_checks(candidates: Sequence[str], shuffled: Sequence[float]) -> dict[str, float]:
     dangling = sum(caption.rpartition(" ")[2] in _DANGLING for caption in candidates)
     return {
-        SHUFFLED: cider(moved, [references[index] for index in order]),
+        SHUFFLED: 100 * sum(shuffled) / len(shuffled),
         BAD_ENDINGS: 100 * dangling / len(candidates),
     }
 
@@ -77,12 +81,14 @@ class Scorer:
         bleus, _ = bleu.compute_score(option="closest")
         rouges = [Rouge().calc_score([candidate], texts) for candidate, texts in pairs]
         ciders = cider_per_image(candidates, references)
+        shuffled = shuffled_cider(candidates, references) if decoding else []
         meteor = self._meteor.score(candidates, references)
         values = [*bleus, meteor.corpus, sum(rouges) / len(pairs), sum(ciders) / len(pairs)]
         return Scores(
             scores={name: 100 * value for name, value in zip(METRICS, values, strict=True)},
             signature=_signature(references, decoding),
-            checks=sanity_checks(candidates, references) if decoding else {},
+            checks=sanity_checks(candidates, shuffled) if decoding else {},
+            shuffled=shuffled,
             images=list(images),
             statistics={
                 "BLEU": [_bleu_counts(counts) for counts in bleu.ctest],

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from bench.storage.files import Document
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
+GAIN = "CIDEr minus shuffled"
 
 
 class Scores(Document):
@@ -18,6 +19,8 @@ class Scores(Document):
     images: list[str]
     statistics: dict[str, list[list[float]]]
     """For each metric, a row per image from which the score of any set of images follows."""
+    shuffled: list[float] = []
+    """For our own runs: each image's CIDEr with another image's caption."""
 
     def joined(self, other: "Scores") -> "Scores":
         """With the metrics of another result for the same images."""

@@ -97,6 +97,16 @@ def differences(first: Resampled, second: Resampled) -> dict[str, Difference]:
     return found
 
 
+def gain_over_shuffled(seeds: Sequence[Scores]) -> Difference | None:
+    """CIDEr minus CIDEr with the images shuffled, paired over images. None for outside captions."""
+    if len(seeds[0].shuffled) < 2:
+        return None
+    gains = 100 * np.array([np.ravel(s.statistics["CIDEr"]) - s.shuffled for s in seeds])
+    images = gains.mean(0)
+    over_images = Variance(float(images.var(ddof=1)) / len(images), len(images) - 1)
+    return welch(float(images.mean()), [over_images, *_over_seeds(gains.mean(1).tolist())])
+
+
 def _over_images(resamples: Array, system: Resampled) -> Variance:
     count = len(system.images)  # a bootstrap's variance is too small by (n - 1) / n
     return Variance(float(resamples.var(ddof=1)) * count / (count - 1), count - 1)

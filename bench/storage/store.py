@@ -1,15 +1,17 @@
 """The store: one folder for each computed thing, named by its key."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
 from filelock import FileLock, Timeout
 
+from bench.errors import UserError
 from bench.progress import say
-from bench.storage.files import PARTIAL, link
+from bench.storage.files import PARTIAL, Document, link, write_text
+from bench.storage.keys import digest, file_checksum
 
 Kind = Literal["data", "features", "checkpoints", "predictions", "scores", "runs"]
 Entry = tuple[Kind, str]
@@ -23,6 +25,7 @@ class Store:
     """
 
     root: Path
+    _checksums: dict[Path, str] = field(default_factory=dict, compare=False)
 
     def folder(self, kind: Kind, key: str) -> Path:
         return self.root / kind / key
@@ -48,6 +51,33 @@ class Store:
             yield
         finally:
             lock.release()
+
+    def once(self, kind: Kind, key: str, name: str, make: Callable[[], Document]) -> Path:
+        """The path of an entry's document. The first process to find it missing makes it."""
+        path = self.folder(kind, key) / name
+        if not path.exists():
+            with self.lock(kind, key):
+                if not path.exists():
+                    make().save(path)
+        return path
+
+    def checksum(self, path: Path, members: Callable[[Path], list[Path]] = lambda p: [p]) -> str:
+        """Of a user's file or folder, which is read again only when a size or a time changes."""
+        if path not in self._checksums:
+            files = members(path)
+            try:
+                stamps = [
+                    (str(f.absolute()), (s := f.stat()).st_size, s.st_mtime_ns) for f in files
+                ]
+            except OSError as error:
+                raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
+            known = self.scratch("checksums") / digest(stamps)
+            if not known.exists():
+                say(f"Computing the checksum of {path}.")
+                named = path.is_dir()  # there, a name says which image a file belongs to
+                write_text(known, digest([(named and f.stem, file_checksum(f)) for f in files]))
+            self._checksums[path] = known.read_text()
+        return self._checksums[path]
 
     def export(self, entries: Iterable[Entry], target: Path) -> None:
         """Link entries into a DVC output, in the store's own layout."""

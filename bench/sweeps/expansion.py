@@ -7,11 +7,11 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from bench.config.overrides import Typed, flatten
+from bench.config.overrides import Typed, flatten, shown
 from bench.errors import UserError
 from bench.reporting.results import ResultRow
 from bench.runs.runner import Runner
-from bench.runs.spec import Spec, setting_names, shown
+from bench.runs.spec import Spec, setting_names
 from bench.sweeps.study import Row, Study
 
 MAX_RUNS = 1000
@@ -120,5 +120,6 @@ def _expand_row(
             seeds=study.seeds,
             stage=first.settings.stage,
             departures=first.departures,
+            notes=first.notes,
         )
         yield ExpandedRow(result, specs)

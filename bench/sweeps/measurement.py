@@ -6,7 +6,14 @@ from statistics import fmean
 from bench.reporting.results import Measured, ResultRow
 from bench.runs.scoring import StoredPredictions, scores_key, spice_key
 from bench.scoring.metrics import Scorer
-from bench.scoring.statistics import Resampled, differences, estimates, holm, resample
+from bench.scoring.statistics import (
+    Resampled,
+    differences,
+    estimates,
+    gain_over_shuffled,
+    holm,
+    resample,
+)
 from bench.storage.store import Entry
 
 
@@ -41,6 +48,7 @@ class Measurement:
             scores=estimates(resampled),
             signature=scores[0].signature,
             checks=mean_figures([seed.checks for seed in scores]),
+            against_shuffled=gain_over_shuffled(scores),
         )
 
     def compare(self) -> None:

@@ -22,22 +22,25 @@ def study_specs(runner: Runner, typed: Mapping[str, Any]) -> list[Spec]:
 def fetch_weights(runner: Runner, specs: Iterable[Spec]) -> None:
     """Needs no dataset."""
     for spec in specs:
-        Sources(spec.model_settings.inputs(), spec.settings, runner.store).fetch_weights()
+        Sources(spec.model_settings, spec.settings, runner.store).fetch_weights()
 
 
-def feature_needs(runner: Runner, specs: Iterable[Spec]) -> dict[str, int]:
+def feature_needs(plans: Iterable[Plan]) -> dict[str, int]:
     """Each distinct set of features by its key, with the most images that a run reads of it."""
     needs: dict[str, int] = {}
-    for plan in map(runner.plan, specs):
+    for plan in plans:
         for key in plan.sources.keys(plan.dataset):
             needs[key] = max(needs.get(key, 0), len(_rows(plan)))
     return dict(sorted(needs.items()))
 
 
 def extract_features(runner: Runner, specs: list[Spec]) -> list[str]:
-    for plan in map(runner.plan, specs):
+    plans = [runner.plan(spec) for spec in specs]
+    for plan in plans:
         plan.sources.reader(plan.dataset, _rows(plan))
-    return list(feature_needs(runner, specs))
+        for source in plan.sources.per_caption.values():
+            source.by_caption()
+    return list(feature_needs(plans))
 
 
 def _rows(plan: Plan) -> list[int]:

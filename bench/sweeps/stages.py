@@ -8,8 +8,11 @@ import json
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from bench.config.workspace import Workspace
+from bench.progress import say
+from bench.reporting.pages import render_profile
 from bench.runs.runner import Runner
 from bench.storage.files import format_header, write_text
 from bench.storage.store import Entry
@@ -24,11 +27,21 @@ def data_stage(runner: Runner) -> None:
 
 
 def plan_stage(runner: Runner) -> None:
-    folder = _emptied(runner.workspace.outputs / "plan")
+    folder, later = _emptied(runner.workspace.outputs / "plan"), _baselines(runner)
+    images: dict[str, int] = {}
+    every = {}
     for sweep in _sweeps(runner):
         sweep.result().save(folder / "studies" / f"{sweep.name}.json")
-    images = feature_needs(runner, study_specs(runner, {}))
-    write_text(folder / "features.json", json.dumps(format_header("plan", 1) | {"images": images}))
+        for key, count in feature_needs(sweep.plans).items():
+            images[key] = max(images.get(key, 0), count)
+        runs, files = sweep.runs, [row.result.file_keys for row in sweep.rows]
+        sweep.postpone(later)
+        first = {"split": sweep.study.split, "runs": sweep.runs, "files": files}
+        _write_plan(folder / "first" / f"{sweep.name}.json", first)
+        if rest := [ensemble for ensemble in runs if ensemble not in sweep.runs]:
+            every[sweep.name] = {"split": sweep.study.split, "runs": rest}
+    _write_plan(folder / "baselines.json", {"studies": every})
+    _write_plan(folder / "features.json", {"images": dict(sorted(images.items()))})
 
 
 def features_stage(runner: Runner) -> None:
@@ -38,18 +51,54 @@ def features_stage(runner: Runner) -> None:
 
 def train_stage(runner: Runner, name: str) -> None:
     sweep = _sweep(runner, name)
+    sweep.postpone(_baselines(runner))
     sweep.train()
     _export(runner.workspace, f"train/{name}", sweep.entries)
 
 
+def preview_stage(runner: Runner) -> None:
+    """Score what `train` has made, and put a report of it where the finished one will be."""
+    later = _baselines(runner)
+    sweeps = _sweeps(runner) if later else []
+    for sweep in sweeps:
+        sweep.postpone(later)
+    write_text(_score(runner, sweeps, "preview") / "done", "")
+    if index := render_profile(runner.workspace, "preview"):
+        say(f"The first rows can be read in {index}.")
+
+
+def baselines_stage(runner: Runner) -> None:
+    """One stage for all studies, which share most of these runs."""
+    sweeps = _sweeps(runner)
+    for sweep in sweeps:
+        sweep.postpone(runner.models.entries.keys() - _baselines(runner))
+        sweep.train()
+    _export(runner.workspace, "baselines", [e for sweep in sweeps for e in sweep.entries])
+
+
 def score_stage(runner: Runner) -> None:
     """One stage for all studies, so that METEOR starts once."""
-    sweeps = _sweeps(runner)
+    _score(runner, _sweeps(runner), "score")
+
+
+def _score(runner: Runner, sweeps: list[Sweep], stage: str) -> Path:
     results = [sweep.score() for sweep in sweeps]
     entries = [entry for sweep in sweeps for entry in sweep.entries if entry[0] == "scores"]
-    folder = _export(runner.workspace, "score", entries)
+    folder = _export(runner.workspace, stage, entries)
     for result in results:
         result.save(folder / "studies" / f"{result.name}.json")
+    return folder
+
+
+def _baselines(runner: Runner) -> set[str]:
+    """The models that `first` in params.yaml leaves for later."""
+    if (first := runner.workspace.params.first) is None:
+        return set()
+    return runner.models.entries.keys() - {runner.models.entry(name).name for name in first}
+
+
+def _write_plan(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, json.dumps(format_header("plan", 1) | content))
 
 
 def _sweep(runner: Runner, name: str) -> Sweep:

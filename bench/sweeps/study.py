@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field
 
-from bench.config.settings import Count, Section, validated
+from bench.config.schema import Count, Section, validated
 from bench.errors import UserError, unknown
 from bench.reporting.results import PaperTable
 from bench.scoring.scores import METRICS

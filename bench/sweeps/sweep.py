@@ -1,6 +1,6 @@
 """Carrying out a study: training, decoding and scoring each of its rows."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,14 @@ from typing import Any
 from bench.config.settings import DEMO, RunSettings
 from bench.data.listing import SPLITS
 from bench.errors import UserError
-from bench.reporting.results import ALL_REFERENCES, DataSummary, ResultRow, StudyResult
+from bench.reporting.results import (
+    ALL_REFERENCES,
+    PENDING,
+    DataSummary,
+    Measured,
+    ResultRow,
+    StudyResult,
+)
 from bench.runs.fitting import is_trained
 from bench.runs.plan import Plan
 from bench.runs.runner import Runner
@@ -57,7 +64,7 @@ class Sweep:
             self.rows.append(PlannedRow(row.result, plans, cached))
 
         # Outside files are scored as the first run is, or as a run of this profile would be.
-        settings = [plan.spec.settings for row in self.rows for each in row.plans for plan in each]
+        settings = [plan.spec.settings for plan in self.plans]
         self._settings: RunSettings = (settings or [runner.spec("cptr", {}, typed).settings])[0]
         self._dataset = runner.dataset(self._settings.data)
         if len({(runner.dataset(each.data).key, each.score) for each in settings}) > 1:
@@ -79,6 +86,22 @@ class Sweep:
         for row in self.rows:
             row.result.baseline = any(row.result is result for result in chosen[:1])
 
+    def postpone(self, models: Container[str]) -> None:
+        """Leave these models' rows untrained, and show them as pending."""
+        for row in self.rows:
+            if row.plans and row.plans[0][0].spec.model in models:
+                row.plans = []
+                row.result.measured = dict.fromkeys(self._columns, Measured(missing=PENDING))
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [plan for row in self.rows for ensemble in row.plans for plan in ensemble]
+
+    @property
+    def runs(self) -> list[list[str]]:
+        """The ids of each model or ensemble that is to be decoded."""
+        return [[plan.id for plan in ensemble] for row in self.rows for ensemble in row.plans]
+
     def train(self) -> None:
         """Train and decode. This needs no Java, unless SPICE is set up and gets its trial."""
         for row in self.rows:
@@ -88,14 +111,11 @@ class Sweep:
 
     def score(self) -> StudyResult:
         self.train()  # all of it first, so that a scoring failure holds up no training
-        columns: dict[str, int | None] = {f"c{count}": count for count in self.study.references}
         measurement = Measurement(self.runner.scorer, self._spice)
         for row in self.rows:
             if not row.predictions:
                 continue
-            for column, count in (
-                columns or {ALL_REFERENCES: self._settings.score.max_refs}
-            ).items():
+            for column, count in self._columns.items():
                 measurement.measure(row.result, row.predictions, column, count)
             if self.study.diagnostics:
                 figures = [stored.load().diagnostics for stored in row.predictions]
@@ -122,9 +142,15 @@ class Sweep:
             published=study.published,
             metrics=list(study.metrics),
             spice=self._spice,
-            references=[f"c{count}" for count in study.references] or [ALL_REFERENCES],
+            references=list(self._columns),
             rows=[row.result for row in self.rows],
         )
+
+    @property
+    def _columns(self) -> dict[str, int | None]:
+        """Each set of references by its label, with how many of an image's it takes."""
+        online: dict[str, int | None] = {f"c{count}": count for count in self.study.references}
+        return online or {ALL_REFERENCES: self._settings.score.max_refs}
 
     @property
     def _spice(self) -> bool:

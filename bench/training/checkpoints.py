@@ -57,7 +57,7 @@ class Progress:
 
     @property
     def val_ciders(self) -> list[float]:
-        return [epoch["val_cider"] for epoch in self.history]
+        return [epoch["val_cider"] for epoch in self.history if "val_cider" in epoch]
 
 
 def save_resume(

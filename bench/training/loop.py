@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.config.settings import Phase
+from bench.config.phases import Phase
 from bench.device import autocast
 from bench.errors import BenchError
 from bench.layers import Captioner, Inputs
@@ -41,11 +41,11 @@ class Trainer:
     def run(self) -> Progress:
         """Train to the end, and leave the selected weights in the model."""
         trainable = [weight for weight in self.model.parameters() if weight.requires_grad]
-        self._optimizer = torch.optim.Adam(trainable, self.phase.lr, fused=True)
+        self._optimizer = _optimizer(self.phase, trainable)
         self._device = trainable[0].device
         self._progress = progress = self._resume()
         self._saved_at = self._counted_at = time.monotonic()
-        while not is_finished(self.phase, progress.val_ciders):
+        while not is_finished(self.phase, len(progress.history), progress.val_ciders):
             epoch = len(progress.history) + 1
             steps = self._train_epoch(epoch)
             self._finish_epoch(epoch, steps)
@@ -96,6 +96,8 @@ class Trainer:
             )
         if self.phase.clip_norm:
             torch.nn.utils.clip_grads_with_norm_(weights, self.phase.clip_norm, norm)
+        if self.phase.clip_value:
+            torch.nn.utils.clip_grad_value_(weights, self.phase.clip_value, foreach=True)
         optimizer.step()
         progress.step += 1
         for name, value in figures.items():
@@ -104,7 +106,9 @@ class Trainer:
     def _finish_epoch(self, epoch: int, steps: int) -> None:
         progress = self._progress
         figures = {name: total / steps for name, total in progress.sums.items()}
-        figures |= {"lr": self._optimizer.param_groups[0]["lr"], "val_cider": self.validate()}
+        figures["lr"] = self._optimizer.param_groups[0]["lr"]
+        if not self.phase.pretraining:
+            figures["val_cider"] = self.validate()
         progress.history.append(figures)
         progress.step, progress.sums = 0, {}
         if self.phase.select == "best" and best_epoch(progress.val_ciders) == epoch:
@@ -117,6 +121,12 @@ class Trainer:
         self._progress.seconds += now - self._counted_at
         save_resume(self.resume_file, self.model, self._optimizer, self._progress)
         self._counted_at, self._saved_at = now, time.monotonic()
+
+
+def _optimizer(phase: Phase, weights: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
+    if phase.optimizer == "radam":
+        return torch.optim.RAdam(weights, phase.lr, phase.betas, phase.epsilon, foreach=True)
+    return torch.optim.Adam(weights, phase.lr, phase.betas, phase.epsilon, fused=True)
 
 
 def describe_epoch(epoch: int, figures: dict[str, float]) -> str:

@@ -1,20 +1,21 @@
 """What a phase optimises, and in which order it sees the data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from bench.config.settings import ScstPhase, XePhase
+from bench.config.phases import ScstPhase, XePhase
 from bench.data.padding import pad_rows, stack_padded
 from bench.data.vocabulary import PAD, Vocabulary
 from bench.decoding.beam import beam_search, best_captions
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
-from bench.layers import Batch, Captioner, Inputs, Packing
+from bench.layers import Batch, Captioner, Inputs, Packing, Tokens
 from bench.scoring.reward import CiderReward
 
 
@@ -24,6 +25,8 @@ class TrainingText:
     """The tokenized captions of each training image."""
     vocabulary: Vocabulary
     max_words: int
+    per_caption: Mapping[str, Callable[[int], Sequence[NDArray[Any]]]] = field(default_factory=dict)
+    """Training-only inputs by name: for an image, the tokens of each of its captions."""
 
 
 class Item(NamedTuple):
@@ -78,9 +81,22 @@ class CrossEntropy:
             [pad_rows([text.vocabulary.encode(c, text.max_words) for c in g]) for g in groups]
         )
         device = next(model.parameters()).device
-        batch = Batch(inputs, torch.from_numpy(captions).to(device))
+        extra = {name: _chosen(read, items, device) for name, read in text.per_caption.items()}
+        smoothing = self.phase.label_smoothing
+        batch = Batch(inputs, torch.from_numpy(captions).to(device), extra, smoothing)
         terms = model.train().loss(batch, self.name, progress)
         return torch.stack(list(terms.values())).sum(), terms
+
+
+def _chosen(
+    read: Callable[[int], Sequence[NDArray[Any]]], items: Sequence[Item], device: torch.device
+) -> Tokens:
+    """[B, K, N, ...] for the captions that a batch learns."""
+    images = [(read(image), chosen) for image, chosen in items]
+    groups = [[arrays[i] for i in chosen] for arrays, chosen in images]
+    values = stack_padded([stack_padded(group) for group in groups])
+    mask = stack_padded([stack_padded([np.ones(len(a), bool) for a in group]) for group in groups])
+    return Tokens(torch.from_numpy(values).to(device), torch.from_numpy(mask).to(device))
 
 
 class SelfCritical:

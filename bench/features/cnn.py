@@ -1,0 +1,87 @@
+"""The last feature map of a pretrained timm CNN."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from bench.errors import UserError
+from bench.features.extraction import Extracted
+from bench.features.extractor import Features, Network, Normalise, half
+from bench.features.weights import timm_file
+from bench.revisions import REVISIONS
+from bench.storage.keys import file_checksum
+from bench.storage.store import Store
+
+
+class _LastMap(nn.Module):
+    def __init__(self, cnn: Any) -> None:
+        super().__init__()
+        self.normalise = Normalise(cnn.pretrained_cfg["mean"], cnn.pretrained_cfg["std"])
+        self.cnn = cnn
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        last: Tensor = self.cnn(self.normalise(pixels))[-1]
+        return last
+
+
+def load_cnn(name: str) -> nn.Module:
+    """From uint8 pixels to [images, channels, height, width]."""
+    source = {"file": str(timm_file(name))}
+    return _LastMap(_create(name, pretrained=True, pretrained_cfg_overlay=source))
+
+
+def _create(name: str, **options: Any) -> Any:
+    import timm
+
+    try:
+        cnn: Any = timm.create_model(name, features_only=True, **options)
+    except RuntimeError as error:
+        raise UserError(f"timm cannot make a feature map with {name!r}: {error!s:.200}") from error
+    if getattr(cnn, "output_fmt", "NCHW") != "NCHW" or cnn.pretrained_cfg["fixed_input_size"]:
+        raise UserError(f"timm's {name} is not a CNN that takes any resolution.")
+    return cnn
+
+
+@dataclass(frozen=True)
+class Cnn:
+    REVISION: ClassVar[str] = "cnn"
+    name: str
+    resolution: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} at {self.resolution}"
+
+    def identity(self) -> dict[str, Any]:
+        return {
+            "cnn": self.name,
+            "weights": file_checksum(timm_file(self.name)),
+            "resolution": self.resolution,
+            "revision": REVISIONS[self.REVISION],
+        }
+
+    def load(self, device: torch.device) -> Network:
+        network = load_cnn(self.name).to(device).eval()
+
+        def extract(pixels: Tensor) -> list[Features]:
+            try:
+                maps = network(pixels.to(device))
+            except RuntimeError as error:
+                if "size" not in str(error):
+                    raise
+                raise UserError(f"The resolution is too small for {self.label}: {error}") from error
+            return [{"grid": cells} for cells in half(maps.flatten(2).mT)]  # row by row
+
+        return extract
+
+
+class CnnGrid(Extracted):
+    def __init__(self, cnn: Cnn, store: Store) -> None:
+        super().__init__("grid", cnn, store)
+        self.cnn = cnn
+
+    def usual_width(self) -> int:
+        with torch.device("meta"):
+            return int(_create(self.cnn.name).feature_info.channels()[-1])

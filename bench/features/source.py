@@ -1,0 +1,106 @@
+"""What supplies one input of a model, and the one loop that fills the feature store."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from bench.data.manifest import Dataset
+from bench.errors import UserError
+from bench.features.extractor import Extractor, Features
+from bench.features.store import SHARD_IMAGES, FeatureStore
+from bench.progress import progress_bar, say
+from bench.storage.keys import digest
+from bench.storage.store import Store
+
+NewPhotos = Callable[[Extractor], list[Features]]
+"""What an extractor finds in a few photos that belong to no dataset."""
+
+USUAL_WIDTHS = {"grid": 2048, "regions": 2048, "patches": 768, "boxes": 4}
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The only captions that an input may learn from."""
+
+    dataset: Dataset
+    rows: list[int]
+
+    @property
+    def key(self) -> list[Any]:
+        return [self.dataset.key, len(self.rows)]
+
+
+class Source(ABC):
+    """Cheap to make: nothing is loaded until there is something to compute."""
+
+    VERB: ClassVar[str]
+    store: Store
+    name: str
+    """Of its array in a shard."""
+    label: str
+    revision: str
+    """Its name in `REVISIONS`."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, Any]:
+        """All that decides the input, but for the images: revision, settings and checksums."""
+
+    @abstractmethod
+    def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
+        """The features of each range of manifest rows."""
+
+    def key(self, dataset: Dataset) -> str:
+        return digest("features", dataset.images_key, self.identity())
+
+    def keys(self, dataset: Dataset) -> list[str]:
+        """Of all that it keeps in the store."""
+        return [self.key(dataset)]
+
+    def revisions(self) -> set[str]:
+        return {self.revision}
+
+    def fetch_weights(self) -> None:  # noqa: B027 (most sources have none)
+        """Download what a machine with no network would lack."""
+
+    def of_photos(self, photos: NewPhotos) -> list[NDArray[Any]]:
+        raise UserError(f"This run reads imported {self.label}, which a new photo does not have.")
+
+    def width(self, sample: NDArray[Any]) -> int:
+        """For `Context.widths`: 1 where a token is a single number."""
+        return sample.shape[-1] if sample.ndim > 1 else 1
+
+    def usual_width(self) -> int:
+        """The same at the published settings, without computing anything."""
+        return USUAL_WIDTHS.get(self.name, 1)
+
+    def ensure(self, dataset: Dataset, rows: Iterable[int]) -> FeatureStore:
+        """Compute whichever shards of these rows are missing."""
+        key, rows = self.key(dataset), list(rows)
+        features = FeatureStore(self.store.folder("features", key))
+        if not features.missing_shards(rows):
+            return features
+        with self.store.lock("features", key):
+            if shards := features.missing_shards(rows):
+                every = range(len(dataset.manifest.images))
+                spans = [every[s * SHARD_IMAGES : (s + 1) * SHARD_IMAGES] for s in shards]
+                total = sum(map(len, spans))
+                say(f"{self.VERB} features of {total:,} images: {self.label}.")
+                with progress_bar(self.label, total, "image") as bar:
+                    for shard, images in zip(shards, self.compute(dataset, spans), strict=True):
+                        features.write(shard, images)
+                        bar.update(len(images))
+        return features
+
+    def reader(self, dataset: Dataset, rows: Iterable[int]) -> Callable[[int], NDArray[Any]]:
+        """From one of these manifest rows to its array."""
+        return partial(self.ensure(dataset, rows).read, self.name)
+
+
+def key_with_ids(source: Source, dataset: Dataset) -> str:
+    """For what is looked up by an image's id, and not computed from its pixels."""
+    ids = [image.id for image in dataset.manifest.images]
+    return digest("features", dataset.images_key, ids, source.identity())
