@@ -1,6 +1,8 @@
 version: 1
 profile: demo # demo, flickr8k or paper
 store: .store # features, checkpoints and runs; several workspaces may share one
+launcher: local # or slurm, which sends features and training to a cluster (docs/clusters.md)
+slurm: {minutes: 720, cpus_per_task: 4, gpus_per_task: 1}
 spice: null # `bench setup-spice DIR` prints what switches SPICE on
 
 # The files in ablations/ that `dvc repro` runs.
@@ -24,6 +26,7 @@ profiles:
       Generated scenes and tiny models show that the pipeline works.
       These numbers are no evidence about the papers.
     data: {path: demo}
+    jobs: 2
     set:
       vit: {frozen: true}
       detector: {resolution: 128, max_regions: 20}

@@ -1,11 +1,37 @@
 """Where tensors live, and in what precision they are computed."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 
 def default_device() -> torch.device:
     """CUDA when there is one. `CUDA_VISIBLE_DEVICES` picks the card, or hides them all."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def cards() -> list[str]:
+    """The GPUs, by the names that `CUDA_VISIBLE_DEVICES` takes."""
+    count = torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (visible.split(",") if visible else [str(card) for card in range(count)])[:count]
+
+
+def threads_for(jobs: int) -> int:
+    """One job's share of the cores. `OMP_NUM_THREADS` says how many there are to share."""
+    return max(1, torch.get_num_threads() // jobs)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def autocast(device: torch.device) -> torch.autocast:

@@ -12,6 +12,12 @@ class UserError(BenchError):
     """The input or the settings are wrong. Exit status 2."""
 
 
+def cause(error: BaseException) -> str:
+    """One line on why work failed."""
+    known = isinstance(error, BenchError | OSError)
+    return " ".join((str(error) if known else f"{type(error).__name__}: {error}").split())
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     """An error for a wrong name, with the nearest valid one or else all of them."""
     names = sorted(set(known))

@@ -154,6 +154,7 @@ def write_tiny_workspace(folder, detector):
 def template(tmp_path_factory, tiny_detector):
     """A tiny workspace with its features extracted. Tests work on copies."""
     from bench.config.workspace import Workspace
+    from bench.jobs.dispatch import Dispatcher
     from bench.runs.runner import Runner
     from bench.sweeps.preparation import extract_features, study_specs
 
@@ -162,7 +163,7 @@ def template(tmp_path_factory, tiny_detector):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         with Runner(Workspace.open()) as runner:
-            extract_features(runner, study_specs(runner, {}))
+            extract_features(Dispatcher(runner), study_specs(runner, {}))
     return folder
 
 

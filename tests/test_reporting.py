@@ -56,7 +56,9 @@ def test_a_table_keeps_the_papers_rows_and_columns_and_its_numbers_apart(runner,
 def test_footnotes_say_how_each_row_departs_from_its_original(runner, bench):
     page = render(result_of(runner, "cptr_table2"))
     notes = [item.text for item in page.select("section.measured .footnotes li")]
-    marks = {mark.previous: mark.text.split(",") for mark in page.select("section.measured sup")}
+    marks = {
+        mark.previous: mark.text[1:-1].split(",") for mark in page.select("section.measured sup")
+    }
     listed = {model["name"]: model["departures"] for model in bench("models", "--json").json}
     for label, model, word in [
         ("LBPF", "lbpf", "reconstruction"),
@@ -105,4 +107,4 @@ def test_users_text_stays_text(runner):
     result.rows[0].departures = [text]
     page = render(result)
     assert not page.select("script")
-    assert page.h1.text == page.select_one("section.measured th[scope=row]").text == text
+    assert page.h1.text == page.select_one("section.measured th[scope=row]").next == text

@@ -56,11 +56,11 @@ def test_each_image_gets_its_own_score(settings):
 
 
 def test_switching_it_on_fills_the_cell_and_retrains_nothing(workspace, bench, settings):
-    before = bench("ablate", "fpdt_table2")
+    before = bench("ablate", "fpdt_table2", "--model", "fpdt")
     assert "not computed" in before.out
     assert "bench setup-spice" in next(workspace.glob("reports/sweeps/*/index.html")).read_text()
     switch_on(workspace, settings)
-    (row,) = bench("ablate", "fpdt_table2", "--json").json
+    (row,) = bench("ablate", "fpdt_table2", "--model", "fpdt", "--json").json
     assert row["cached"]
     assert row["scores"]["SPICE"] > 0
     options = ["--corenlp", settings.corenlp, "--java", settings.java, "--json"]

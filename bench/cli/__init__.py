@@ -1,11 +1,13 @@
 """The `bench` command. Commands parse, call and print, and import what they need when they run."""
 
 import io
+import signal
 import sys
 
 import typer
 
-from bench.cli import data, runs, scoring, studies
+from bench import stopping
+from bench.cli import data, runs, scoring, store, studies, sweeps
 from bench.errors import BenchError, UserError
 
 app = typer.Typer(
@@ -22,14 +24,15 @@ for command in (
     runs.features,
     runs.train,
     runs.evaluate,
-    studies.ablate,
+    sweeps.ablate,
+    sweeps.search,
     scoring.score,
     scoring.compare,
     runs.caption,
     scoring.submit,
     scoring.import_scores,
     scoring.setup_spice,
-    runs.runs,
+    store.runs,
     studies.report,
 ):
     app.command()(command)
@@ -39,8 +42,14 @@ app.command(hidden=True)(studies.stage)
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not cost the result
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="bench")
-    except (BenchError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, UserError) else 1)
+    with stopping.on_signals(signal.SIGINT, signal.SIGTERM) as received:
+        try:
+            app(prog_name="bench")
+        except BaseException as error:
+            if received or isinstance(error, stopping.Stopped):  # a child's death may show first
+                print("\nStopped. Run the same command again to go on from here.", file=sys.stderr)
+                sys.exit(128 + (received[0] if received else signal.SIGTERM))
+            if not isinstance(error, BenchError | OSError):
+                raise
+            print(f"Error: {error}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, UserError) else 1)

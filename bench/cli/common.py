@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -13,11 +14,25 @@ Set = Annotated[
     typer.Option("--set", metavar="NAME=VALUE", help="Change a setting. May be repeated."),
 ]
 Runs = Annotated[list[str], typer.Argument(help="A run's id, or its start. Several: an ensemble.")]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, max=1000, help="Runs at a time, which share the cores or GPUs.")
+]
+Launcher = Annotated[
+    Literal["local", "slurm"] | None, typer.Option(help="Instead of that in params.yaml.")
+]
 Mirror = Annotated[str | None, typer.Option(help="An address with the archives, by their names.")]
 
 
 def show(as_json: bool, value: Any, text: str) -> None:
     print(json.dumps(value, allow_nan=False) if as_json else text)
+
+
+def check_profile(profile: str | None) -> None:
+    """For a command whose result no profile changes: a misspelt one is still a mistake."""
+    if profile is not None:
+        from bench.config.workspace import BUNDLED, Workspace
+
+        Workspace.open(profile, None if Path("params.yaml").is_file() else BUNDLED)
 
 
 def columns(rows: Sequence[Mapping[str, Any]]) -> str:

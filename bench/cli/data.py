@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bench.cli.common import Json, Mirror, Profile, show
+from bench.cli.common import Json, Mirror, Profile, check_profile, show
 from bench.errors import UserError
 
 
@@ -25,6 +25,7 @@ def data(
     from bench.data.download import download_dataset
     from bench.data.readers import read_listing
 
+    check_profile(profile)
     if str(path) == "download" and name:
         path = to or Path("data", name)
         download_dataset(name, path, mirror)

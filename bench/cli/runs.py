@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from bench.cli.common import Json, Profile, Runs, Set, columns, estimate_lines, show
+from bench.cli.common import Json, Profile, Runs, Set, check_profile, columns, estimate_lines, show
 
 if TYPE_CHECKING:
     from bench.config.settings import Split
     from bench.scoring.scores import Scores
 
-Model = Annotated[str, typer.Argument(help="A name that `bench models` lists.")]
+Model = Annotated[
+    str, typer.Argument(help="A name that `bench models` lists, or a search's recipe.")
+]
 
 
 def models(profile: Profile = None, as_json: Json = False) -> None:
@@ -20,6 +22,7 @@ def models(profile: Profile = None, as_json: Json = False) -> None:
     from bench.registry import Models
     from bench.runs.catalogue import describe_model
 
+    check_profile(profile)
     registry = Models(Path.cwd() if Path("params.yaml").is_file() else None)
     found = [describe_model(registry, name) for name in registry.entries]
     rows = [
@@ -48,16 +51,19 @@ def features(
 
     workspace, typed = Workspace.open(profile), parse_assignments(settings or [])
 
+    from bench.jobs.dispatch import Dispatcher
     from bench.runs.runner import Runner
     from bench.sweeps.preparation import extract_features, fetch_weights, study_specs
 
-    with Runner(workspace) as runner:
+    with Runner(workspace) as runner, Dispatcher(runner) as dispatcher:
         specs = [runner.spec(model, {}, typed)] if model else study_specs(runner, typed)
         if weights_only:
             fetch_weights(runner, specs)
             print("The pretrained weights are cached.")
             return
-        folders = [runner.store.folder("features", key) for key in extract_features(runner, specs)]
+        folders = [
+            runner.store.folder("features", key) for key in extract_features(dispatcher, specs)
+        ]
         print("\n".join(map(str, folders)) or "This model reads pixels: there is nothing to store.")
 
 
@@ -66,24 +72,33 @@ def train(
 ) -> None:
     """Train one run, then decode and score the validation and test splits."""
     from bench.config.overrides import parse_assignments
+    from bench.config.recipe_file import RecipeFile
     from bench.config.workspace import Workspace
 
-    workspace, typed = Workspace.open(profile), parse_assignments(settings or [])
+    recipe, typed = RecipeFile.named(model), parse_assignments(settings or [])
+    workspace = Workspace.open(profile or recipe.profile)
 
+    from bench import ranks
     from bench.runs.plan import HELD_OUT
     from bench.runs.runner import Runner
+    from bench.runs.spec import setting_names
 
-    with Runner(workspace) as runner:
-        plan = runner.plan(runner.spec(model, {}, typed))
+    with ranks.joined(), Runner(workspace) as runner:
+        names = setting_names(runner.models, recipe.model)
+        literal = names.expand(recipe.set) | names.expand(typed)
+        plan = runner.plan(runner.spec(recipe.model, {}, literal))
         run = runner.train(plan)
+        splits = filter(plan.dataset.rows, HELD_OUT)
+        predictions = {split: runner.evaluation([run], split).predict() for split in splits}
+        if not ranks.leading():
+            return
         scores, notes = {}, []
-        for split in filter(plan.dataset.rows, HELD_OUT):
-            stored = runner.evaluation([run], split).predict()
+        for split, stored in predictions.items():
             if result := stored.score(runner.scorer, run.settings.score.max_refs):
                 scores[split] = result
             else:
                 notes.append(f"{split} has no references. Its captions: {stored.path}")
-    lines = [f"Run {run.id}: {model}, profile {run.profile}, data {run.settings.data.path}"]
+    lines = [f"Run {run.id}: {run.model}, profile {run.profile}, data {run.settings.data.path}"]
     lines += [_described(scores), *notes, "Departures from the paper's recipe:"]
     lines += [f"  {departure}" for departure in run.departures or ["none"]]
     value = {"run": run.id, "scores": {split: s.scores for split, s in scores.items()}}
@@ -105,11 +120,14 @@ def evaluate(
     workspace = Workspace.open(profile)
     found = find_ensemble(workspace.store, run)
 
+    from bench import ranks
     from bench.runs.runner import Runner, evaluation_settings
 
     chosen = evaluation_settings(found[0], parse_assignments(settings or []))
-    with Runner(workspace) as runner:
+    with ranks.joined(), Runner(workspace) as runner:
         stored = runner.evaluation(found, split, chosen).predict()
+        if not ranks.leading():
+            return
         result = stored.score(runner.scorer, chosen.score.max_refs)
     lines = [f"The {split} split of {chosen.data.path}"]
     lines += [_described({split: result}) if result else "It has no references, so no scores."]
@@ -126,25 +144,10 @@ def caption(
     """Caption new photos."""
     from bench.api import load_run
 
+    check_profile(profile)
     captions = load_run(run).caption(image)
     rows = [{"image": str(f), "caption": text} for f, text in zip(image, captions, strict=True)]
     show(as_json, rows, columns(rows))
-
-
-def runs(profile: Profile = None, as_json: Json = False) -> None:
-    """List the finished runs: all of them, or those of --profile."""
-    from bench.config.workspace import Workspace
-    from bench.runs.listing import list_runs
-
-    found = list_runs(Workspace.open(profile), profile)
-    rows = [
-        {name: run[name] for name in ("run", "model", "profile", "stage")}
-        | {f"{s} CIDEr": run["scores"].get(s, {}).get("CIDEr") for s in ("val", "test")}
-        | {"settings": run["summary"] + (" (older revision)" if run["outdated"] else "")}
-        for run in found
-    ]
-    value = [{name: part for name, part in run.items() if name != "summary"} for run in found]
-    show(as_json, value, columns(rows) if rows else "No runs yet.")
 
 
 def _described(splits: "Mapping[Split, Scores]") -> str:

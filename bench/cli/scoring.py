@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from bench.cli.common import Json, Mirror, Profile, Runs, Set, columns, estimate_lines, show
+from bench.cli.common import (
+    Json,
+    Mirror,
+    Profile,
+    Runs,
+    Set,
+    check_profile,
+    columns,
+    estimate_lines,
+    show,
+)
 from bench.errors import UserError
 
 if TYPE_CHECKING:
@@ -39,6 +49,7 @@ def score(
     from bench import api
     from bench.scoring.scores import coverage_note
 
+    check_profile(profile)
     found = api.score(
         _seeds(preds), refs, max_refs=max_refs, split=split, spice=_spice(corenlp, java)
     )
@@ -68,6 +79,7 @@ def compare(
     from bench.scoring.scores import coverage_note, shown_p
     from bench.scoring.statistics import differences, estimates, resample
 
+    check_profile(profile)
     scored = Scoring(refs, max_refs, split, _spice(corenlp, java)).score(_seeds(a), _seeds(b))
     first, second = map(resample, scored)
     found, ours, theirs = differences(first, second), estimates(first), estimates(second)
@@ -105,12 +117,15 @@ def submit(
     if out.exists():
         raise UserError(f"{out} exists. Remove it, or name another file with --out.")
 
+    from bench import ranks
     from bench.runs import submitting
     from bench.runs.runner import Runner
 
-    with Runner(workspace) as runner:
+    with ranks.joined(), Runner(workspace) as runner:
         name = name or runs[0].model.replace("_", "")
         counts = submitting.submit(runner, runs, coco, name, out, typed)
+        if not ranks.leading():
+            return
     sizes = " and ".join(f"{count:,} of {part}" for part, count in counts.items())
     print(f"Wrote and validated {out}, with captions for {sizes}.")
 

@@ -134,6 +134,8 @@ class RunSettings(Section):
     phases: dict[str, Annotated[XePhase | ScstPhase, Field(discriminator="objective")]]
     decode: DecodeSettings
     score: ScoreSettings = ScoreSettings()
+    micro_batch: Count | None = None
+    """The most images in one training pass. Like the device, it is in no key."""
 
     @model_validator(mode="after")
     def _known_stage(self) -> Self:

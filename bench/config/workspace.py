@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from bench.config.schema import Section, validated
+from bench.config.schema import Count, Section, Whole, validated
 from bench.config.settings import DataSettings, SpiceSettings
 from bench.errors import UserError, unknown
 from bench.storage.store import Store
@@ -20,12 +20,36 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 """Safe as a folder name, in a link and in a DVC command."""
 
 
+Launcher = Literal["local", "slurm"]
+MAX_JOBS = 1000
+_Word = Annotated[str, Field(pattern=r"^[^\x00-\x1f%]*$")]
+
+
+class SlurmSettings(Section):
+    """What each job asks the cluster for."""
+
+    minutes: Count = 720
+    """A job that runs out of them saves its state and is queued again."""
+    partition: _Word | None = None
+    account: _Word | None = None
+    cpus_per_task: Count = 4
+    mem_gb: Count | None = None
+    gpus_per_task: Whole = 1
+    nodes: Count = 1
+    tasks_per_node: Count = 1
+    """With `nodes`, the ranks that share one run of a sweep."""
+    sbatch: dict[Name, _Word | Literal[True]] = {}
+    """Any other options, by their long names."""
+
+
 class Profile(Section):
     description: str
     data: DataSettings
     set: dict[str, Any] = {}
     """For every model. A model skips the sections that its recipe lacks, such as `detector`."""
     models: dict[str, dict[str, Any]] = {}
+    jobs: Annotated[Count, Field(le=MAX_JOBS)] | None = None
+    """Runs at a time. By default one for each GPU, or else one; on Slurm, as many as it takes."""
     stand_ins: dict[str, dict[Any, Any]] = {}
     """For each setting, what replaces a value that a study takes from a paper."""
 
@@ -34,6 +58,8 @@ class Params(Section):
     version: Literal[1] = 1
     profile: Name
     store: str = ".store"
+    launcher: Launcher = "local"
+    slurm: SlurmSettings = SlurmSettings()
     spice: SpiceSettings | None = None
     studies: list[Name]
     first: list[str] | None = None

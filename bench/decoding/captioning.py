@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from bench import ranks
 from bench.config.settings import DecodeSettings
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.beam import best_captions
@@ -44,18 +45,23 @@ def caption_rows(
     decode: DecodeSettings,
     max_words: int,
 ) -> tuple[list[str], dict[str, float]]:
-    """A caption for each manifest row, and the means of a single model's diagnostics."""
+    """A caption for each manifest row, and the means of a single model's diagnostics.
+
+    Ranks take turns at the batches of a single process, so no image is added or left out.
+    """
     models = [member.model for member in members]
     device = next(models[0].parameters()).device
     size = decode.batch_images
     batches = [rows[start : start + size] for start in range(0, len(rows), size)]
-    captions: list[str] = []
-    sums: dict[str, float] = {}
-    with progress_bar("Decoding", len(rows), "image") as bar:
-        for inputs in zip(*(m.reader.batches(batches, device) for m in members), strict=True):
-            captions += caption_batch(models, inputs, vocabulary, decode.beam, max_words)
-            if len(models) == 1:
-                for name, values in models[0].diagnostics(inputs[0]).items():
-                    sums[name] = sums.get(name, 0.0) + values.sum().item()
-            bar.update(len(captions) - bar.n)
-    return captions, {name: total / len(rows) for name, total in sums.items()}
+    own, found = batches[ranks.rank() :: ranks.count()], []
+    with progress_bar("Decoding", sum(map(len, own)), "image") as bar:
+        for inputs in zip(*(m.reader.batches(own, device) for m in members), strict=True):
+            texts = caption_batch(models, inputs, vocabulary, decode.beam, max_words)
+            figures = models[0].diagnostics(inputs[0]) if len(models) == 1 else {}
+            found.append((texts, {name: each.sum().item() for name, each in figures.items()}))
+            bar.update(len(texts))
+    by_rank = ranks.gathered(found)
+    ordered = [by_rank[n % ranks.count()][n // ranks.count()] for n in range(len(batches))]
+    captions = [text for texts, _ in ordered for text in texts]
+    means = {name: sum(sums[name] for _, sums in ordered) / len(rows) for name in ordered[0][1]}
+    return captions, means

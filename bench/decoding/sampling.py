@@ -14,9 +14,16 @@ def emittable(log_probs: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def sample(policy: Policy, count: int, max_words: int) -> Tensor:
-    """[B, count, T] independent captions, drawn with torch's global generator."""
+def sample(
+    policy: Policy, count: int, max_words: int, place: tuple[int, int] | None = None
+) -> Tensor:
+    """[B, count, T] independent captions, drawn with torch's global generator.
+
+    With a `place`, the first image's row in a larger batch and that batch's size, each image gets
+    the random numbers that it would get there.
+    """
     words = policy.first_words.expand(-1, count)
+    first, images = place or (0, len(words))
     states = reorder(policy.init_states(), torch.zeros_like(words))
     done = torch.zeros_like(words, dtype=torch.bool)
     columns = []
@@ -24,7 +31,8 @@ def sample(policy: Policy, count: int, max_words: int) -> Tensor:
         log_probs, states = policy.step(states, words)
         # Inverting the cumulative sum takes one random number a word, not one for each known word.
         cumulative = emittable(log_probs).exp().cumsum(-1)
-        draws = (1 - torch.rand_like(cumulative[..., :1])) * cumulative[..., -1:]
+        uniform = torch.rand(images, count, 1, device=words.device)[first : first + len(words)]
+        draws = (1 - uniform) * cumulative[..., -1:]
         words = torch.searchsorted(cumulative, draws)[..., 0].masked_fill(done, PAD)
         columns.append(words)
         done = done | (words == END)

@@ -5,11 +5,13 @@ trust it too much. So the training images fall into folds, and each gets the pre
 its fold out. All other images get the mean of the predictors.
 """
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -19,7 +21,7 @@ from bench.device import default_device
 from bench.errors import UserError
 from bench.features.extractor import Features, half
 from bench.features.inputs import InputReader, collate, on_device
-from bench.features.source import NewPhotos, Source, TrainingSet
+from bench.features.source import Cost, NewPhotos, Sample, Source, TrainingSet
 from bench.features.word_predictor import WordPredictor, attribute_words, train_predictor
 from bench.progress import say
 from bench.revisions import REVISIONS
@@ -73,6 +75,23 @@ class Attributes(Source):
 
     def usual_width(self) -> int:
         return self.settings.words
+
+    def lacking(self, dataset: Dataset, rows: Iterable[int]) -> dict[str, list[int]]:
+        rows = list(rows)
+        return self.instances.lacking(dataset, rows) | super().lacking(dataset, rows)
+
+    def sample(self, dataset: Dataset, rows: range) -> Sample:
+        """Zeros, and the cost of the predictors' training as if it were spread over the images."""
+        assert isinstance(self.origin, TrainingSet)
+        instances, settings = self.instances.sample(dataset, rows), self.settings
+        references = dataset.references(self.origin.rows)
+        words, count = attribute_words(references, settings.words), settings.batch_images
+        reader = InputReader({"": lambda row: instances.arrays[row % len(instances.arrays)]})
+        start = time.perf_counter()
+        train_predictor(settings, reader, range(count), (references[:count] * count)[:count], words)
+        cost = Cost((time.perf_counter() - start) / count * (settings.folds - 1), 2 * len(words))
+        zeros = np.zeros((1, len(words)), np.float16)
+        return Sample([zeros], instances.costs | {self.key(dataset): cost})
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
         read = self.instances.reader(dataset, (row for rows in shards for row in rows))

@@ -11,7 +11,7 @@ from bench.data.graph_files import read_relations
 from bench.data.manifest import Dataset
 from bench.errors import UserError, first_few
 from bench.features.extractor import Features
-from bench.features.source import Source, key_with_ids
+from bench.features.source import Sample, Source, key_with_ids
 from bench.progress import say
 from bench.revisions import REVISIONS
 from bench.storage.keys import digest
@@ -41,6 +41,10 @@ class Relations(Source):
 
     def usual_width(self) -> int:
         return self.predicates
+
+    def sample(self, dataset: Dataset, rows: range) -> Sample:
+        """Graphs take next to no time or disk."""
+        return Sample([np.zeros((0, 3), np.int64)], {})
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
         graphs = read_relations(self.path, self.predicates)

@@ -1,10 +1,11 @@
 """What supplies one input of a model, and the one loop that fills the feature store."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -32,6 +33,19 @@ class TrainingSet:
     @property
     def key(self) -> list[Any]:
         return [self.dataset.key, len(self.rows)]
+
+
+class Cost(NamedTuple):
+    """Of one image."""
+
+    seconds: float
+    size: float
+
+
+class Sample(NamedTuple):
+    arrays: list[NDArray[Any]]
+    costs: dict[str, Cost]
+    """By key."""
 
 
 class Source(ABC):
@@ -76,6 +90,22 @@ class Source(ABC):
     def usual_width(self) -> int:
         """The same at the published settings, without computing anything."""
         return USUAL_WIDTHS.get(self.name, 1)
+
+    def lacking(self, dataset: Dataset, rows: Iterable[int]) -> dict[str, list[int]]:
+        """The shards still to be made for these rows, by key, each after what it is made from."""
+        key = self.key(dataset)
+        shards = FeatureStore(self.store.folder("features", key)).missing_shards(rows)
+        return {key: shards} if shards else {}
+
+    def sample(self, dataset: Dataset, rows: range) -> Sample:
+        """A few rows, computed and not stored. The first half pays for loading and warming up."""
+        half = max(1, len(rows) // 2)
+        shards = self.compute(dataset, [rows[:half], rows[-half:]])
+        images, start = next(shards), time.perf_counter()
+        images += next(shards)
+        size = sum(array.nbytes for image in images for array in image.values()) / len(images)
+        cost = Cost((time.perf_counter() - start) / half, size)
+        return Sample([image[self.name] for image in images], {self.key(dataset): cost})
 
     def ensure(self, dataset: Dataset, rows: Iterable[int]) -> FeatureStore:
         """Compute whichever shards of these rows are missing."""

@@ -111,6 +111,17 @@ class Sources:
     def keys(self, dataset: Dataset) -> list[str]:
         return [key for source in self._every for key in source.keys(dataset)]
 
+    def lacking(self, dataset: Dataset, rows: Sequence[int]) -> dict[str, list[int]]:
+        """The shards that `ensure` would make, by key."""
+        needs = [source.lacking(dataset, rows) for source in self.stored.values()]
+        needs += [s.lacking(dataset, s.training.rows) for s in self.per_caption.values()]
+        return {key: shards for each in needs for key, shards in each.items()}
+
+    def ensure(self, dataset: Dataset, rows: Sequence[int]) -> None:
+        self.reader(dataset, rows)
+        for source in self.per_caption.values():
+            source.by_caption()
+
     @property
     def _every(self) -> list[Source]:
         return [*self.stored.values(), *self.per_caption.values()]

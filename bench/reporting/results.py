@@ -11,7 +11,7 @@ from bench.storage.files import Document
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
 ALL_REFERENCES = ""
 """The column label where a study does not ask for a number of references."""
-PENDING = "pending"
+PENDING, FAILED = "pending", "failed"
 
 
 class PaperTable(Section):

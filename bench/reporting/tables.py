@@ -31,12 +31,16 @@ def measured_table(result: StudyResult) -> Table:
             else _measured(row, column)
         ),
     )
-    notes = tuple(dict.fromkeys(note for row in result.rows for note in row.notes))
+    run = [row for row in result.rows if row.model]
+    notes = list(dict.fromkeys(note for row in run for note in row.notes))
+    shared = [note for note in notes if all(note in row.notes for row in run)]
+    marked = [note for note in notes if note not in shared]
     rows = [
-        line._replace(footnotes=tuple(sorted(notes.index(note) + 1 for note in row.notes)))
+        line._replace(footnotes=tuple(n for n, note in enumerate(marked, 1) if note in row.notes))
         for line, row in zip(table.rows, result.rows, strict=True)
     ]
-    return replace(table, rows=rows, footnotes=notes)
+    footnotes = (*marked, *(f"Every model: {note}" for note in shared))
+    return replace(table, rows=rows, footnotes=footnotes)
 
 
 def comparison_table(result: StudyResult) -> Table | None:

@@ -14,7 +14,7 @@ MIXED_EXTRACTORS = (
     "their cosine means nothing, and neither does fusion."
 )
 _DETECTED = ("grid", "regions", "boxes", "labels", "scores")
-_NOT_DEPARTURES = {"seed", "decode.batch_images", "graphs.images", "graphs.captions"}
+_NOT_DEPARTURES = {"seed", "micro_batch", "decode.batch_images", "graphs.images", "graphs.captions"}
 _NOT_DEPARTURES |= {f"data.{name}" for name in ("path", "images", "demo_images", "without_images")}
 _NOT_DEPARTURES |= {f"imported.{name}" for name in ("path", "grid", "regions", "boxes")}
 

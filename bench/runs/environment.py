@@ -8,20 +8,24 @@ from typing import Any
 
 import torch
 
+from bench import ranks
 from bench.device import default_device
 
 _PACKAGES = ("captionbench", "torch", "torchvision", "timm", "transformers", "numpy", "pillow")
 
 
-@cache
 def environment() -> dict[str, Any]:
+    return _fixed() | {"threads": torch.get_num_threads(), "ranks": ranks.count()}
+
+
+@cache
+def _fixed() -> dict[str, Any]:
     cuda = default_device().type == "cuda"
     commit = _git("rev-parse", "HEAD")
     return {
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
         "device": torch.cuda.get_device_name() if cuda else "cpu",
-        "threads": torch.get_num_threads(),
         "packages": {name: version(name) for name in _PACKAGES},
         "git_commit": commit,
         "git_dirty": bool(_git("status", "--porcelain", "--untracked-files=no"))

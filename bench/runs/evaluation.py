@@ -9,8 +9,9 @@ from bench.data.manifest import Dataset
 from bench.decoding.captioning import Member, caption_rows
 from bench.errors import UserError
 from bench.runs.plan import predictions_key
-from bench.runs.records import Predictions, once
+from bench.runs.records import Predictions
 from bench.runs.scoring import StoredPredictions
+from bench.runs.together import once_together
 from bench.runs.trained import TrainedRun
 
 
@@ -35,7 +36,7 @@ class Evaluation:
 
     @cached_property
     def key(self) -> str:
-        identities = [member.identity for member in self._ordered]
+        identities = [member.identity for member in self.members]
         return predictions_key(identities, self.dataset, self.split, self.decode)
 
     @property
@@ -44,7 +45,7 @@ class Evaluation:
 
     def predict(self) -> StoredPredictions:
         store = self.members[0].store
-        once(store, "predictions", self.key, self._decode)
+        once_together(store, "predictions", self.key, self._decode)
         return StoredPredictions(self.key, self.dataset, self.split, store)
 
     def _decode(self) -> Predictions:

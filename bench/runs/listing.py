@@ -6,13 +6,20 @@ from typing import Any
 from bench.config.overrides import flatten, short_name, shown
 from bench.config.workspace import Workspace
 from bench.registry import Models
+from bench.runs.attempts import all_attempts
 from bench.runs.records import all_runs
 
 
 def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]:
     """`summary` has the settings in which a run differs from most of its model and profile."""
     models = Models(workspace.root)
-    runs = [run for run in all_runs(workspace.store) if profile in (None, run.profile)]
+    store = workspace.store
+    attempts = {attempt.run.id: attempt for attempt in all_attempts(store)}
+    states = {
+        key: _state(attempt.status(store), attempt.cause) for key, attempt in attempts.items()
+    }
+    every = all_runs(store) + sorted((a.run for a in attempts.values()), key=lambda r: r.created)
+    runs = [run for run in every if profile in (None, run.profile)]
     settings = [run.settings.model_dump(mode="json") for run in runs]
     texts = [{name: shown(value) for name, value in flatten(s).items()} for s in settings]
     counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
@@ -26,9 +33,10 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
             "profile": run.profile,
             "stage": run.settings.stage,
             "created": run.created,
+            **states.get(run.id, _state("finished", "")),
             "outdated": run.is_outdated(models),
             "settings": nested,
-            "scores": run.stored_scores(workspace.store),
+            "scores": run.stored_scores(store),
             "summary": " ".join(
                 f"{short_name(name)}={text}"
                 for name, text in values.items()
@@ -38,3 +46,8 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
         }
         for run, nested, values in zip(runs, settings, texts, strict=True)
     ]
+
+
+def _state(status: str, cause: str) -> dict[str, str | None]:
+    causes = {"unfinished": "It was stopped or killed. Its command resumes it.", "running": ""}
+    return {"status": status, "cause": causes.get(status, cause) or None}

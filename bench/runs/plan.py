@@ -31,8 +31,15 @@ def member_identity(checkpoint: str, code: str, sources: Sources) -> list[Any]:
 def predictions_key(
     members: Sequence[list[Any]], dataset: Dataset, split: Split, decode: DecodeSettings
 ) -> str:
-    settings = decode.keyed("batch_images")
-    return digest("predictions", REVISIONS["decode"], members, dataset.key, split, settings)
+    ordered, settings = sorted(members, key=lambda member: member[0]), decode.keyed("batch_images")
+    return digest("predictions", REVISIONS["decode"], ordered, dataset.key, split, settings)
+
+
+def ensemble_key(plans: Sequence["Plan"], split: Split) -> str:
+    """Of what these runs will decode together, with the first one's settings."""
+    first = plans[0]
+    members = [plan.member for plan in plans]
+    return predictions_key(members, first.dataset, split, first.spec.settings.decode)
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,14 @@ class Plan:
         return self.dataset.captioned_rows("train")[: self.spec.settings.data.train_images]
 
     @cached_property
+    def val_rows(self) -> list[int]:
+        return self.dataset.captioned_rows("val")
+
+    def rows(self, splits: Sequence[Split] = HELD_OUT) -> list[int]:
+        """All that the run reads, when it is decoded on these splits."""
+        return self.train_rows + self.val_rows + [r for s in splits for r in self.dataset.rows(s)]
+
+    @cached_property
     def checkpoints(self) -> dict[str, str]:
         """The key of each phase. A later phase changes no earlier key."""
         settings = self.spec.settings
@@ -79,17 +94,19 @@ class Plan:
         return keys
 
     @cached_property
+    def member(self) -> list[Any]:
+        return member_identity(self.checkpoints[self.spec.settings.stage], self.code, self.sources)
+
+    @cached_property
     def predictions(self) -> dict[Split, str]:
-        settings = self.spec.settings
-        member = member_identity(self.checkpoints[settings.stage], self.code, self.sources)
-        return {s: predictions_key([member], self.dataset, s, settings.decode) for s in HELD_OUT}
+        return {split: ensemble_key([self], split) for split in HELD_OUT}
 
     @cached_property
     def scores(self) -> dict[Split, str]:
         max_refs = self.spec.settings.score.max_refs
         return {split: scores_key(key, max_refs) for split, key in self.predictions.items()}
 
-    @property
+    @cached_property
     def id(self) -> str:
         return digest("run", self.scores)
 

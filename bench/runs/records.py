@@ -1,6 +1,6 @@
 """What the store keeps about runs, checkpoints and predictions. Nothing here imports torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -97,14 +97,18 @@ def all_runs(store: Store) -> list[Run]:
 
 
 def find_run(store: Store, prefix: str) -> Run:
-    """A run by its id, or by a start of it that no other has."""
     paths = _run_paths(store)
-    matches = sorted(key for key in paths if prefix and key.startswith(prefix))
+    return Run.load(paths[matching_id(paths, prefix)])
+
+
+def matching_id(ids: Iterable[str], prefix: str) -> str:
+    """An id by itself, or by a start of it that no other has."""
+    matches = sorted(key for key in ids if prefix and key.startswith(prefix))
     if len(matches) > 1:
         raise UserError(f"Several runs start with {prefix!r}: {first_few(matches)}.")
     if not matches:
-        raise UserError(f"There is no run {prefix!r}. `bench runs` lists them.")
-    return Run.load(paths[matches[0]])
+        raise UserError(f"There is no run {prefix!r}, or it is not finished. See `bench runs`.")
+    return matches[0]
 
 
 def find_ensemble(store: Store, prefixes: list[str]) -> list[Run]:

@@ -19,6 +19,7 @@ from bench.runs.plan import Plan
 from bench.runs.records import Run
 from bench.runs.spec import Spec, resolve
 from bench.runs.trained import TrainedRun
+from bench.runs.usage import register_workspace
 from bench.scoring.metrics import Scorer
 
 _EVALUATION_SECTIONS = ("data.", "decode.", "score.", "imported.", "graphs.images")
@@ -30,6 +31,7 @@ class Runner:
         self.models = Models(workspace.root)
         self.scorer = Scorer(workspace.params.spice)
         self._warned = False
+        register_workspace(self.store, workspace.root)
         self._datasets: dict[DataSettings, Dataset] = {}
 
     def __enter__(self) -> Self:
@@ -57,9 +59,13 @@ class Runner:
         )
 
     def train(self, plan: Plan) -> Run:
-        if self.scorer.spice and not is_trained(plan, self.store):
+        self.check_spice([plan])
+        return fit(plan, self.models)
+
+    def check_spice(self, plans: Sequence[Plan]) -> None:
+        """A broken set-up should show before the training, not after it."""
+        if self.scorer.spice and not all(map(is_trained, plans)):
             self.scorer.spice.check()
-        return fit(plan, self.models, self.store)
 
     def evaluation(
         self, runs: Sequence[Run], split: Split, settings: RunSettings | None = None

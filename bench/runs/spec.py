@@ -55,7 +55,7 @@ def resolve(
     profile = workspace.profile
     recipe = recipe_settings(models, model)[0].model_dump(mode="json")
     names = Names(model, recipe)
-    absent = {name for name in recipe if recipe[name] is None}
+    absent = {name for name in recipe if recipe[name] is None} - {"micro_batch"}
     absent |= _USUAL_PHASES - recipe["phases"].keys()
     shared = {n: v for n, v in flatten(profile.set).items() if n.split(".")[0] not in absent}
     try:

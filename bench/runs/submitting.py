@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bench import ranks
 from bench.data.prepare import prepare_listing
 from bench.data.readers import read_listing
 from bench.errors import UserError
@@ -36,5 +37,6 @@ def submit(
         for part, dataset in datasets.items()
     }
     expected = {part: [i.id for i in dataset.manifest.images] for part, dataset in datasets.items()}
-    write_submission(out, name, captions, expected)
+    if ranks.leading():
+        write_submission(out, name, captions, expected)
     return {part: len(texts) for part, texts in captions.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from bench.errors import UserError
 from bench.progress import say
@@ -34,12 +34,23 @@ class Store:
         """A place for what is never exported: locks, resume state and caches."""
         return self.root / "local" / name
 
+    def file_lock(self, name: str) -> BaseFileLock:
+        """The system frees the lock of a killed process."""
+        path = self.scratch("locks") / f"{name}.lock"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(path)
+
+    def is_locked(self, kind: Kind, key: str) -> bool:
+        try:
+            with self.file_lock(f"{kind}-{key}").acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
     @contextmanager
     def lock(self, kind: Kind, key: str) -> Iterator[None]:
-        """Exclude other processes from an entry. The system frees the lock of a killed one."""
-        path = self.scratch("locks") / f"{kind}-{key}.lock"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path)
+        """Exclude other processes from an entry."""
+        lock = self.file_lock(f"{kind}-{key}")
         try:
             lock.acquire(blocking=False)
         except Timeout:

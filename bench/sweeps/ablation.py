@@ -20,12 +20,16 @@ def plan_ablation(
     seeds: int | None,
     grid: Grid,
     typed: Mapping[str, Any],
+    one_at_a_time: bool = False,
 ) -> Sweep:
     """A named study, or the base study for one model, crossed with the user's grid."""
     if name is None and not grid and not seeds:
         raise UserError("Name a study, or give a grid such as --grid decoder_layers=1,2,4,6.")
     study = load_study(runner.workspace.ablations, name or BASE)
-    study = study.model_copy(update={"seeds": seeds or study.seeds})
+    if study.search:
+        raise UserError(f"{name} is a search. Run it with `bench search {name} --trials N`.")
+    changes = {"seeds": seeds or study.seeds, "one_at_a_time": one_at_a_time or study.one_at_a_time}
+    study = study.model_copy(update=changes)
     if study.rows or study.model:
         if model is not None and study.rows:
             rows = [row for row in study.rows if (row.model or study.model) == model]

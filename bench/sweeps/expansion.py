@@ -1,6 +1,6 @@
 """From a study and the command line to the runs of each row. Every mistake surfaces here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count as count_from
 from itertools import product
@@ -27,7 +27,7 @@ class ExpandedRow:
     """For each seed, the members of its ensemble. Empty if the row has no model."""
 
 
-def default_model(runner: Runner, grid: Grid) -> str:
+def default_model(runner: Runner, grid: Iterable[str]) -> str:
     """CPTR, or FPDT when the grid names a setting that only FPDT has."""
     cptr, fpdt = (setting_names(runner.models, model) for model in ("cptr", "fpdt"))
     return "fpdt" if any(name in fpdt and name not in cptr for name in grid) else "cptr"
@@ -39,12 +39,9 @@ def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -
     if empty := [name for name, values in axes.items() if not values]:
         raise UserError(f"The grid gives {empty[0]} no values.")
     rows = study.rows or [Row()]
-    count = (
-        len(rows)
-        * study.ensemble
-        * study.seeds
-        * prod(len(set(map(str, v))) for v in axes.values())
-    )
+    sizes = [len(set(map(str, values))) for values in axes.values()]
+    points = 1 + sum(sizes) if study.one_at_a_time else prod(sizes)
+    count = len(rows) * study.ensemble * study.seeds * points
     if count > MAX_RUNS:
         raise UserError(f"This sweep has {count:,} runs, and the limit is {MAX_RUNS:,}.")
     for name in study.models:
@@ -56,11 +53,11 @@ def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -
             settings = [spec.settings for ensemble in one.specs for spec in ensemble]
             expanded.setdefault(repr((row, settings)), one)  # 1 and 1.0 are one point
     found = list(expanded.values())
-    _refuse_idle_phases(runner, [row.specs[0][0] for row in found if row.specs], [*axes, *typed])
+    refuse_idle_phases(runner, [row.specs[0][0] for row in found if row.specs], [*axes, *typed])
     return found
 
 
-def _refuse_idle_phases(runner: Runner, specs: list[Spec], names: list[str]) -> None:
+def refuse_idle_phases(runner: Runner, specs: list[Spec], names: list[str]) -> None:
     """Sweeping an SCST setting in an XE-only study would show one run as several equal rows."""
     for name in names if specs else []:
         dotted = setting_names(runner.models, specs[0].model).dotted(name)
@@ -69,6 +66,12 @@ def _refuse_idle_phases(runner: Runner, specs: list[Spec], names: list[str]) -> 
             raise UserError(
                 f"{name} has no effect, as no run has that phase. Add --set stage={phase}."
             )
+
+
+def _points(axes: Grid, one_at_a_time: bool) -> list[dict[str, Any]]:
+    if one_at_a_time:
+        return [{}, *({name: value} for name in axes for value in axes[name])]
+    return [dict(zip(axes, point, strict=True)) for point in product(*axes.values())]
 
 
 def _expand_row(
@@ -87,12 +90,12 @@ def _expand_row(
     if both := set(map(names.dotted, axes)) & set(names.expand(typed)):
         raise UserError(f"{both.pop()} is in both the grid and --set.")
     base = names.expand(study.set) | names.expand(study.models.get(model, {}))
-    for point in product(*axes.values()):
-        values = dict(zip(axes, point, strict=True))
-        literal = {name: value for name, value in values.items() if isinstance(value, Typed)}
-        from_study = {name: value for name, value in values.items() if name not in literal}
-        paper = base | names.expand(row.set) | names.expand(from_study)
-        own = names.expand({**typed, **literal})
+    for point in _points(axes, study.one_at_a_time):
+        values = names.expand(row.set) | names.expand(point)
+        given = {names.dotted(name): v for name, v in (flatten(row.set) | point).items()}
+        literal = {name: value for name, value in values.items() if isinstance(given[name], Typed)}
+        paper = base | {name: value for name, value in values.items() if name not in literal}
+        own = names.expand(typed) | literal
         first = runner.spec(model, paper, own)
         seeds = count_from(first.settings.seed)
         specs = [
@@ -105,7 +108,7 @@ def _expand_row(
         stands_for = {
             name: paper[dotted]
             for name, value in actual.items()
-            if (dotted := names.dotted(name)) not in own and paper[dotted] != value
+            if (dotted := names.dotted(name)) not in own and paper.get(dotted, value) != value
         }
         described = [f"{name}={shown(value)}" for name, value in (actual | stands_for).items()]
         label = " ".join(filter(None, [row.label, *described])) or model

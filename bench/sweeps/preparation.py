@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bench.features.sources import Sources
-from bench.runs.plan import Plan
+from bench.jobs.dispatch import Dispatcher
+from bench.runs.plan import HELD_OUT, Plan
 from bench.runs.runner import Runner
 from bench.runs.spec import Spec
 from bench.sweeps.expansion import expand
@@ -30,18 +31,12 @@ def feature_needs(plans: Iterable[Plan]) -> dict[str, int]:
     needs: dict[str, int] = {}
     for plan in plans:
         for key in plan.sources.keys(plan.dataset):
-            needs[key] = max(needs.get(key, 0), len(_rows(plan)))
+            needs[key] = max(needs.get(key, 0), len(set(plan.rows())))
     return dict(sorted(needs.items()))
 
 
-def extract_features(runner: Runner, specs: list[Spec]) -> list[str]:
-    plans = [runner.plan(spec) for spec in specs]
-    for plan in plans:
-        plan.sources.reader(plan.dataset, _rows(plan))
-        for source in plan.sources.per_caption.values():
-            source.by_caption()
+def extract_features(dispatcher: Dispatcher, specs: list[Spec]) -> list[str]:
+    plans = [dispatcher.runner.plan(spec) for spec in specs]
+    dispatcher.extract((plan, HELD_OUT) for plan in plans)
+    dispatcher.raise_failures()
     return list(feature_needs(plans))
-
-
-def _rows(plan: Plan) -> list[int]:
-    return plan.train_rows + plan.dataset.rows("val") + plan.dataset.rows("test")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.workspace import Workspace
+from bench.jobs.dispatch import Dispatcher
 from bench.progress import say
 from bench.reporting.pages import render_profile
 from bench.runs.runner import Runner
@@ -21,12 +22,14 @@ from bench.sweeps.study import load_study
 from bench.sweeps.sweep import Sweep
 
 
-def data_stage(runner: Runner) -> None:
+def data_stage(dispatcher: Dispatcher) -> None:
+    runner = dispatcher.runner
     dataset = runner.dataset(runner.workspace.profile.data)
     _export(runner.workspace, "data", [("data", dataset.key)])
 
 
-def plan_stage(runner: Runner) -> None:
+def plan_stage(dispatcher: Dispatcher) -> None:
+    runner = dispatcher.runner
     folder, later = _emptied(runner.workspace.outputs / "plan"), _baselines(runner)
     images: dict[str, int] = {}
     every = {}
@@ -44,47 +47,56 @@ def plan_stage(runner: Runner) -> None:
     _write_plan(folder / "features.json", {"images": dict(sorted(images.items()))})
 
 
-def features_stage(runner: Runner) -> None:
-    keys = extract_features(runner, study_specs(runner, {}))
+def features_stage(dispatcher: Dispatcher) -> None:
+    runner = dispatcher.runner
+    keys = extract_features(dispatcher, study_specs(runner, {}))
     _export(runner.workspace, "features", [("features", key) for key in keys])
 
 
-def train_stage(runner: Runner, name: str) -> None:
+def train_stage(dispatcher: Dispatcher, name: str) -> None:
+    runner = dispatcher.runner
     sweep = _sweep(runner, name)
     sweep.postpone(_baselines(runner))
-    sweep.train()
+    sweep.train(dispatcher)
+    dispatcher.raise_failures()
     _export(runner.workspace, f"train/{name}", sweep.entries)
 
 
-def preview_stage(runner: Runner) -> None:
+def preview_stage(dispatcher: Dispatcher) -> None:
     """Score what `train` has made, and put a report of it where the finished one will be."""
+    runner = dispatcher.runner
     later = _baselines(runner)
     sweeps = _sweeps(runner) if later else []
     for sweep in sweeps:
         sweep.postpone(later)
-    write_text(_score(runner, sweeps, "preview") / "done", "")
+    write_text(_score(dispatcher, sweeps, "preview") / "done", "")
     if index := render_profile(runner.workspace, "preview"):
         say(f"The first rows can be read in {index}.")
 
 
-def baselines_stage(runner: Runner) -> None:
+def baselines_stage(dispatcher: Dispatcher) -> None:
     """One stage for all studies, which share most of these runs."""
+    runner = dispatcher.runner
     sweeps = _sweeps(runner)
     for sweep in sweeps:
         sweep.postpone(runner.models.entries.keys() - _baselines(runner))
-        sweep.train()
+    dispatcher.caption([wanted for sweep in sweeps for wanted in sweep.wanted])
+    dispatcher.raise_failures()
+    for sweep in sweeps:
+        sweep.train(dispatcher)
     _export(runner.workspace, "baselines", [e for sweep in sweeps for e in sweep.entries])
 
 
-def score_stage(runner: Runner) -> None:
+def score_stage(dispatcher: Dispatcher) -> None:
     """One stage for all studies, so that METEOR starts once."""
-    _score(runner, _sweeps(runner), "score")
+    _score(dispatcher, _sweeps(dispatcher.runner), "score")
 
 
-def _score(runner: Runner, sweeps: list[Sweep], stage: str) -> Path:
-    results = [sweep.score() for sweep in sweeps]
+def _score(dispatcher: Dispatcher, sweeps: list[Sweep], stage: str) -> Path:
+    results = [sweep.score(dispatcher) for sweep in sweeps]
+    dispatcher.raise_failures()
     entries = [entry for sweep in sweeps for entry in sweep.entries if entry[0] == "scores"]
-    folder = _export(runner.workspace, stage, entries)
+    folder = _export(dispatcher.runner.workspace, stage, entries)
     for result in results:
         result.save(folder / "studies" / f"{result.name}.json")
     return folder

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
-from pydantic import Field
+from pydantic import Field, StrictFloat, StrictInt
 
-from bench.config.schema import Count, Section, validated
+from bench.config.schema import Count, Section, Whole, validated
 from bench.errors import UserError, unknown
 from bench.reporting.results import PaperTable
 from bench.scoring.scores import METRICS
@@ -30,6 +30,23 @@ class Row(Section):
     """The row that the others are compared with. The default is the first that is measured."""
 
 
+class Range(Section):
+    low: StrictInt | StrictFloat
+    high: StrictInt | StrictFloat
+    log: bool = False
+    relative: bool = False
+    """The ends are factors on the setting's value in the profile."""
+
+
+class SearchSettings(Section):
+    space: dict[str, list[Any] | Range] = {}
+    startup_trials: Whole = 10
+    """So many are drawn at random, and so many must be complete before any is pruned."""
+    prune: bool = True
+    seed: Whole = 0
+    """The sampler's."""
+
+
 class Study(Section):
     version: Literal[1] = 1
     title: str
@@ -50,6 +67,9 @@ class Study(Section):
     models: dict[str, dict[str, Any]] = {}
     rows: list[Row] = []
     grid: dict[str, list[Any]] = {}
+    one_at_a_time: bool = False
+    """Instead of the grid's product: the base, and each value with all else at the base."""
+    search: SearchSettings | None = None
 
 
 def load_study(folder: Path, name: str) -> Study:

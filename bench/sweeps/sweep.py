@@ -8,8 +8,10 @@ from typing import Any
 from bench.config.settings import DEMO, RunSettings
 from bench.data.listing import SPLITS
 from bench.errors import UserError
+from bench.jobs.dispatch import Dispatcher, Wanted
 from bench.reporting.results import (
     ALL_REFERENCES,
+    FAILED,
     PENDING,
     DataSummary,
     Measured,
@@ -17,7 +19,7 @@ from bench.reporting.results import (
     StudyResult,
 )
 from bench.runs.fitting import is_trained
-from bench.runs.plan import Plan
+from bench.runs.plan import Plan, ensemble_key
 from bench.runs.runner import Runner
 from bench.runs.scoring import StoredPredictions, store_outside
 from bench.storage.store import Entry
@@ -60,7 +62,7 @@ class Sweep:
             plans = [[runner.plan(spec) for spec in ensemble] for ensemble in row.specs]
             members = [plan for ensemble in plans for plan in ensemble]
             row.result.runs = [plan.id for plan in members]
-            cached = all(is_trained(plan, runner.store) for plan in members)
+            cached = all(map(is_trained, members))
             self.rows.append(PlannedRow(row.result, plans, cached))
 
         # Outside files are scored as the first run is, or as a run of this profile would be.
@@ -86,6 +88,14 @@ class Sweep:
         for row in self.rows:
             row.result.baseline = any(row.result is result for result in chosen[:1])
 
+    def outline(self) -> StudyResult:
+        """The table before any of it is measured."""
+        result = self.result().model_copy(deep=True)
+        for row in result.rows:
+            if row.seeds:
+                row.measured = dict.fromkeys(self._columns, Measured(missing=PENDING))
+        return result
+
     def postpone(self, models: Container[str]) -> None:
         """Leave these models' rows untrained, and show them as pending."""
         for row in self.rows:
@@ -102,15 +112,22 @@ class Sweep:
         """The ids of each model or ensemble that is to be decoded."""
         return [[plan.id for plan in ensemble] for row in self.rows for ensemble in row.plans]
 
-    def train(self) -> None:
+    @property
+    def wanted(self) -> list[Wanted]:
+        return [(ensemble, self.study.split) for row in self.rows for ensemble in row.plans]
+
+    def train(self, dispatcher: Dispatcher) -> None:
         """Train and decode. This needs no Java, unless SPICE is set up and gets its trial."""
+        dispatcher.caption(self.wanted)
         for row in self.rows:
-            if row.plans:
-                row.predictions = [self._predict(ensemble) for ensemble in row.plans]
+            if any(dispatcher.failure(ensemble, self.study.split) for ensemble in row.plans):
+                row.result.measured = dict.fromkeys(self._columns, Measured(missing=FAILED))
+            elif row.plans:
+                row.predictions = [self._predictions(ensemble) for ensemble in row.plans]
             self.entries += [("predictions", stored.key) for stored in row.predictions]
 
-    def score(self) -> StudyResult:
-        self.train()  # all of it first, so that a scoring failure holds up no training
+    def score(self, dispatcher: Dispatcher) -> StudyResult:
+        self.train(dispatcher)  # all of it first, so that a scoring failure holds up no training
         measurement = Measurement(self.runner.scorer, self._spice)
         for row in self.rows:
             if not row.predictions:
@@ -156,9 +173,12 @@ class Sweep:
     def _spice(self) -> bool:
         return "SPICE" in self.study.metrics and self.runner.scorer.spice is not None
 
-    def _predict(self, ensemble: list[Plan]) -> StoredPredictions:
-        runs = [self.runner.train(plan) for plan in ensemble]
-        for run in runs:
+    def _predictions(self, ensemble: list[Plan]) -> StoredPredictions:
+        """Of finished runs, which are recorded here if another run has done all their work."""
+        for run in map(self.runner.train, ensemble):
             self.entries += [("runs", run.id), ("data", run.data)]
             self.entries += [("checkpoints", key) for key in run.checkpoints.values()]
-        return self.runner.evaluation(runs, self.study.split).predict()
+        split = self.study.split
+        return StoredPredictions(
+            ensemble_key(ensemble, split), self._dataset, split, self.runner.store
+        )

@@ -76,13 +76,22 @@ def save_resume(
 
 
 def load_resume(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
+    state = _read_resume(path, mmap=False)
+    model.load_state_dict(state["model"])
+    optimizer.load_state_dict(state["optimizer"])
+    return Progress(**state["progress"])
+
+
+def finished_epochs(path: Path) -> int:
+    return len(_read_resume(path, mmap=True)["progress"]["history"]) if path.exists() else 0
+
+
+def _read_resume(path: Path, mmap: bool) -> Any:
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
         raise UserError(
             f"{path} is damaged or holds more than tensors. Delete it to start the phase again."
         ) from error
     check_format(state, "resume", RESUME_VERSION, path)
-    model.load_state_dict(state["model"])
-    optimizer.load_state_dict(state["optimizer"])
-    return Progress(**state["progress"])
+    return state

@@ -3,19 +3,21 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from bench import ranks, stopping
 from bench.config.phases import Phase
-from bench.device import autocast
 from bench.errors import BenchError
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar, say
 from bench.storage.keys import derived_seed
 from bench.training.checkpoints import Progress, copy_weights, load_resume, save_resume
+from bench.training.gradients import Gradients
 from bench.training.objectives import Item, Objective
 from bench.training.schedule import best_epoch, is_finished, learning_rate
 
@@ -37,21 +39,38 @@ class Trainer:
     """The model's validation CIDEr, as it is now."""
     seed: int
     resume_file: Path
+    micro_batch: int | None = None
+    before_epoch: Callable[[list[float]], None] = lambda val_ciders: None
+    """It may raise, which ends the training and keeps the state."""
+
+    def __post_init__(self) -> None:
+        trainable = [weight for weight in self.model.parameters() if weight.requires_grad]
+        self._optimizer = _optimizer(self.phase, trainable)
+        self._gradients = Gradients(self.model, self.objective, self.micro_batch)
+        self._progress = Progress()
 
     def run(self) -> Progress:
         """Train to the end, and leave the selected weights in the model."""
-        trainable = [weight for weight in self.model.parameters() if weight.requires_grad]
-        self._optimizer = _optimizer(self.phase, trainable)
-        self._device = trainable[0].device
         self._progress = progress = self._resume()
         self._saved_at = self._counted_at = time.monotonic()
-        while not is_finished(self.phase, len(progress.history), progress.val_ciders):
-            epoch = len(progress.history) + 1
-            steps = self._train_epoch(epoch)
-            self._finish_epoch(epoch, steps)
+        with stopping.deferred():
+            while not is_finished(self.phase, len(progress.history), progress.val_ciders):
+                self.before_epoch(progress.val_ciders)
+                epoch = len(progress.history) + 1
+                self._finish_epoch(epoch, self._train_epoch(epoch))
         if progress.best_weights is not None:
             self.model.load_state_dict(progress.best_weights)
         return progress
+
+    def time_epoch(self, steps: int) -> float:
+        """Seconds, projected from so many steps after one that warms up. It saves nothing."""
+        batches = self.objective.batches(np.random.default_rng(0))
+        timed = [batches[step % max(1, len(batches) - 1)] for step in range(steps + 1)]
+        loader, marks = self.load(self._gradients.images(timed)), []
+        for items in timed:
+            self._step(loader, items, 1, len(batches))
+            marks.append(time.perf_counter())
+        return float(np.median(np.diff(marks))) * len(batches)
 
     def _resume(self) -> Progress:
         if not self.resume_file.exists():
@@ -64,34 +83,40 @@ class Trainer:
         progress = self._progress
         batches = self.objective.batches(np.random.default_rng(derived_seed(self.seed, epoch)))
         steps, left = len(batches), batches[progress.step :]
-        loader = self.load([[item.image for item in items] for items in left])
+        loader = self.load(self._gradients.images(left))
         # The bar spans the phase, so its time left runs to the epoch cap.
         label = f"{self.label} epoch {epoch}/{self.phase.epochs}"
         before = (epoch - 1) * steps
         with progress_bar(label, self.phase.epochs * steps, "step", before + progress.step) as bar:
-            for items, inputs in zip(left, loader, strict=True):
-                self._step(inputs, items, epoch, steps)
+            for items in left:
+                stop = self._step(loader, items, epoch, steps)
                 bar.update()
-                if time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
+                if stop or time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
                     self._save()
+                if stop:
+                    ranks.gathered(None)  # or a rank's exit could get the saving one killed
+                    raise stopping.Stopped
         return steps
 
-    def _step(self, inputs: Inputs, items: Sequence[Item], epoch: int, steps: int) -> None:
+    def _step(
+        self, loader: Iterator[Inputs], items: Sequence[Item], epoch: int, steps: int
+    ) -> bool:
+        """Returns whether any rank has been asked to stop."""
         progress, optimizer = self._progress, self._optimizer
         step = (epoch - 1) * steps + progress.step + 1
-        torch.manual_seed(derived_seed(self.seed, "step", step))
         for group in optimizer.param_groups:
             group["lr"] = learning_rate(self.phase, epoch, step)
-        with autocast(self._device):
-            loss, figures = self.objective(self.model, inputs, items, (step - 1) / steps)
         optimizer.zero_grad()
-        torch.autograd.backward(loss)
+        seed = derived_seed(self.seed, "step", step)
+        own, figures = self._gradients.accumulate(items, loader, (step - 1) / steps, seed)
         weights = optimizer.param_groups[0]["params"]
         norm = torch.nn.utils.get_total_norm([w.grad for w in weights if w.grad is not None])
-        if not (loss.isfinite() & norm.isfinite()):
+        asked = torch.full_like(own, stopping.requested())
+        loss, stop, *values = ranks.summed(torch.stack([own, asked, *figures.values()])).tolist()
+        if not isfinite(loss + norm.item()):
             raise BenchError(
                 f"{self.label} diverged in epoch {epoch}, step {progress.step + 1}: the loss is "
-                f"{loss.item():.3g} and its gradient's norm {norm.item():.3g}. The last good "
+                f"{loss:.3g} and its gradient's norm {norm.item():.3g}. The last good "
                 "checkpoint is kept. Try a lower learning rate."
             )
         if self.phase.clip_norm:
@@ -100,15 +125,21 @@ class Trainer:
             torch.nn.utils.clip_grad_value_(weights, self.phase.clip_value, foreach=True)
         optimizer.step()
         progress.step += 1
-        for name, value in figures.items():
-            progress.sums[name] = progress.sums.get(name, 0.0) + value.item()
+        for name, value in zip(figures, values, strict=True):
+            progress.sums[name] = progress.sums.get(name, 0.0) + value
+        return bool(stop)
 
     def _finish_epoch(self, epoch: int, steps: int) -> None:
         progress = self._progress
         figures = {name: total / steps for name, total in progress.sums.items()}
         figures["lr"] = self._optimizer.param_groups[0]["lr"]
         if not self.phase.pretraining:
-            figures["val_cider"] = self.validate()
+            try:
+                with stopping.deferred(False):
+                    figures["val_cider"] = self.validate()
+            except BaseException:
+                self._save()  # the epoch's steps are done, whatever stopped its validation
+                raise
         progress.history.append(figures)
         progress.step, progress.sums = 0, {}
         if self.phase.select == "best" and best_epoch(progress.val_ciders) == epoch:
@@ -119,7 +150,8 @@ class Trainer:
     def _save(self) -> None:
         now = time.monotonic()
         self._progress.seconds += now - self._counted_at
-        save_resume(self.resume_file, self.model, self._optimizer, self._progress)
+        if ranks.leading():
+            save_resume(self.resume_file, self.model, self._optimizer, self._progress)
         self._counted_at, self._saved_at = now, time.monotonic()
 
 

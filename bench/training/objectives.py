@@ -17,6 +17,7 @@ from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
 from bench.layers import Batch, Captioner, Inputs, Packing, Tokens
 from bench.scoring.reward import CiderReward
+from bench.storage.keys import derived_seed
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,32 @@ class Item(NamedTuple):
     captions: Sequence[int] = ()
 
 
+class Part(NamedTuple):
+    """Which images of a batch of `images` one pass takes. All parts start from the same seed."""
+
+    start: int
+    stop: int
+    images: int
+
+    def own_dropout(self) -> None:
+        if self.start:
+            torch.manual_seed(derived_seed(torch.initial_seed(), self.start))
+
+
 class Objective(Protocol):
     def batches(self, rng: np.random.Generator) -> list[list[Item]]:
         """One epoch. Its length does not depend on the generator."""
 
+    def size(self, items: Sequence[Item]) -> int:
+        """What the loss is a mean over, counted."""
+
     def __call__(
-        self, model: Captioner[Any], inputs: Inputs, items: Sequence[Item], progress: float
+        self,
+        model: Captioner[Any],
+        inputs: Inputs,
+        items: Sequence[Item],
+        progress: float,
+        part: Part | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss, and figures for the log."""
 
@@ -72,9 +93,21 @@ class CrossEntropy:
             items += [Item(image, order[i : i + group]) for i in range(0, len(order), group)]
         return _shuffled_batches(items, self.phase.batch_captions // group, rng)
 
+    def size(self, items: Sequence[Item]) -> int:
+        text = self.text
+        captions = (text.references[image][i] for image, chosen in items for i in chosen)
+        return sum(len(text.vocabulary.encode(caption, text.max_words)) for caption in captions)
+
     def __call__(
-        self, model: Captioner[Any], inputs: Inputs, items: Sequence[Item], progress: float
+        self,
+        model: Captioner[Any],
+        inputs: Inputs,
+        items: Sequence[Item],
+        progress: float,
+        part: Part | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
+        if part:
+            part.own_dropout()
         text = self.text
         groups = [[text.references[image][i] for i in chosen] for image, chosen in items]
         captions = stack_padded(
@@ -114,8 +147,16 @@ class SelfCritical:
         items = [Item(image) for image in range(len(self.text.references))]
         return _shuffled_batches(items, self.phase.batch_images, rng)
 
+    def size(self, items: Sequence[Item]) -> int:
+        return len(items)
+
     def __call__(
-        self, model: Captioner[Any], inputs: Inputs, items: Sequence[Item], progress: float
+        self,
+        model: Captioner[Any],
+        inputs: Inputs,
+        items: Sequence[Item],
+        progress: float,
+        part: Part | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         phase, max_words = self.phase, self.text.max_words
         with torch.set_grad_enabled(not phase.dropout):
@@ -123,7 +164,9 @@ class SelfCritical:
         policy = Policy([(model, memory)], inputs)
         sampled = phase.baseline != "beam_mean"
         if sampled:
-            captions = sample(policy, phase.samples, max_words)
+            captions = sample(
+                policy, phase.samples, max_words, (part.start, part.images) if part else None
+            )
         else:
             captions = beam_search(policy, phase.samples, max_words).captions
 
@@ -136,6 +179,8 @@ class SelfCritical:
             baseline = (rewards.sum(1, keepdim=True) - rewards) / (phase.samples - 1)
 
         if phase.dropout:
+            if part:
+                part.own_dropout()
             memory = model.train().encode(inputs)
         log_probs = model.log_probs(memory, captions)
         packing = Packing(captions != PAD)

@@ -1,0 +1,1 @@
+"""Running many runs: in this process, in worker processes, or on a Slurm cluster."""

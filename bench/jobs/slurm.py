@@ -1,0 +1,132 @@
+"""Performing jobs on a Slurm cluster, through submitit. The workspace must be on shared storage."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import submitit
+
+from bench import ranks, stopping
+from bench.config.workspace import MAX_JOBS, Workspace
+from bench.errors import BenchError, UserError
+from bench.jobs.job import Failure, Job, Kind, perform
+from bench.progress import say
+from bench.runs.runner import Runner
+
+MOST_TIMEOUTS = 100
+SLOWEST_POLL_SECONDS = 30.0
+_QUEUE_SILENCE_SECONDS = 1800.0
+_ARRAY_SIZE = 1000  # Slurm's default limit
+
+
+@dataclass(frozen=True)
+class _Task(submitit.helpers.Checkpointable):
+    """What a node runs. `Checkpointable` has it queued again as it is: its state is stored."""
+
+    workspace: Workspace
+    job: Job
+
+    def __call__(self) -> Failure | None:
+        os.chdir(self.workspace.root)
+        if submitit.JobEnvironment().num_tasks > 1:
+            submitit.helpers.TorchDistributedEnvironment().export(set_cuda_visible_devices=False)
+        # SIGUSR2 warns of the time limit. After SIGTERM, it is Slurm that requeues or not.
+        with (
+            stopping.on_signals(signal.SIGUSR2, signal.SIGTERM) as received,
+            suppress(stopping.Stopped),
+            ranks.joined(),
+            Runner(self.workspace) as runner,
+        ):
+            failure = perform(self.job, runner)
+            if failure is None or not stopping.requested():  # a stop can break a rank's peers
+                return failure
+        say("Stopped by the cluster. The state is saved.")
+        if signal.SIGUSR2 in received:
+            signal.raise_signal(signal.SIGUSR2)  # now to submitit's handler, which requeues
+        sys.exit(1)
+
+
+class SlurmLauncher:
+    def __init__(self, runner: Runner, jobs: int | None) -> None:
+        for program in ("sbatch", "srun", "squeue", "scancel"):
+            if not shutil.which(program):
+                raise UserError(f"The launcher is slurm, but {program} is not on the PATH.")
+        self.workspace, self.slots = runner.workspace, jobs or MAX_JOBS
+        self.threads = self.workspace.params.slurm.cpus_per_task
+        self._live: dict[int, submitit.Job[Any]] = {}
+
+    def launch(self, jobs: Sequence[Job], kind: Kind) -> Iterator[tuple[int, Failure | None]]:
+        """Each job's place and outcome, as it ends."""
+        for start in range(0, len(jobs), _ARRAY_SIZE):
+            tasks = [_Task(self.workspace, job) for job in jobs[start : start + _ARRAY_SIZE]]
+            with stopping.deferred():  # or `close` might not know of a submitted job
+                self._live = dict(enumerate(self._submit(tasks, kind == "runs"), start))
+            yield from self._outcomes()
+
+    def _submit(self, tasks: list[_Task], shared: bool) -> list[submitit.Job[Any]]:
+        settings, folder = self.workspace.params.slurm, self.workspace.store.scratch("slurm")
+        per_node = settings.tasks_per_node if shared else 1
+        executor = submitit.SlurmExecutor(folder, max_num_timeout=MOST_TIMEOUTS)
+        executor.update_parameters(
+            job_name="bench",
+            time=settings.minutes,
+            partition=settings.partition,
+            account=settings.account,
+            nodes=settings.nodes if shared else 1,
+            ntasks_per_node=per_node,
+            cpus_per_task=settings.cpus_per_task,
+            gpus_per_node=settings.gpus_per_task * per_node or None,
+            mem=settings.mem_gb and f"{settings.mem_gb}G",
+            array_parallelism=self.slots,
+            stderr_to_stdout=True,
+            setup=[f"export OMP_NUM_THREADS={self.threads}"],
+            srun_args=[f"--cpus-per-task={settings.cpus_per_task}"],
+            additional_parameters={"requeue": True, **settings.sbatch},
+        )
+        try:
+            jobs = executor.submit_array(tasks)
+        except submitit.core.utils.FailedJobError as error:
+            raise UserError(f"Slurm refused the jobs: {str(error).strip()}") from error
+        ids = f"job {jobs[0].job_id}" + (f" to {jobs[-1].job_id}" if jobs[1:] else "")
+        say(f"Submitted Slurm {ids}. The logs are in {folder}.")
+        return jobs
+
+    def _outcomes(self) -> Iterator[tuple[int, Failure | None]]:
+        """From `squeue` and the result files, since `sacct` needs accounting to be set up."""
+        pause, answered = 1.0, time.monotonic()
+        while self._live:
+            time.sleep(pause)
+            pause = min(1.1 * pause, SLOWEST_POLL_SECONDS)
+            command = ["squeue", "--me", "--all", "--noheader", "--array", "--format=%i"]
+            queue = subprocess.run(command, capture_output=True, text=True)
+            if queue.returncode:
+                if time.monotonic() - answered > _QUEUE_SILENCE_SECONDS:
+                    raise BenchError(f"Slurm does not answer: {queue.stderr.strip()}")
+                continue
+            answered, queued = time.monotonic(), set(queue.stdout.split())
+            for place in [place for place, job in self._live.items() if job.job_id not in queued]:
+                yield place, _outcome(self._live.pop(place))
+
+    def close(self) -> None:
+        if ids := [job.job_id for job in self._live.values()]:
+            say(f"Cancelling {len(ids):,} Slurm jobs, which save their state.")
+            subprocess.run(["scancel", *ids], check=False)
+
+
+def _outcome(job: submitit.Job[Any]) -> Failure | None:
+    first = job.task(0)
+    for _ in range(10):  # a network file system shows a new file late
+        if first.paths.result_pickle.exists():
+            with suppress(submitit.core.utils.FailedJobError):
+                failure: Failure | None = first.result()
+                return failure
+            break
+        time.sleep(1)
+    return Failure(f"Slurm job {job.job_id} was cancelled or crashed: see {first.paths.stdout}.")
