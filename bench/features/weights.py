@@ -1,5 +1,6 @@
 """Finding pretrained weights, on disk or on the Hugging Face hub."""
 
+import re
 from pathlib import Path
 
 from bench.errors import UserError
@@ -14,11 +15,11 @@ def hub_file(repository: str, name: str = WEIGHTS_FILE) -> Path:
         if not (path := Path(repository, name)).is_file():
             raise UserError(f"The model folder {repository} has no {name}.")
         return path
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
     try:
-        if isinstance(cached := try_to_load_from_cache(repository, name), str):
-            return Path(cached)
+        if cached := _cached(repository, name):
+            return cached
         say(f"Downloading {name} of {repository}.")
         return Path(hf_hub_download(repository, name))
     except Exception as error:  # the client raises its own, its HTTP library's and OS errors
@@ -28,8 +29,17 @@ def hub_file(repository: str, name: str = WEIGHTS_FILE) -> Path:
         ) from error
 
 
+def _cached(repository: str, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(repository, name)
+    return Path(found) if isinstance(found, str) else None
+
+
 def timm_file(name: str) -> Path:
     """The pretrained weights of a timm model name such as `resnet50.a1_in1k`."""
+    if re.fullmatch(r"\w+\.\w+", name) and (cached := _cached(f"timm/{name}", WEIGHTS_FILE)):
+        return cached  # every plan asks, and importing timm takes seconds
     import timm
 
     try:
