@@ -1,12 +1,10 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
+from processes import stored_weights
 
 from bench.config.overrides import parse_assignments
 from bench.config.workspace import BUNDLED
@@ -25,10 +23,6 @@ def plan(runner, *typed, model="fpdt"):
 
 def chain(planned):
     return [*planned.checkpoints.values(), planned.predictions["val"], planned.scores["val"]]
-
-
-def stored_weights(workspace):
-    return {f.parent.name: f.read_bytes() for f in workspace.glob(".store/checkpoints/*/weights*")}
 
 
 @pytest.mark.parametrize(
@@ -152,34 +146,6 @@ def test_cptr_trains_its_encoder_end_to_end(workspace, bench):
     photo = next(workspace.glob(".store/local/demo/*/*.png"))
     assert len(bench("caption", run, photo, "--json").json) == 1
     weights.unlink()
-
-
-def test_a_killed_run_and_two_at_once_end_as_an_undisturbed_one(workspace, bench, tmp_path):
-    other = shutil.copytree(workspace, tmp_path / "other")
-    code = (
-        "from bench.config.workspace import Workspace; from bench.runs.runner import Runner;"
-        "r = Runner(Workspace.open());"
-        "r.train(r.plan(r.spec('fpdt', {}, {'xe.epochs': 25, 'xe.patience': None})))"
-    )
-
-    def start():
-        command = [sys.executable, "-c", code]
-        return subprocess.Popen(command, cwd=other, stderr=subprocess.PIPE, text=True)
-
-    with start() as killed:
-        while not list(other.glob(".store/local/resume/*.pt")) and killed.poll() is None:
-            time.sleep(0.01)
-        killed.kill()
-    assert not stored_weights(other)
-    logs = "".join(process.communicate()[1] for process in [start(), start()])
-    assert (logs.count("resuming"), logs.count("xe epoch 25:"), logs.count("scst epoch 1:")) == (
-        1,
-        1,
-        1,
-    )
-    exec(code, {})
-    assert stored_weights(other) == stored_weights(workspace) != {}
-    assert not list(other.glob(".store/local/resume/*"))
 
 
 def test_a_run_of_an_older_revision_is_marked_and_still_decodes(workspace, bench, monkeypatch):

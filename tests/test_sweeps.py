@@ -30,6 +30,45 @@ def test_ablate_reuses_the_studies_runs(workspace, bench, study, grid, cached):
     assert all(f'">{row["scores"]["CIDEr"]:.1f}</span>' in page for row in outcome.json)
 
 
+def test_grids_form_a_product_or_vary_one_at_a_time(bench):
+    grids = ["--grid=decoder_layers=1,2", "--grid=t=0.2,0.6,1", "--set=xe.epochs=1", "--json"]
+
+    def points(*options):
+        return [tuple(row["settings"].values()) for row in bench("ablate", *grids, *options).json]
+
+    assert points() == [(layers, t) for layers in (1, 2) for t in (0.2, 0.6, 1)]
+    assert points("--one-at-a-time") == [(1, 0.6), (2, 0.6), (1, 0.2), (1, 1)]
+
+
+def test_a_dry_run_computes_nothing_and_foresees_the_disk(workspace, bench):
+    def stored():
+        return sum(file.stat().st_size for file in workspace.glob(".store/[cf]*/*/*.safetensors"))
+
+    sweep = ["ablate", "--model=eta", "--grid=detector.resolution=40", "--grid=decode.beam=1,2"]
+    sweep += ["--set=stage=scst", "--set=data.demo_images=[50,6,6]", "--set=xe.epochs=1", "--json"]
+    before = stored()
+    planned = bench(*sweep, "--dry-run").json
+    assert (stored(), bench("runs", "--json").json) == (before, [])
+    assert [row["cached"] for row in planned] == [False, False]
+    assert planned[0]["seconds"] > planned[1]["seconds"]
+    assert planned[1]["bytes"] == 0  # it only decodes the first row's weights again
+    assert [row["run"] for row in bench(*sweep).json] == [row["run"] for row in planned]
+    assert planned[0]["bytes"] == pytest.approx(stored() - before, rel=0.1)
+    again = bench(*sweep, "--dry-run").json
+    assert [(r["cached"], r["seconds"], r["bytes"]) for r in again] == [(True, 0, 0)] * 2
+
+
+def test_slurm_must_be_there(bench, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda program: None)
+    outcome = bench("ablate", "--grid=t=1", "--launcher=slurm")
+    assert (outcome.status, "sbatch is not on the PATH" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["models", "data x", "score x", "compare x y", "caption x y"])
+def test_no_command_ignores_a_misspelt_profile(bench, command):
+    assert "Did you mean 'paper'" in bench(*command.split(), "--profile=papers").err
+
+
 def test_a_sweep_of_t_prints_the_fused_share_and_the_token_count(bench):
     heading, names, *rows = bench("ablate", "--grid", "t=0,1").out.splitlines()[:4]
     assert "profile tiny, val split" in heading
@@ -54,6 +93,7 @@ def test_a_sweep_of_t_prints_the_fused_share_and_the_token_count(bench):
         (["cptr_tabel3"], "Did you mean 'cptr_table3'"),
         (["cptr_table3", "--model", "fpdt"], "no row of the model"),
         (["--grid", "t=1", "--profile", "papers"], "Did you mean 'paper'"),
+        (["cptr_search"], "bench search cptr_search"),
         ([], "Name a study"),
     ],
 )

@@ -1,5 +1,6 @@
 """`bench init` and `dvc repro`, as real processes."""
 
+import json
 import os
 import re
 import shutil
@@ -11,13 +12,19 @@ import pytest
 from ruamel.yaml import YAML
 
 
-def dvc(folder, *arguments):
+def dvc(folder, *arguments, stages=True):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "DVC_SITE_CACHE_DIR": str(folder.parent / "site")}
     command = [sys.executable, "-m", "dvc", *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return re.findall(r"Running stage '(.*)'", done.stdout), done.stderr
+    return re.findall(r"Running stage '(.*)'", done.stdout) if stages else [
+        done.stdout
+    ], done.stderr
+
+
+def reports(folder):
+    return {file.name: file.read_bytes() for file in folder.glob("reports/tiny/*")}
 
 
 def trained_models(log):
@@ -49,24 +56,12 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
     assert "pending" not in index
     assert dvc(workspace, "repro")[0] == []
 
-    params["profiles"]["tiny"]["models"]["fpdt"]["t"] = 0.5
-    yaml.dump(params, workspace / "params.yaml")
-    stages, log = dvc(workspace, "repro")
-    assert stages == [
-        "plan@tiny",
-        "train@tiny-fpdt_table2",
-        "preview@tiny",
-        "score@tiny",
-        "report@tiny",
-    ]
-    assert trained_models(log) == {"fpdt"}
-    assert "Extracting" not in log
-
     dvc(workspace, "remote", "add", "--default", "shelf", tmp_path / "remote")
     dvc(workspace, "push")
     left_out = shutil.ignore_patterns(".store", "outputs", "cache", "tmp", "tiny")
     colleague = shutil.copytree(workspace, tmp_path / "colleague", ignore=left_out)
     dvc(colleague, "pull")
+    assert reports(colleague) == reports(workspace) != {}
     monkeypatch.chdir(colleague)
     outcome = bench("train", "fpdt", "--json")
     assert outcome.json["run"] in (colleague / "reports/tiny/fpdt_table2.html").read_text()
@@ -76,6 +71,15 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
     photo = next(colleague.glob(".store/local/demo/*/*.png"))
     captioned = bench("caption", runs["lstm_a"], photo, "--json")  # with the pulled predictor
     assert (len(captioned.json), captioned.err) == (1, "")
+    shutil.rmtree(colleague / "reports/tiny")
+    assert bench("report").status == 0
+    assert reports(colleague) == reports(workspace)
+
+    params["profiles"]["tiny"]["models"]["fpdt"]["t"] = 0.5
+    yaml.dump(params, workspace / "params.yaml")
+    assert dvc(workspace, "repro", "plan@tiny")[0] == ["plan@tiny"]
+    stale = json.loads(dvc(workspace, "status", "--json", stages=False)[0][0])
+    assert set(stale) == {"train@tiny-fpdt_table2", "preview@tiny", "score@tiny"}
 
 
 def test_the_first_models_rows_can_be_read_before_any_baseline_trains(workspace, bench):

@@ -118,11 +118,11 @@ def search(
 
 def _carry_out(sweep: "Sweep", dispatcher: "Dispatcher") -> tuple[str, Path]:
     """The sweep's tables as text, and its page."""
-    from bench.reporting.pages import save_sweep
+    from bench.reporting.pages import save_sweep, sweep_page
     from bench.reporting.tables import comparison_table, interval_note, measured_table
 
     workspace = sweep.runner.workspace
-    if not all(row.cached for row in sweep.rows):
+    if not sweep_page(workspace, sweep.name).exists():
         save_sweep(workspace, sweep.outline())  # from now on its runs count as used
     result = sweep.score(dispatcher)
     page = save_sweep(workspace, result).relative_to(workspace.root)

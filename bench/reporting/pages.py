@@ -39,12 +39,16 @@ def render_profile(workspace: Workspace, stage: str) -> Path | None:
     return _render_index(f"Profile {workspace.profile_name}", links, folder)
 
 
+def sweep_page(workspace: Workspace, name: str) -> Path:
+    return workspace.root / "reports" / "sweeps" / name / "index.html"
+
+
 def save_sweep(workspace: Workspace, result: StudyResult) -> Path:
     """Keep an ad hoc sweep's result, and return its page."""
-    folder = workspace.root / "reports" / "sweeps" / result.name
-    result.save(folder / _RESULT)
+    page = sweep_page(workspace, result.name)
+    result.save(page.with_name(_RESULT))
     render_sweeps(workspace)
-    return folder / "index.html"
+    return page
 
 
 def render_sweeps(workspace: Workspace) -> Path | None:
