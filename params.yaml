@@ -54,16 +54,11 @@ profiles:
         heads: 4
         t: 0.6
       # The baselines share one width, one batch and one dropout.
-      lstm: &demo_all
-        decoder_dim: 48
-        dropout: 0.1
-        xe.batch_captions: 50
-        scst.batch_images: 10
-      lstm_a: *demo_all
-      att2in: &demo_attending {<<: *demo_all, attention_dim: 48}
+      att2in: &demo_attending
+        <<: &demo_all {decoder_dim: 48, dropout: 0.1, xe.batch_captions: 50, scst.batch_images: 10}
+        attention_dim: 48
       updown: *demo_attending
       lbpf: *demo_attending
-      gcn_lstm: {<<: *demo_attending, graph_dim: 48}
       rfnet: {<<: *demo_attending, review_steps: 2}
       sgae:
         <<: *demo_attending
@@ -76,6 +71,10 @@ profiles:
       eta: *demo_transformer
       m2: *demo_transformer
       xtransformer: {<<: *demo_transformer, update_dropout: 0.1}
+      # These three need more epochs before they use the image.
+      lstm: &demo_slow {<<: *demo_all, xe.epochs: 20, xe.decay: [[17, 0.3]]}
+      lstm_a: *demo_slow
+      gcn_lstm: {<<: *demo_slow, attention_dim: 48, graph_dim: 48}
     stand_ins:
       resolution: {224: 64, 384: 96}
       decoder_dim: {512: 32, 768: 48}

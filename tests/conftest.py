@@ -21,6 +21,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not os.environ.get("BENCH_TEST_LONG"):
+        pytest.skip("BENCH_TEST_LONG=1 runs the tests that start many processes")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("BENCH_TEST_DATA")
@@ -129,8 +134,9 @@ def write_tiny_workspace(folder, detector):
                 "inverse_sqrt": False,
                 "batch_captions": 10,
                 "select": "last",
+                "val_beam": 1,
             },
-            "scst": {"epochs": 1, "lr": 1e-3, "batch_images": 8},
+            "scst": {"epochs": 1, "lr": 1e-3, "batch_images": 8, "val_beam": 1},
             "decode": {"beam": 1},
             "score": {"max_refs": 5},
         },

@@ -12,6 +12,11 @@ import pytest
 import torch
 from processes import Process, command, doomed_command, stored_weights
 
+from bench.config.workspace import Workspace
+from bench.jobs.dispatch import Dispatcher
+from bench.runs.runner import Runner
+from bench.sweeps.ablation import plan_ablation
+
 MOMENTS = {
     "extraction": "bench.features.store:FeatureStore.write",
     "xe": "bench.training.objectives:CrossEntropy.__call__",
@@ -59,6 +64,7 @@ def statuses(bench, *arguments):
     return sorted(run["status"] for run in bench("runs", *arguments, "--json").json)
 
 
+@pytest.mark.long
 def test_a_sweep_that_is_killed_again_and_again_ends_as_an_undisturbed_one(
     workspace, bench, tmp_path, monkeypatch
 ):
@@ -92,13 +98,18 @@ def test_a_sweep_that_is_killed_again_and_again_ends_as_an_undisturbed_one(
     assert not [*other.glob(".store/local/resume/*"), *other.glob(".store/[cfps]*/*/*.partial")]
 
 
+def train_a_study():
+    with Runner(Workspace.open()) as runner:
+        plan_ablation(runner, "fpdt_threshold", None, None, {}, {}).train(Dispatcher(runner))
+
+
 def test_two_commands_that_ask_for_one_run_train_it_once(workspace):
-    arguments = ["stage", "train", "fpdt_threshold"]
-    both = [Process(workspace, command, *arguments) for _ in range(2)]
+    both = [Process(workspace, train_a_study) for _ in range(2)]
     assert [process.wait() for process in both] == [0, 0]
     assert "".join(process.log for process in both).count("xe epoch 4:") == 5
 
 
+@pytest.mark.long
 def test_ctrl_c_saves_leaves_no_process_and_says_how_to_go_on(workspace, bench):
     sweep = [
         "ablate",

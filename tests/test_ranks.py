@@ -77,6 +77,7 @@ def test_parts_of_a_batch_give_the_loss_of_the_whole(workspace, tmp_path, monkey
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
 
 
+@pytest.mark.long
 def test_torchrun_trains_and_prints_one_result(workspace, bench, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]

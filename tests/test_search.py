@@ -39,6 +39,7 @@ def curves(found):
     return [trial.intermediate_values for trial in journal(found["journal"]).trials]
 
 
+@pytest.mark.long
 def test_three_trials_and_three_more_or_a_killed_search_equal_six(
     workspace, study, bench, tmp_path, monkeypatch
 ):

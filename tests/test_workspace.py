@@ -31,6 +31,7 @@ def trained_models(log):
     return set(re.findall(r"(\w+) \w+ xe epoch", log))
 
 
+@pytest.mark.long
 def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
     workspace, bench, tmp_path, monkeypatch
 ):
