@@ -1,6 +1,5 @@
 version: 1
 title: "CPTR Table 1: online style"
-note: The two papers print different values for the SCST row's CIDEr c40 (CPTR 116.0, FPDT 116.7).
 published: {paper: CPTR, table: 1}
 split: test
 references: [5, 40]
@@ -13,3 +12,12 @@ rows:
   - {label: SGAE, group: CNN+RNN, model: sgae}
   - {label: ETA, group: CNN+Transformer, model: eta}
   - {label: CPTR, group: Full Transformer, model: cptr, baseline: true}
+claims:
+  - &online
+    paper: CPTR
+    text: Leads online, with 5 references
+    published: +0.1 over GCN-LSTM
+    row: CPTR
+    references: c5
+    note: Judged by local scores, not the COCO server's.
+  - {<<: *online, text: "Leads online, with 40 references", published: +0.8 over GCN-LSTM, references: c40}

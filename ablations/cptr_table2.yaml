@@ -1,6 +1,5 @@
 version: 1
 title: "CPTR Table 2: single models"
-note: The two papers print different values for the SCST row's ROUGE-L (CPTR 55.7, FPDT 57.7).
 published: {paper: CPTR, table: 2}
 split: test
 rows:
@@ -15,3 +14,9 @@ rows:
   - {label: ORT, group: CNN+Transformer, model: ort}
   - {label: ETA, group: CNN+Transformer, model: eta}
   - {label: CPTR, group: Full Transformer, model: cptr, baseline: true}
+figures: true
+claims:
+  - paper: CPTR
+    text: Beats the CNN+RNN and CNN+Transformer models
+    published: +1.1 over ORT
+    row: CPTR

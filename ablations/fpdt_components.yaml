@@ -10,3 +10,6 @@ rows:
   - {label: Grid only, set: {features: grid}}
   - {label: Regions only, set: {features: regions}}
   - {label: Plain Transformer on regions, model: transformer}
+claims:
+  - {paper: FPDT, text: Feature fusion helps, row: FPDT, against: [Without fusion]}
+  - {paper: FPDT, text: The parallel input helps, row: FPDT, against: [Without the parallel input]}

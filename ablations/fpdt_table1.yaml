@@ -1,6 +1,5 @@
 version: 1
 title: "FPDT Table 1: online style"
-note: The two papers print different values for the SCST row's CIDEr c40 (CPTR 116.0, FPDT 116.7).
 published: {paper: FPDT, table: 1}
 split: test
 diagnostics: false
@@ -15,3 +14,12 @@ rows:
   - {label: M2 Transformer, model: m2}
   - {label: X-Transformer, model: xtransformer}
   - {label: FPDT, model: fpdt, baseline: true}
+claims:
+  - &online
+    paper: FPDT
+    text: Leads online, with 5 references
+    published: "+0.2"
+    row: FPDT
+    references: c5
+    note: Judged by local scores, not the COCO server's.
+  - {<<: *online, text: "Leads online, with 40 references", published: M2 is 0.3 higher, references: c40}

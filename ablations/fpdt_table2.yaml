@@ -1,6 +1,5 @@
 version: 1
 title: "FPDT Table 2: single models"
-note: The two papers print different values for the SCST row's ROUGE-L (CPTR 55.7, FPDT 57.7).
 published: {paper: FPDT, table: 2}
 split: test
 diagnostics: false
@@ -16,3 +15,9 @@ rows:
   - {label: M2 Transformer, model: m2}
   - {label: X-Transformer, model: xtransformer}
   - {label: FPDT, model: fpdt, baseline: true}
+claims:
+  - paper: FPDT
+    text: Beats X-Transformer, singly
+    published: "+0.4"
+    row: FPDT
+    against: [X-Transformer]

@@ -13,3 +13,9 @@ rows:
   - {label: M2 Transformer, model: m2}
   - {label: X-Transformer, model: xtransformer}
   - {label: FPDT, model: fpdt, baseline: true}
+claims:
+  - paper: FPDT
+    text: Beats X-Transformer, as an ensemble
+    published: "+0.3"
+    row: FPDT
+    against: [X-Transformer]

@@ -9,3 +9,4 @@ rows:
   - {set: {t: 0.6}, baseline: true}
   - {set: {t: 0.8}}
   - {set: {t: 1.0}}
+figures: true

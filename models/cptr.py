@@ -3,7 +3,7 @@
 from typing import Self
 
 from pydantic import model_validator
-from torch import nn
+from torch import Tensor, nn
 
 from bench.config.schema import check_multiple
 from bench.layers import (
@@ -61,3 +61,6 @@ class Cptr(TransformerCaptioner):
             mask = patches.new_ones(patches.shape[:2]).bool()
         packing = Packing(mask)
         return self.decoder.read(packing.pack(patches), packing)
+
+    def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor:
+        return self.image_attention(inputs, captions)  # Fig. 3

@@ -15,6 +15,8 @@ class Fused(NamedTuple):
     tokens: Tokens
     share: Tensor
     """[B]: the share of grid cells that were added to a region."""
+    partners: Tensor | None = None
+    """[B, G]: the most similar region that each cell was added to, or -1."""
 
 
 def feature_augment(grid: Tokens, regions: Tokens, threshold: float, rule: Rule) -> Fused:
@@ -60,4 +62,4 @@ def feature_augment(grid: Tokens, regions: Tokens, threshold: float, rule: Rule)
     rows += torch.arange(images, device=device)[:, None, None] * table.shape[1]
     values = embedding_bag(rows.flatten(0, 1), table.flatten(0, 1), mode="sum")
     tokens = Tokens(torch.unflatten(values, 0, order.shape), kept.gather(1, order))
-    return Fused(tokens, fused.sum(1) / grid.mask.sum(1))
+    return Fused(tokens, fused.sum(1) / grid.mask.sum(1), torch.where(fused, cosine.argmax(2), -1))

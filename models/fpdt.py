@@ -67,6 +67,16 @@ class Fpdt(TransformerCaptioner):
         ]
         return self.decoder.read(sources, packing)  # Eq. 8
 
+    def fusion_maps(self, inputs: Inputs) -> dict[float, Tensor]:
+        """For the figure: each cell's region [B, G], or -1, at some values of t and at its own."""
+        if self.settings.features != "both":
+            return {}
+        found = {
+            t: feature_augment(inputs["grid"], inputs["regions"], t, "best").partners
+            for t in sorted({0.2, 0.4, 0.6, 0.8, self.settings.fusion_threshold})
+        }
+        return {t: partners for t, partners in found.items() if partners is not None}
+
     def diagnostics(self, inputs: Inputs) -> dict[str, Tensor]:
         fused = self.augment(inputs)
         return {"fused cells (%)": 100 * fused.share, "tokens": fused.tokens.mask.sum(1)}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal, Self
 
 from pydantic import model_validator
+from torch import Tensor
 
 from bench.config.schema import check_multiple
 from bench.layers import (
@@ -86,3 +87,6 @@ class Transformer(TransformerCaptioner):
         features, mask = inputs[self.features]  # [B, N, 2048]
         packing = Packing(mask)
         return self.decoder.read(self.encoder(features, packing)[-1], packing)
+
+    def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor | None:
+        return self.image_attention(inputs, captions) if self.features == "grid" else None

@@ -138,14 +138,40 @@ def evaluate(
 def caption(
     run: Annotated[str, typer.Argument(help="A run's id, or its start.")],
     image: Annotated[list[Path], typer.Argument(help="Photos.")],
+    attention: Annotated[
+        bool, typer.Option("--attention", help="Also write a page of attention or fusion maps.")
+    ] = False,
+    patch: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="X Y", help="The encoder's patch, in fractions from left and top."),
+    ] = None,
     profile: Profile = None,
     as_json: Json = False,
 ) -> None:
     """Caption new photos."""
-    from bench.api import load_run
+    from bench.config.workspace import Workspace
+    from bench.errors import UserError
+    from bench.progress import say
+    from bench.registry import Models
+    from bench.runs.records import find_run
 
-    check_profile(profile)
-    captions = load_run(run).caption(image)
+    if patch and not (attention and all(0 <= fraction <= 1 for fraction in patch)):
+        raise UserError("--patch goes with --attention, and takes two numbers from 0 to 1.")
+    workspace = Workspace.open(profile)
+    found = find_run(workspace.store, run)
+
+    from bench.runs.trained import TrainedRun
+
+    trained = TrainedRun(found, Models(workspace.root), workspace.store)
+    if attention:
+        from bench.reporting.pages import render_photos
+        from bench.runs.figures import Inspection
+
+        figures = list(Inspection(trained, patch).of_photos(image))
+        captions = [each.caption for each in figures]
+        say(f"Page: {render_photos(workspace, found, figures).relative_to(workspace.root)}")
+    else:
+        captions = trained.caption_photos(image)
     rows = [{"image": str(f), "caption": text} for f, text in zip(image, captions, strict=True)]
     show(as_json, rows, columns(rows))
 

@@ -10,6 +10,7 @@ from bench.cli.common import Jobs, Json, Launcher, Profile, Set, columns, show
 
 if TYPE_CHECKING:
     from bench.jobs.dispatch import Dispatcher
+    from bench.reporting.results import SearchResult
     from bench.sweeps.sweep import Sweep
 
 StudyName = Annotated[str | None, typer.Argument(help="A study in ablations/, or a file.")]
@@ -90,7 +91,7 @@ def search(
     from bench.runs.runner import Runner
     from bench.search.searching import Searching, search_study
     from bench.search.space import parse_params
-    from bench.search.summary import trial_line, trial_value
+    from bench.search.summary import summarise
 
     space = parse_params(param or [])
     with Runner(workspace) as runner, Dispatcher(runner, jobs, launcher) as dispatcher:
@@ -98,25 +99,28 @@ def search(
         found = searching.run_trials(trials)
         best = searching.best(found)
         sweep = searching.confirmation(best, len(found), seeds)
-        tables, page = _carry_out(sweep, dispatcher)
+        summary = summarise(searching.search, found, best)
+        tables, page = _carry_out(sweep, dispatcher, summary)
         recipe = page.with_name("best.yaml")
         searching.write_recipe(best, workspace.root / recipe)
         (measured,) = sweep.rows[1].result.measured.values()
         value = {
-            "trials": list(map(trial_value, found)),
+            "trials": [trial.model_dump() for trial in summary.trials],
             "best": best.number,
             "gain": measured.against_baseline and measured.against_baseline.model_dump(),
             "recipe": str(recipe),
             "journal": str(searching.journal),
         }
-        lines = [columns(list(map(trial_line, found))), "", sweep.study.note, tables, ""]
+        lines = [columns([t.line() for t in summary.trials]), "", sweep.study.note, tables, ""]
         lines += [f"Page: {page}", f"Train the winner: bench train {recipe}"]
         lines += [f"Browse the trials: optuna-dashboard {shlex.quote(str(searching.journal))}"]
         show(as_json, value, "\n".join(lines))
         dispatcher.raise_failures()
 
 
-def _carry_out(sweep: "Sweep", dispatcher: "Dispatcher") -> tuple[str, Path]:
+def _carry_out(
+    sweep: "Sweep", dispatcher: "Dispatcher", search: "SearchResult | None" = None
+) -> tuple[str, Path]:
     """The sweep's tables as text, and its page."""
     from bench.reporting.pages import save_sweep, sweep_page
     from bench.reporting.tables import comparison_table, interval_note, measured_table
@@ -125,6 +129,7 @@ def _carry_out(sweep: "Sweep", dispatcher: "Dispatcher") -> tuple[str, Path]:
     if not sweep_page(workspace, sweep.name).exists():
         save_sweep(workspace, sweep.outline())  # from now on its runs count as used
     result = sweep.score(dispatcher)
+    result.search = search
     page = save_sweep(workspace, result).relative_to(workspace.root)
     heading = f"{result.title}: profile {result.profile}, {result.split} split of {result.data}"
     parts = [

@@ -1,13 +1,10 @@
 """A recipe that names a model and some settings. A search writes one, and `train` takes it."""
 
-import io
+import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from ruamel.yaml import YAML
-
 from bench.config.schema import Section, validated
-from bench.storage.files import write_text
 from bench.text import read_yaml
 
 
@@ -25,7 +22,10 @@ class RecipeFile(Section):
             return validated(cls, read_yaml(Path(name)), name)
         return cls(model=name)
 
-    def save(self, path: Path) -> None:
-        text = io.StringIO()
-        YAML().dump(self.model_dump(mode="json"), text)
-        write_text(path, text.getvalue())
+    def text(self) -> str:
+        """Each value is JSON, which YAML reads, and which is far quicker to write."""
+        head = [f"{name}: {json.dumps(value)}" for name, value in self if name != "set"]
+        values = [
+            f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in self.set.items()
+        ]
+        return "\n".join([*head, "set:" if values else "set: {}", *values, ""])

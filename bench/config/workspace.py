@@ -61,6 +61,8 @@ class Params(Section):
     launcher: Launcher = "local"
     slurm: SlurmSettings = SlurmSettings()
     spice: SpiceSettings | None = None
+    photos: bool = True
+    """Whether reports may show the dataset's photos and reference captions."""
     studies: list[Name]
     first: list[str] | None = None
     """The models that `dvc repro` trains and reports before the others. None is all of them."""
@@ -83,7 +85,7 @@ class Workspace:
                 "Change to one, or make one with `bench init DIR`."
             )
         params = validated(Params, read_yaml(root / "params.yaml"), "params.yaml")
-        if reserved := {"sweeps", "snapshots"} & set(params.profiles):
+        if reserved := {"sweeps", "snapshots", "captions"} & set(params.profiles):
             raise UserError(f"params.yaml: reports/{reserved.pop()} has its own use. Rename it.")
         if (name := profile or params.profile) not in params.profiles:
             raise unknown("profile", name, params.profiles)

@@ -1,5 +1,7 @@
 """Opening a photo as the picture that a person sees."""
 
+import base64
+import io
 import warnings
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from PIL import Image, ImageOps
 from bench.errors import UserError
 
 MAX_PIXELS = 100_000_000
+THUMBNAIL = 256
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS decides
@@ -37,6 +40,15 @@ def open_image(path: Path) -> Image.Image:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def thumbnail(path: Path, square: bool) -> str:
+    """A small JPEG in base64. `square` shows it as the networks see it."""
+    image, data = open_image(path), io.BytesIO()
+    small = (THUMBNAIL, THUMBNAIL)
+    image = image.resize(small) if square else ImageOps.contain(image, small)
+    image.save(data, "JPEG", quality=85)
+    return base64.b64encode(data.getvalue()).decode()
 
 
 def square_pixels(path: Path, resolution: int) -> NDArray[np.uint8]:

@@ -1,9 +1,10 @@
 """Which source supplies each input that a model declares."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 
@@ -87,6 +88,12 @@ class Sources:
         limits = settings.imported if settings.imported.source("regions") else settings.detector
         most = _section(limits, "detector", "regions").max_regions
         return Relations(Path(settings.graphs.images), settings.graphs.predicates, regions, most)
+
+    def with_boxes(self) -> Self:
+        """For a figure of a model that reads regions but not where they are."""
+        more = copy(self)
+        more.stored = self.stored | {"boxes": self._detected("boxes")}
+        return more
 
     def stored_identities(self) -> Identities:
         """Of what decoding reads."""

@@ -1,5 +1,6 @@
 """CPTR's encoder: timm's ViT, with Google's weights mapped into it."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -45,6 +46,24 @@ class PatchEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         tokens: Tensor = self.vit.forward_features(self.normalise(pixels))
         return tokens[:, self.vit.num_prefix_tokens :]
+
+    def self_attention(self, pixels: Tensor, patch: int) -> dict[int, Tensor]:
+        """[heads, N] from one patch of one image, in the first, middle and last layer (from 1)."""
+        depth, first = len(self.vit.blocks), self.vit.num_prefix_tokens
+        found: dict[int, Tensor] = {}
+
+        def record(layer: int, attention: Any, arguments: tuple[Tensor, ...]) -> None:
+            parts = attention.qkv(arguments[0][0]).unflatten(1, (3, attention.num_heads, -1))
+            query, keys = attention.q_norm(parts[first + patch, 0]), attention.k_norm(parts[:, 1])
+            scores = torch.einsum("hd,nhd->hn", query, keys) * attention.scale
+            found[layer] = scores.softmax(1)[:, first:]
+
+        with ExitStack() as hooks:
+            for layer in {1, max(1, depth // 2), depth}:
+                attention = self.vit.blocks[layer - 1].attn
+                hooks.enter_context(attention.register_forward_pre_hook(partial(record, layer)))
+            self(pixels)
+        return found
 
 
 @dataclass(frozen=True)
@@ -128,10 +147,13 @@ class Vit:
                 ) from error
         return PatchEncoder(vit, normalise)
 
-    def load(self, device: torch.device) -> Network:
+    def frozen(self, device: torch.device) -> PatchEncoder:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # every seed of a frozen `scratch` run shares one random encoder
-            encoder = self.build().to(device).eval()
+            return self.build().to(device).eval()
+
+    def load(self, device: torch.device) -> Network:
+        encoder = self.frozen(device)
 
         def extract(pixels: Tensor) -> list[Features]:
             return [{"patches": tokens} for tokens in half(encoder(pixels.to(device)))]

@@ -67,6 +67,14 @@ class Attention(nn.Module):
         output: Tensor = self.output(packing.pack(attended.transpose(1, 2).reshape(queries.shape)))
         return output
 
+    def weights(self, x: Tensor, packing: Packing, source: KeysValues) -> Tensor:
+        """What `forward` attends with: packed [queries, N], averaged over the heads."""
+        queries = packing.pad(self.query(x))
+        scores = self._split(queries.flatten(1, -2)) @ source.keys.mT / source.keys.shape[-1] ** 0.5
+        if source.mask is not None:
+            scores = scores.masked_fill(~source.mask, -torch.inf)
+        return packing.pack(scores.softmax(-1).mean(1).unflatten(1, queries.shape[1:-1]))
+
     def _split(self, x: Tensor) -> Tensor:
         return torch.unflatten(x, -1, (self.heads, -1)).transpose(1, 2)
 

@@ -9,7 +9,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 
 from bench.data.vocabulary import PAD, START
 from bench.layers.attention import AddNorm, Attention, feed_forward
-from bench.layers.interface import Captioner, State
+from bench.layers.interface import Captioner, Inputs, State
 from bench.layers.packing import Packing
 
 
@@ -104,6 +104,10 @@ class Decoder(nn.Module):
         self.layers = nn.ModuleList(self._layers)
         self.predict = nn.Linear(dim, vocabulary)
 
+    @property
+    def last_attention(self) -> Attention:
+        return self._layers[-1].image
+
     def read(self, sources: Tensor | Sequence[Any], packing: Packing) -> list[Any]:
         """The memory, from packed image tokens: a tensor for all layers, or a source for each."""
         each = [sources] * len(self._layers) if isinstance(sources, Tensor) else sources
@@ -134,6 +138,13 @@ class TransformerCaptioner(Captioner[list[Any]]):
         before = pad(captions[..., :-1], (1, 0), value=START)
         log_probs: Tensor = self.decoder(memory, before, Packing(captions != PAD), [])[0]
         return log_probs
+
+    def image_attention(self, inputs: Inputs, captions: Tensor) -> Tensor:
+        """The last decoder layer's, for a model whose `attention_maps` these are."""
+        attention, calls = self.decoder.last_attention, []
+        with attention.register_forward_pre_hook(lambda _, arguments: calls.append(arguments)):
+            self.log_probs(self.encode(inputs), captions)
+        return attention.weights(*calls[0])
 
     def init_state(self, memory: list[Any]) -> State:
         return []

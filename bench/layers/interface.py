@@ -120,6 +120,10 @@ class Captioner(nn.Module, ABC, Generic[Memory]):
         log_probs = self.log_probs(self.encode(batch.inputs), batch.captions)
         return {"xe": batch.cross_entropy(log_probs)}
 
+    def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor | None:
+        """Where the model looks to predict each word: packed [words, cells] of a square grid."""
+        return None
+
     def diagnostics(self, inputs: Inputs) -> dict[str, Tensor]:
         """Named figures [B] whose means are reported beside the scores."""
         return {}

@@ -1,6 +1,8 @@
 """A table's shape, apart from what it shows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,6 +11,12 @@ from bench.reporting.results import ALL_REFERENCES
 from bench.scoring.scores import Difference, Estimate
 
 Cell = Estimate | Difference | float | str
+
+
+def number(cell: Cell) -> float | None:
+    if isinstance(cell, Estimate | Difference):
+        return cell.score if isinstance(cell, Estimate) else cell.difference
+    return None if isinstance(cell, str) else cell
 
 
 class Column(NamedTuple):
@@ -22,6 +30,9 @@ class TableRow(NamedTuple):
     cells: list[Cell]
     footnotes: tuple[int, ...] = ()
     """Places in the table's footnotes, from 1."""
+    runs: tuple[str, ...] = ()
+    marks: Mapping[Column, str] = {}
+    """Signs that the table's `legend` explains."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,25 @@ class Table:
     rows: list[TableRow]
     signed: bool = False
     footnotes: tuple[str, ...] = ()
+    ranked: frozenset[Column] = frozenset()
+    """The columns in which the highest is best."""
+    legend: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return [" ".join(column).strip() for column in self.columns]
+
+    @cached_property
+    def best(self) -> set[tuple[int, int]]:
+        """Places of rows and columns. Cells that read the same are equally good."""
+        found = set()
+        for place, column in enumerate(self.columns):
+            values = {n: number(row.cells[place]) for n, row in enumerate(self.rows)}
+            shown = {n: float(f"{value:.1f}") for n, value in values.items() if value is not None}
+            if column in self.ranked and len(shown) > 1:
+                top = max(shown.values())
+                found |= {(n, place) for n, value in shown.items() if value == top}
+        return found
 
     def text(self, cell: Cell) -> str:
         return (
@@ -38,6 +68,6 @@ class Table:
         )
 
     def __str__(self) -> str:
-        names = [*self.heads, *(" ".join(column).strip() for column in self.columns)]
+        names = self.heads + self.names
         lines = [[*row.heads, *map(self.text, row.cells)] for row in self.rows]
         return pd.DataFrame(lines, columns=names).to_string(index=False)

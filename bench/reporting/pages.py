@@ -1,42 +1,49 @@
 """Static HTML pages that open from disk."""
 
 from collections.abc import Sequence
-from functools import cache
-from itertools import groupby
 from pathlib import Path
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bench.config.workspace import Workspace
 from bench.errors import UserError
-from bench.reporting.results import StudyResult
+from bench.reporting.exports import as_csv, as_latex, as_markdown
+from bench.reporting.pictures import PhotoFigures
+from bench.reporting.plots import axis_plots, cost_plots, search_plots
+from bench.reporting.published import difference_table, published_table, read_published
+from bench.reporting.rendering import Site
+from bench.reporting.results import DEMO_DATA, FEWEST_FOR_IMPORTANCES, ResultRow, StudyResult
+from bench.reporting.run_pages import render_runs
 from bench.reporting.server import server_results
-from bench.reporting.tables import (
-    comparison_table,
-    difference_table,
-    interval_note,
-    measured_table,
-    published_table,
-    read_published,
-    server_table,
-)
-from bench.storage.files import write_text
+from bench.reporting.tables import comparison_table, interval_note, measured_table, server_table
+from bench.runs.records import Run
+from bench.storage.keys import digest
 
 _RESULT = "result.json"
 
 
 def render_profile(workspace: Workspace, stage: str) -> Path | None:
-    """The pages of the studies that a stage of `dvc repro` has scored, and their index."""
+    """The pages of the studies that a stage of `dvc repro` has scored, and their overview."""
     paths = [workspace.outputs / stage / "studies" / f"{n}.json" for n in workspace.params.studies]
-    results = [StudyResult.load(path) for path in paths if path.exists()]
-    if not results:
+    if not (results := [_load(path, workspace) for path in paths if path.exists()]):
         return None
-    folder = workspace.root / "reports" / workspace.profile_name
-    for result in results:
-        _render_study(result, workspace, folder / f"{result.name}.html", "index.html")
-    links = [(f"{result.name}.html", result) for result in results]
-    return _render_index(f"Profile {workspace.profile_name}", links, folder)
+    site = Site(workspace.root / "reports" / workspace.profile_name, workspace.store)
+    studies = [(f"{result.name}.html", result) for result in results]
+    linked = _render_studies(site, workspace, studies, "index.html")
+    # For each model that a table is about, the row with the most phases speaks for it.
+    subjects: dict[str, ResultRow] = {}
+    for row in (row for result in results for row in result.rows if row.baseline and row.model):
+        if str(row.model) not in subjects or subjects[str(row.model)].stage == "xe" != row.stage:
+            subjects[str(row.model)] = row
+    overview = site.page(
+        "index.html",
+        "overview.html",
+        title=f"Overview: profile {workspace.profile_name}",
+        studies=[(page, result, measured_table(result)) for page, result in studies],
+        subjects=subjects,
+        linked=linked,
+        demo=results[0].data.name == DEMO_DATA,
+    )
+    _render_index(workspace)
+    return overview
 
 
 def sweep_page(workspace: Workspace, name: str) -> Path:
@@ -47,77 +54,97 @@ def save_sweep(workspace: Workspace, result: StudyResult) -> Path:
     """Keep an ad hoc sweep's result, and return its page."""
     page = sweep_page(workspace, result.name)
     result.save(page.with_name(_RESULT))
-    render_sweeps(workspace)
+    _render_sweep(workspace, page.with_name(_RESULT))
+    _render_index(workspace)
     return page
 
 
-def render_sweeps(workspace: Workspace) -> Path | None:
-    folder = workspace.root / "reports" / "sweeps"
-    links = []
-    for path in sorted(folder.glob(f"*/{_RESULT}")):
-        result = StudyResult.load(path)
-        _render_study(result, workspace, path.with_name("index.html"), "../index.html")
-        links.append((f"{path.parent.name}/index.html", result))
-    return _render_index("Sweeps", links, folder) if links else None
-
-
 def render_all(workspace: Workspace) -> list[Path]:
-    profile = render_profile(workspace, "score") or render_profile(workspace, "preview")
-    if indexes := list(filter(None, [profile, render_sweeps(workspace)])):
-        return indexes
-    raise UserError(
-        f"Nothing to report for profile {workspace.profile_name}. "
-        "Run `dvc repro` or `bench ablate` first."
-    )
+    overview = render_profile(workspace, "score") or render_profile(workspace, "preview")
+    sweeps = _sweep_results(workspace)
+    if not (overview or sweeps):
+        raise UserError(
+            f"Nothing to report for profile {workspace.profile_name}. "
+            "Run `dvc repro` or `bench ablate` first."
+        )
+    for path in sweeps:
+        _render_sweep(workspace, path)
+    return [_render_index(workspace), *filter(None, [overview])]
 
 
-def _render_index(title: str, links: Sequence[tuple[str, StudyResult]], folder: Path) -> Path:
-    studies = [(link, result, measured_table(result)) for link, result in links]
-    return _render("index.html", folder / "index.html", title=title, studies=studies)
+def render_photos(workspace: Workspace, run: Run, figures: Sequence[PhotoFigures]) -> Path:
+    """One file that holds all it shows. These photos are the user's own, so they are always in."""
+    name = f"{run.id[:8]}-{digest([each.model_dump() for each in figures])[:8]}.html"
+    site = Site(workspace.root / "reports" / "captions", workspace.store)
+    return site.page(name, "photos.html", title=f"{run.model} {run.id}", figures=figures)
 
 
-def _render_study(result: StudyResult, workspace: Workspace, path: Path, index: str) -> None:
-    published = read_published(workspace.published, result)
+def _sweep_results(workspace: Workspace) -> list[Path]:
+    return sorted(workspace.root.glob(f"reports/sweeps/*/{_RESULT}"))
+
+
+def _load(path: Path, workspace: Workspace) -> StudyResult:
+    result = StudyResult.load(path)
+    return result if workspace.params.photos else result.without_photos()
+
+
+def _render_sweep(workspace: Workspace, path: Path) -> None:
+    site, studies = Site(path.parent, workspace.store), [("index.html", _load(path, workspace))]
+    _render_studies(site, workspace, studies, "../../index.html")
+
+
+def _render_index(workspace: Workspace) -> Path:
+    site = Site(workspace.root / "reports", workspace.store)
+    profiles = [n for n in workspace.params.profiles if (site.folder / n / "index.html").exists()]
+    sweeps = [(path.parent.name, StudyResult.load(path)) for path in _sweep_results(workspace)]
+    return site.page("index.html", "index.html", title="Reports", profiles=profiles, sweeps=sweeps)
+
+
+def _render_studies(
+    site: Site, workspace: Workspace, studies: Sequence[tuple[str, StudyResult]], up: str
+) -> set[str]:
+    site.clear()
+    linked = render_runs(site, workspace.root, studies)
+    for page, result in studies:
+        _render_study(site, workspace, page, result, up, linked)
+    return linked
+
+
+def _render_study(
+    site: Site, workspace: Workspace, page: str, result: StudyResult, up: str, linked: set[str]
+) -> None:
+    published, measured = read_published(workspace.published, result), measured_table(result)
     run = [row for row in result.rows if row.runs]
     settings = [d for row in run[:1] for d in row.departures if d not in row.notes]
-    shared = [d for d in settings if all(d in row.departures for row in run)]
     online = published is not None and set(published["split"]) == {"online"}
     servers = server_results(workspace, result.profile) if online else []
-    _render(
+
+    context = {"profile": result.profile, "data": result.data.name, "split": result.split}
+    caption = (
+        f"{result.title}. Measured with the {result.profile} profile on the {result.split} split "
+        f"of {result.data}. {result.profile_description} {interval_note(result)}"
+    )
+    site.write(f"{result.name}.csv", as_csv(measured, context))
+    site.write(f"{result.name}.md", as_markdown(measured, caption))
+    site.write(f"{result.name}.tex", as_latex(measured, caption))
+    site.page(
+        page,
         "study.html",
-        path,
         title=result.title,
-        index=index,
+        up=up,
+        linked=linked,
         result=result,
-        measured=measured_table(result),
+        demo=result.data.name == DEMO_DATA,
+        measured=measured,
         published=None if published is None else published_table(result, published),
         online=online,
         server=server_table(result, servers) if servers else None,
         comparison=comparison_table(result),
         difference=None if published is None else difference_table(result, published),
         measured_rows=[row for row in result.rows if row.seeds],
-        shared_departures=shared,
+        shared_departures=[d for d in settings if all(d in row.departures for row in run)],
+        axis_plots=site.plots(axis_plots(result)),
+        cost_plots=[] if result.references[0] else site.plots(cost_plots(result)),
+        search_plots=site.plots(search_plots(result.search)) if result.search else [],
+        fewest_for_importances=FEWEST_FOR_IMPORTANCES,
     )
-
-
-def _render(template: str, path: Path, **values: Any) -> Path:
-    write_text(path, _templates().get_template(template).render(values))
-    return path
-
-
-@cache
-def _templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("bench.reporting"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"spans": _spans, "interval_note": interval_note}
-    return environment
-
-
-def _spans(values: Sequence[Any]) -> list[tuple[Any, int]]:
-    """Each run of equal neighbours, with its length."""
-    return [(value, len(list(run))) for value, run in groupby(values)]

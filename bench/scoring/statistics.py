@@ -84,7 +84,9 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
     return found
 
 
-def differences(first: Resampled, second: Resampled) -> dict[str, Difference]:
+def differences(
+    first: Resampled, second: Resampled, confidence: float = CONFIDENCE
+) -> dict[str, Difference]:
     """First minus second: paired over images, and independent over seeds."""
     if first.images != second.images or len(first.images) < 2:
         raise UserError("A paired comparison needs the same images on both sides, two or more.")
@@ -93,7 +95,7 @@ def differences(first: Resampled, second: Resampled) -> dict[str, Difference]:
         theirs = second.seeds[metric]
         variances = [_over_images(first.resamples[metric] - second.resamples[metric], first)]
         variances += _over_seeds(ours) + _over_seeds(theirs)
-        found[metric] = welch(float(np.mean(ours) - np.mean(theirs)), variances)
+        found[metric] = welch(float(np.mean(ours) - np.mean(theirs)), variances, confidence)
     return found
 
 
@@ -117,12 +119,14 @@ def _over_seeds(scores: Sequence[float]) -> list[Variance]:
     return [Variance(float(np.var(scores, ddof=1)) / count, count - 1)] if count > 1 else []
 
 
-def welch(value: float, variances: Sequence[Variance]) -> Difference:
+def welch(
+    value: float, variances: Sequence[Variance], confidence: float = CONFIDENCE
+) -> Difference:
     """The interval around a value, and the two-sided p-value against zero."""
     if (total := sum(variance.value for variance in variances)) < 1e-20:
         return Difference(difference=value, low=value, high=value, p=float(abs(value) < 1e-9))
     freedom = total**2 / sum(variance.value**2 / variance.freedom for variance in variances)
-    half = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * sqrt(total)
+    half = float(stdtrit(freedom, (1 + confidence) / 2)) * sqrt(total)
     p = 2 * float(stdtr(freedom, -abs(value) / sqrt(total)))
     return Difference(difference=value, low=value - half, high=value + half, p=p)
 

@@ -18,6 +18,7 @@ from bench.runs.runner import Runner
 from bench.search.journal import journal_path, open_study
 from bench.search.space import Search, Space
 from bench.search.trials import Trials, trial_lock
+from bench.storage.files import write_text
 from bench.sweeps.expansion import MAX_RUNS, default_model
 from bench.sweeps.study import BASE, Row, Study, load_study
 from bench.sweeps.sweep import Sweep
@@ -105,6 +106,7 @@ class Searching:
         changes = {
             "rows": rows,
             "seeds": seeds,
+            "claims": [],
             "title": title,
             "note": _NOTE.format(trials=trials),
         }
@@ -122,4 +124,5 @@ class Searching:
             short_name(name): value for name, value in winner.items() if value != plain[name]
         }
         profile = self.runner.workspace.profile_name
-        RecipeFile(model=self.search.model, profile=profile, set=changed | best.params).save(path)
+        recipe = RecipeFile(model=self.search.model, profile=profile, set=changed | best.params)
+        write_text(path, recipe.text())

@@ -41,6 +41,8 @@ def plan_ablation(
     else:
         study = study.model_copy(update={"model": model or default_model(runner, grid)})
 
+    if grid or model:  # the claims are about the study's own rows
+        study = study.model_copy(update={"claims": []})
     subject = Path(name).stem if name else str(study.model)
     if grid:
         title = f"{study.title if name else study.model} over {', '.join(grid)}"

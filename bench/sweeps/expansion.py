@@ -83,7 +83,9 @@ def _expand_row(
     if files or (model := row.model or study.model) is None:
         if not (label := row.label or ", ".join(files)):
             raise UserError(f"The study {study.title!r} has a row with no model and no label.")
-        result = ResultRow(label=label, group=row.group, baseline=row.baseline, seeds=len(files))
+        result = ResultRow(
+            label=label, id=row.id, group=row.group, baseline=row.baseline, seeds=len(files)
+        )
         yield ExpandedRow(result.model_copy(update={"files": files}), [])
         return
     names = setting_names(runner.models, model)
@@ -114,6 +116,7 @@ def _expand_row(
         label = " ".join(filter(None, [row.label, *described])) or model
         result = ResultRow(
             label=label,
+            id=row.id,
             group=row.group,
             model=model,
             settings=actual,

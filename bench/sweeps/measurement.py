@@ -46,10 +46,14 @@ class Measurement:
         self._cells.append((row, column, resampled))
         row.measured[column] = Measured(
             scores=estimates(resampled),
+            by_seed=[seed.scores["CIDEr"] for seed in scores],
             signature=scores[0].signature,
             checks=mean_figures([seed.checks for seed in scores]),
             against_shuffled=gain_over_shuffled(scores),
         )
+
+    def resampled(self, row: ResultRow, column: str) -> Resampled | None:
+        return next((r for own, label, r in self._cells if own is row and label == column), None)
 
     def compare(self) -> None:
         """CIDEr against the baseline row, with Holm's correction over the whole table."""

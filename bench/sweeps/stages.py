@@ -69,6 +69,7 @@ def preview_stage(dispatcher: Dispatcher) -> None:
     sweeps = _sweeps(runner) if later else []
     for sweep in sweeps:
         sweep.postpone(later)
+        sweep.study = sweep.study.model_copy(update={"figures": False})  # they would delay it
     write_text(_score(dispatcher, sweeps, "preview") / "done", "The preview is done.\n")
     if index := render_profile(runner.workspace, "preview"):
         say(f"The first rows can be read in {index}.")

@@ -8,7 +8,7 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from bench.config.schema import Count, Section, Whole, validated
 from bench.errors import UserError, unknown
-from bench.reporting.results import PaperTable
+from bench.reporting.results import Claim, PaperTable
 from bench.scoring.scores import METRICS
 from bench.text import read_yaml
 
@@ -21,6 +21,8 @@ Metric = Literal["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "C
 class Row(Section):
     label: str | None = None
     """Without one, the row's settings stand in its place."""
+    id: str = ""
+    """A short name for claims."""
     group: str = ""
     model: str | None = None
     set: dict[str, Any] = {}
@@ -69,6 +71,9 @@ class Study(Section):
     grid: dict[str, list[Any]] = {}
     one_at_a_time: bool = False
     """Instead of the grid's product: the base, and each value with all else at the base."""
+    claims: list[Claim] = []
+    figures: bool = False
+    """Draw the attention or fusion maps of the baseline row."""
     search: SearchSettings | None = None
 
 

@@ -1,7 +1,6 @@
 """Carrying out a study: training, decoding and scoring each of its rows."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,41 +10,25 @@ from bench.errors import UserError
 from bench.jobs.dispatch import Dispatcher, Wanted
 from bench.reporting.results import (
     ALL_REFERENCES,
+    DEMO_DATA,
     FAILED,
     PENDING,
     DataSummary,
     Measured,
-    ResultRow,
     StudyResult,
+    Verdict,
 )
 from bench.runs.fitting import is_trained
 from bench.runs.plan import Plan, ensemble_key
 from bench.runs.runner import Runner
 from bench.runs.scoring import StoredPredictions, store_outside
 from bench.storage.store import Entry
+from bench.sweeps.claims import claimed_rows, judge
 from bench.sweeps.expansion import Grid, expand
-from bench.sweeps.measurement import Measurement, mean_figures
+from bench.sweeps.illustration import examples, figures
+from bench.sweeps.measurement import Measurement
+from bench.sweeps.rows import PlannedRow
 from bench.sweeps.study import Study
-
-
-@dataclass
-class PlannedRow:
-    result: ResultRow
-    plans: list[list[Plan]]
-    """For each seed, the members of its ensemble."""
-    cached: bool
-    """Whether it was trained before this sweep began."""
-    predictions: list[StoredPredictions] = field(default_factory=list)
-
-    def as_json(self) -> dict[str, Any]:
-        """Several runs' ids are joined by spaces. An online-style score is "CIDEr c40"."""
-        scores = {
-            f"{metric} {references}".strip(): estimate.score
-            for references, measured in self.result.measured.items()
-            for metric, estimate in measured.scores.items()
-        }
-        run, settings = " ".join(self.result.runs + self.result.files), self.result.settings
-        return {"run": run, "settings": settings, "cached": self.cached, "scores": scores}
 
 
 class Sweep:
@@ -80,6 +63,8 @@ class Sweep:
             ]
             planned.result.file_keys = [stored.key for stored in planned.predictions]
         self._mark_baseline()
+        results, columns = [row.result for row in self.rows], list(self._columns)
+        self._claims = [(claim, claimed_rows(claim, results, columns)) for claim in study.claims]
 
     def _mark_baseline(self) -> None:
         """The row that the study marks, or else the first one that is measured."""
@@ -134,12 +119,23 @@ class Sweep:
                 continue
             for column, count in self._columns.items():
                 measurement.measure(row.result, row.predictions, column, count)
-            if self.study.diagnostics:
-                figures = [stored.load().diagnostics for stored in row.predictions]
-                row.result.diagnostics = mean_figures(figures)
+            row.describe(self.study.diagnostics)
         measurement.compare()
         self.entries += measurement.entries
-        return self.result()
+        result = self.result()
+        result.verdicts = [
+            judge(claim, places, [measurement.resampled(r, claim.references) for r in result.rows])
+            for claim, places in self._claims
+        ]
+        if not self.study.references:
+            result.examples = examples(self.runner, self.rows, self._settings.score.max_refs)
+        for row in self.rows:
+            if self.study.figures and row.result.baseline and row.plans and row.predictions:
+                try:
+                    result.figures = figures(self.runner, row, self._dataset, self.study.split)
+                except UserError as error:  # such as imported features that come without boxes
+                    result.figures_missing = str(error)
+        return result if result.photos else result.without_photos()
 
     def result(self) -> StudyResult:
         """The table as far as it is known."""
@@ -152,7 +148,7 @@ class Sweep:
             profile_description=workspace.profile.description,
             data=DataSummary(
                 key=self._dataset.key,
-                name="generated scenes" if path == DEMO else Path(path).absolute().name,
+                name=DEMO_DATA if path == DEMO else Path(path).absolute().name,
                 images={split: len(self._dataset.rows(split)) for split in SPLITS},
             ),
             split=study.split,
@@ -161,6 +157,9 @@ class Sweep:
             spice=self._spice,
             references=list(self._columns),
             rows=[row.result for row in self.rows],
+            verdicts=[Verdict(claim=claim) for claim in study.claims],
+            photos=workspace.params.photos,
+            illustrated=study.figures,
         )
 
     @property

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass, field
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,12 @@ def load_weights(model: nn.Module, path: Path) -> None:
         model.load_state_dict({name: file.get_tensor(name) for name in names})
     except (SafetensorError, FileNotFoundError, RuntimeError) as error:
         raise UserError(f"Cannot load the weights {path}: {error!s:.400}") from error
+
+
+def count_weights(path: Path) -> int:
+    file: Any = safe_open(path, "pt")
+    names = file.keys()
+    return sum(prod(file.get_slice(name).get_shape()) for name in names)
 
 
 @dataclass

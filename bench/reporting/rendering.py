@@ -1,0 +1,73 @@
+"""The templates, and the folder that a set of pages is written into."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bench.config.overrides import shown
+from bench.progress import duration
+from bench.reporting.drawing import Plot, svg_file
+from bench.reporting.layout import number
+from bench.reporting.pictures import shade, side
+from bench.reporting.tables import interval_note
+from bench.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Site:
+    """Its files link only to each other, so the folder can be copied anywhere.
+
+    They are not written atomically: all can be rendered again, and there are many.
+    """
+
+    folder: Path
+    store: Store
+
+    def clear(self) -> None:
+        for name in ("runs", "plots"):
+            if (self.folder / name).exists():
+                shutil.rmtree(self.folder / name)
+
+    def write(self, name: str, text: str) -> Path:
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # it may be a link into DVC's cache
+        path.write_bytes(text.encode())
+        return path
+
+    def page(self, name: str, template: str, **values: Any) -> Path:
+        return self.write(name, _templates().get_template(template).render(values))
+
+    def plots(self, plots: Iterable[Plot]) -> list[tuple[str, Plot]]:
+        """Each with its address, from the folder."""
+        found = []
+        for plot in plots:
+            cached = svg_file(plot, self.store.scratch("plots"))
+            self.write(f"plots/{cached.name}", cached.read_text("utf-8"))
+            found.append((f"plots/{cached.name}", plot))
+        return found
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("bench.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = (duration, interval_note, number, shade, shown, side, spans)
+    environment.filters |= {function.__name__: function for function in filters}
+    return environment
+
+
+def spans(values: Sequence[Any]) -> list[tuple[Any, int]]:
+    """Each run of equal neighbours, with its length."""
+    return [(value, len(list(run))) for value, run in groupby(values)]

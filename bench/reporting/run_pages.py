@@ -1,0 +1,60 @@
+"""A page for each run that some tables show."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.config.overrides import flatten, short_name
+from bench.config.recipe_file import RecipeFile
+from bench.reporting.plots import learning_curves
+from bench.reporting.rendering import Site
+from bench.reporting.results import ResultRow, StudyResult
+from bench.runs.records import Checkpoint, Run, document_path
+
+
+class Appearance(NamedTuple):
+    page: str
+    result: StudyResult
+    row: ResultRow
+    seed: int
+    """Which of the row's seeds the run is, or belongs to."""
+
+
+def render_runs(site: Site, root: Path, studies: Sequence[tuple[str, StudyResult]]) -> set[str]:
+    """From each result with its page. Returns the runs that got one: those that the store has."""
+    appearances: dict[str, list[Appearance]] = {}
+    for page, result in studies:
+        for row in result.rows:
+            for place, run in enumerate(row.runs):
+                seed = place * row.seeds // len(row.runs)
+                if any(measured.scores for measured in row.measured.values()):
+                    appearances.setdefault(run, []).append(Appearance(page, result, row, seed))
+    stored = {run for run in appearances if document_path(site.store, "runs", run).exists()}
+    for run in stored:
+        _render(site, root, Run.load(document_path(site.store, "runs", run)), appearances[run])
+    return stored
+
+
+def _render(site: Site, root: Path, run: Run, appearances: list[Appearance]) -> None:
+    paths = (document_path(site.store, "checkpoints", key) for key in run.checkpoints.values())
+    phases = [Checkpoint.load(path) for path in paths]
+    values = flatten(run.settings.model_dump(mode="json"))
+    settings = {short_name(name): value for name, value in values.items()}
+    # Every setting is spelt out, so that a later change to the profile does not change the run.
+    profile = appearances[0].result.profile
+    recipe = RecipeFile(model=run.model, profile=profile, set=settings)
+    path = site.write(f"runs/{run.id}.yaml", recipe.text()).relative_to(root)
+    idle = tuple(f"{name}." for name in run.settings.phases if name not in run.checkpoints)
+    site.page(
+        f"runs/{run.id}.html",
+        "run.html",
+        title=f"{run.model} {run.id}",
+        run=run,
+        phases=phases,
+        appearances=appearances,
+        settings={n: v for n, v in settings.items() if v is not None and not n.startswith(idle)},
+        environment=flatten(phases[-1].environment),
+        plots=site.plots(learning_curves(phases)),
+        command=shlex.join(["bench", "train", path.as_posix()]),
+    )
