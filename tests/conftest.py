@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from bench.cli import main
 from bench.config.scaffold import create_workspace
+from bench.reporting import drawing
 from bench.scoring import metrics
 from bench.scoring.meteor import Meteor
 from bench.text import read_yaml
@@ -53,6 +54,31 @@ def one_meteor():
         yield
     if Shared.process:
         Shared.process.close()
+
+
+@pytest.fixture(autouse=True)
+def quick_plots(request, monkeypatch):
+    """Drawing takes longer than a tiny run. Tests that ask for `plots` get the real ones."""
+    if "plots" not in request.fixturenames:
+        monkeypatch.setattr(drawing, "draw", lambda plot: f"<svg><!-- {plot.title} --></svg>")
+
+
+@pytest.fixture
+def plots():
+    return drawing.draw
+
+
+@pytest.fixture
+def program():
+    """The path of a program that CI installs, and that other machines may lack."""
+
+    def find(name):
+        if not (path := shutil.which(name)) and not os.environ.get("BENCH_TEST_LONG"):
+            pytest.skip(f"{name} is not installed")
+        assert path, f"The long tests need {name}"
+        return path
+
+    return find
 
 
 class Outcome(NamedTuple):

@@ -60,6 +60,11 @@ def pages(workspace):
     return {f.parent.name: f.read_bytes() for f in workspace.glob("reports/sweeps/*/index.html")}
 
 
+def tables(workspace):
+    """A page also shows how long its runs took."""
+    return {file.name: file.read_bytes() for file in workspace.glob("reports/sweeps/*/*.csv")}
+
+
 def statuses(bench, *arguments):
     return sorted(run["status"] for run in bench("runs", *arguments, "--json").json)
 
@@ -94,7 +99,7 @@ def test_a_sweep_that_is_killed_again_and_again_ends_as_an_undisturbed_one(
     assert [(r["run"], r["scores"]) for r in found] == [(r["run"], r["scores"]) for r in expected]
     assert stored_weights(other) == stored_weights(workspace)
     assert len(stored_weights(other)) == 4 * rounds
-    assert pages(other) == pages(workspace) != {}
+    assert tables(other) == tables(workspace) != {}
     assert not [*other.glob(".store/local/resume/*"), *other.glob(".store/[cfps]*/*/*.partial")]
 
 

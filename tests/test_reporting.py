@@ -71,6 +71,34 @@ def test_footnotes_say_how_each_row_departs_from_its_original(runner, bench):
     assert not any("reconstruction" in notes[int(n) - 1] for n in marks["Up-Down"])
 
 
+@pytest.mark.parametrize(
+    ("study", "flagged"),
+    [
+        ("cptr_table1", ["116.0"]),
+        ("fpdt_table1", ["116.7"]),
+        ("cptr_table2", ["55.7"]),
+        ("fpdt_table2", ["57.7"]),
+        ("fpdt_table3", []),
+    ],
+)
+def test_the_cells_on_which_the_papers_disagree_are_flagged(runner, study, flagged):
+    section = render(result_of(runner, study)).select_one("section.published")
+    assert [mark.previous for mark in section.select(".mark")] == flagged
+    assert ("CPTR prints" in section.text and "FPDT prints" in section.text) == bool(flagged)
+
+
+def test_the_best_of_each_column_is_bold_and_a_significant_cider_is_marked(runner):
+    result = result_of(runner, "fpdt_table3")
+    for row, score, p in zip(result.rows, (30.04, 29.96, 29.9), (0.049, 0.05, None), strict=False):
+        cider = Estimate(score=score, low=0, high=99, deviation=None)
+        row.measured[""] = Measured(scores={"CIDEr": cider}, holm_p=p)
+    page = render(result)
+    ciders = [row.select("td")[4] for row in page.select("section.measured tbody tr")]
+    assert [cell.get("class") for cell in ciders[:4]] == [["best"], ["best"], None, None]
+    assert [bool(cell.select(".mark")) for cell in ciders[:4]] == [True, False, False, False]
+    assert page.select_one("section.published td.best").text == "82.0"  # M2's, not FPDT's
+
+
 def test_a_row_without_a_model_is_shown_as_not_run(runner, workspace):
     (workspace / "ablations/mine.yaml").write_text("title: T\nrows: [{label: Theirs}]")
     assert cells(render(result_of(runner, "mine")), "measured") == [["not run"]]
@@ -106,5 +134,5 @@ def test_users_text_stays_text(runner):
     result.title = result.note = result.rows[0].label = result.rows[0].group = text
     result.rows[0].departures = [text]
     page = render(result)
-    assert not page.select("script")
+    assert len(page.select("script")) == 1  # the one that sorts
     assert page.h1.text == page.select_one("section.measured th[scope=row]").next == text

@@ -24,7 +24,7 @@ def dvc(folder, *arguments, stages=True):
 
 
 def reports(folder):
-    return {file.name: file.read_bytes() for file in folder.glob("reports/tiny/*")}
+    return {file.name: file.read_bytes() for file in folder.glob("reports/tiny/**/*.*")}
 
 
 def trained_models(log):
@@ -33,7 +33,7 @@ def trained_models(log):
 
 @pytest.mark.long
 def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
-    workspace, bench, tmp_path, monkeypatch
+    workspace, bench, tmp_path, monkeypatch, plots
 ):
     yaml = YAML()
     params = yaml.load(workspace / "params.yaml")
@@ -42,6 +42,7 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
         study = yaml.load(workspace / f"ablations/{name}.yaml")
         kept = ("cptr", "fpdt", "lstm_a", "sgae")
         study["rows"] = [row for row in study["rows"] if row["model"] in kept]
+        study["claims"] = []
         yaml.dump(study, workspace / f"ablations/{name}.yaml")
     yaml.dump(params, workspace / "params.yaml")
     stages, log = dvc(workspace, "repro")

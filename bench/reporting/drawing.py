@@ -11,14 +11,15 @@ from pydantic import BaseModel
 from bench.storage.files import write_text
 from bench.storage.keys import digest, file_checksum
 
+MOST_NAMED = 20
+_MARKERS = "osD^vPX"
+
 
 class Series(BaseModel):
     x: list[float]
     y: list[float]
     label: str = ""
     intervals: list[tuple[float, float]] = []
-    names: list[str] = []
-    """To write beside the points."""
     style: Literal["line", "points", "bars"] = "points"
 
 
@@ -49,9 +50,9 @@ def draw(plot: Plot) -> str:
     fixed = {"svg.hashsalt": "bench", "svg.fonttype": "none", "text.parse_math": False}
     with style.context(["default", fixed | {"font.size": 9}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
-        figure = Figure((5.6, 3.8) if plot.wide else (3.8, 2.8), layout="constrained")
+        figure = Figure((6.2, 3.8) if plot.wide else (3.8, 2.8), layout="constrained")
         axes = figure.subplots()
-        handles = [_add(axes, series) for series in plot.series]
+        handles = [_add(axes, series, _MARKERS[n % 7]) for n, series in enumerate(plot.series)]
         axes.set(title=plot.title, xlabel=plot.x_label, ylabel=plot.y_label)
         axes.spines[["top", "right"]].set_visible(False)
         axes.margins(x=0.12, y=0.12)
@@ -69,27 +70,29 @@ def draw(plot: Plot) -> str:
         for x, name in plot.dividers:
             axes.axvline(x, color="grey", linestyle="--", linewidth=1)
             axes.text(x, 0.03, f" {name}", transform=axes.get_xaxis_transform(), color="dimgrey")
-        if 1 < len(plot.series) <= 10 and all(series.label for series in plot.series):
-            axes.legend(handles, [series.label for series in plot.series], fontsize=7)
+        if 1 < len(plot.series) <= (MOST_NAMED if plot.wide else 10) and all(
+            series.label for series in plot.series
+        ):
+            place = "outside right upper" if plot.wide else "best"
+            owner: Any = figure if plot.wide else axes
+            owner.legend(handles, [series.label for series in plot.series], fontsize=7, loc=place)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
 
 
-def _add(axes: Any, series: Series) -> Any:
+def _add(axes: Any, series: Series, marker: str) -> Any:
     if series.style == "bars":
         return axes.bar(series.x, series.y)
-    for name, *point in zip(series.names, series.x, series.y, strict=False):
-        axes.annotate(name, point, (4, 3), textcoords="offset points", fontsize=7)
     pairs = list(zip(series.y, series.intervals, strict=False))
     errors = [[y - low for y, (low, _) in pairs], [high - y for y, (_, high) in pairs]]
-    look = "o-" if series.style == "line" else "o"
+    look = f"{marker}-" if series.style == "line" else marker
     return axes.errorbar(
         series.x,
         series.y,
         errors if pairs else None,
         fmt=look,
-        markersize=4,
+        markersize=5,
         capsize=3,
         linewidth=1,
     )

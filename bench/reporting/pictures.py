@@ -9,6 +9,8 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field
 
+_LOW, _HIGH = np.array([25, 15, 110, 150]), np.array([255, 225, 0, 215])  # RGBA
+
 Jpeg = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 """In base64. It is empty where the photo may not be shown, or is not there."""
 
@@ -53,9 +55,9 @@ def side(cells: int) -> int:
 
 
 def shade(weights: list[float]) -> str:
-    """A PNG with a pixel for each cell, in base64: the less weight, the more it hides."""
-    values = np.reshape(weights, (side(len(weights)), -1))
-    alpha = np.round(225 * (1 - values / max(values.max(), 1e-12))).astype(np.uint8)
+    """A PNG with a pixel for each cell, in base64, to lay over light and dark photos alike."""
+    values = np.reshape(weights, (side(len(weights)), -1, 1))
+    colours = _LOW + (_HIGH - _LOW) * values / max(values.max(), 1e-12)
     data = io.BytesIO()
-    Image.fromarray(np.dstack([np.zeros_like(alpha), alpha])).save(data, "PNG")
+    Image.fromarray(np.round(colours).astype(np.uint8)).save(data, "PNG")
     return base64.b64encode(data.getvalue()).decode()

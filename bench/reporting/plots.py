@@ -11,8 +11,6 @@ from bench.reporting.results import ResultRow, SearchResult, StudyResult
 from bench.runs.records import Checkpoint
 from bench.scoring.scores import Estimate
 
-_MOST_NAMES = 20
-
 Point = tuple[ResultRow, Estimate]
 
 
@@ -60,21 +58,19 @@ def _diagnostic(name: str, point: Point) -> float:
 def cost_plots(result: StudyResult) -> Iterator[Plot]:
     points = [(row, cider) for row, cider in _points(result) if row.parameters and row.seconds]
     base = next((row.settings for row in result.rows if row.baseline), {})
-    names = [row.short_label(base) for row, _ in points] if len(points) <= _MOST_NAMES else []
     costs = {
         ("size", "trained parameters (millions)"): [(r.parameters or 0) / 1e6 for r, _ in points],
         ("cost", "measured training time (minutes)"): [(r.seconds or 0) / 60 for r, _ in points],
     }
     for (title, x_label), xs in costs.items():
         if len(set(xs)) > 1:
-            series = _series(
-                [(x, cider) for x, (_, cider) in zip(xs, points, strict=True)], names=names
-            )
+            pairs = zip(xs, points, strict=True)
+            series = [_series([(x, y)], label=row.short_label(base)) for x, (row, y) in pairs]
             yield Plot(
                 title=f"CIDEr against {title}",
                 x_label=x_label,
                 y_label=_cider_label(result),
-                series=[series],
+                series=series,
                 logarithmic=max(xs) > 8 * min(xs),
                 wide=True,
             )
