@@ -35,7 +35,11 @@ def report(workspace, bench, plots):
     params["profiles"]["tiny"]["set"]["xe"]["epochs"] = 2
     yaml.dump(params, workspace / "params.yaml")
     online = yaml.load(workspace / "ablations/cptr_table1.yaml")
-    online["rows"] = [row for row in online["rows"] if row["model"] in ("att2in", "lstm_a", "cptr")]
+    online["rows"] = online["rows"][-1:]
+    for name, text in (("some", "an image of one red circle"), ("none", "zebra")):
+        captions = {f"test-{number:05}": text for number in range(6)}
+        (workspace / f"{name}.json").write_text(json.dumps(captions))
+        online["rows"].append({"label": name, "group": "Files", "predictions": f"{name}.json"})
     yaml.dump(online, workspace / "ablations/cptr_table1.yaml")
     theirs = {f"val-{number:05}": HOSTILE for number in range(6)}
     (workspace / "theirs.json").write_text(json.dumps(theirs))

@@ -99,6 +99,15 @@ def test_the_best_of_each_column_is_bold_and_a_significant_cider_is_marked(runne
     assert page.select_one("section.published td.best").text == "82.0"  # M2's, not FPDT's
 
 
+def test_a_table_names_the_training_images_that_its_rows_used(runner):
+    study = load_study(runner.workspace.ablations, "fpdt_threshold")
+    counts = [
+        Sweep(runner, "t", study, {}, typed).result().data.images["train"]
+        for typed in ({}, {"data.train_images": 8})
+    ]
+    assert counts == [16, 8]
+
+
 def test_a_row_without_a_model_is_shown_as_not_run(runner, workspace):
     (workspace / "ablations/mine.yaml").write_text("title: T\nrows: [{label: Theirs}]")
     assert cells(render(result_of(runner, "mine")), "measured") == [["not run"]]

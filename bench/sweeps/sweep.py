@@ -62,6 +62,9 @@ class Sweep:
                 store_outside(f, self._dataset, study.split, runner.store) for f in files
             ]
             planned.result.file_keys = [stored.key for stored in planned.predictions]
+        self._images: dict[str, int] = {split: len(self._dataset.rows(split)) for split in SPLITS}
+        if settings and all(each.data.train_images for each in settings):
+            self._images["train"] = max(len(plan.train_rows) for plan in self.plans)
         self._mark_baseline()
         results, columns = [row.result for row in self.rows], list(self._columns)
         self._claims = [(claim, claimed_rows(claim, results, columns)) for claim in study.claims]
@@ -149,7 +152,7 @@ class Sweep:
             data=DataSummary(
                 key=self._dataset.key,
                 name=DEMO_DATA if path == DEMO else Path(path).absolute().name,
-                images={split: len(self._dataset.rows(split)) for split in SPLITS},
+                images=self._images,
             ),
             split=study.split,
             published=study.published,
