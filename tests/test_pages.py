@@ -36,7 +36,7 @@ def report(workspace, bench, plots):
     yaml.dump(params, workspace / "params.yaml")
     online = yaml.load(workspace / "ablations/cptr_table1.yaml")
     online["rows"] = online["rows"][-1:]
-    for name, text in (("some", "an image of one red circle"), ("none", "zebra")):
+    for name, text in (("a", "an image of one red circle"), ("b", "two blue squares on the left")):
         captions = {f"test-{number:05}": text for number in range(6)}
         (workspace / f"{name}.json").write_text(json.dumps(captions))
         online["rows"].append({"label": name, "group": "Files", "predictions": f"{name}.json"})
