@@ -5,11 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor
 
 
 def default_device() -> torch.device:
     """CUDA when there is one. `CUDA_VISIBLE_DEVICES` picks the card, or hides them all."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    # cuDNN's attention builds a plan for each new shape, and decoding has one for every word.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    return torch.device("cuda")
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the host. A copy from pinned memory is queued, where another would make it wait."""
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def cards() -> list[str]:

@@ -55,11 +55,11 @@ class Cptr(TransformerCaptioner):
 
     def encode(self, inputs: Inputs) -> list[KeysValues]:
         if self.encoder is None:
-            patches, mask = inputs["patches"]  # [B, N, 768]
+            patches = inputs["patches"].values  # [B, N, 768]
+            packing = Packing(inputs["patches"].mask)
         else:
             patches = self.encoder(inputs["pixels"].values)
-            mask = patches.new_ones(patches.shape[:2]).bool()
-        packing = Packing(mask)
+            packing = Packing.whole(patches.shape[:2], patches.device)
         return self.decoder.read(packing.pack(patches), packing)
 
     def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor:

@@ -19,16 +19,19 @@ class Fused(NamedTuple):
     """[B, G]: the most similar region that each cell was added to, or -1."""
 
 
-def feature_augment(grid: Tokens, regions: Tokens, threshold: float, rule: Rule) -> Fused:
+def feature_augment(
+    grid: Tokens, regions: Tokens, threshold: float, rule: Rule, trim: bool = True
+) -> Fused:
     """Sum grid cells [B, G, D] and regions [B, R, D] whose cosine exceeds the threshold.
 
     `best`: each cell adds its most similar region or stays as it is. Then come the regions that
     no cell added. `pairs`: a sum for each pair above the threshold, then the cells and the regions
-    that are in no such pair.
+    that are in no such pair. Without `trim` the result is padded to the most tokens possible.
     """
     (images, cells), count = grid.mask.shape, regions.mask.shape[1]
     device = grid.mask.device
-    with torch.autocast(device.type, enabled=False):  # bf16 would move cosines across t
+    # bf16 would move cosines across t.
+    with torch.autocast("cuda" if grid.mask.is_cuda else "cpu", enabled=False):
         lengths = grid.values.norm(dim=2)[:, :, None] * regions.values.norm(dim=2)[:, None, :]
         cosine = grid.values @ regions.values.mT / lengths.clamp(min=1e-12)
     real = grid.mask[:, :, None] & regions.mask[:, None, :]
@@ -57,7 +60,8 @@ def feature_augment(grid: Tokens, regions: Tokens, threshold: float, rule: Rule)
     )
 
     # Only the kept ones are ever built: all G x R pairs at full width would not fit in memory.
-    order = kept.byte().argsort(dim=1, descending=True, stable=True)[:, : int(kept.sum(1).max())]
+    order = kept.byte().argsort(dim=1, descending=True, stable=True)
+    order = order[:, : int(kept.sum(1).max())] if trim else order
     rows = torch.stack([from_cell.gather(1, order), from_region.gather(1, order)], 2)
     rows += torch.arange(images, device=device)[:, None, None] * table.shape[1]
     values = embedding_bag(rows.flatten(0, 1), table.flatten(0, 1), mode="sum")

@@ -50,13 +50,16 @@ class Fpdt(TransformerCaptioner):
         if settings.features != "both":
             tokens = inputs[settings.features]
             return Fused(tokens, tokens.values.new_zeros(len(tokens.mask)))
-        return feature_augment(
-            inputs["grid"], inputs["regions"], settings.fusion_threshold, settings.fusion_rule
-        )
+        t, rule, grid = settings.fusion_threshold, settings.fusion_rule, inputs["grid"]
+        return feature_augment(grid, inputs["regions"], t, rule, self.counts_tokens(grid.mask))
+
+    def counts_tokens(self, mask: Tensor) -> bool:
+        """On a GPU the count would make the host wait, so padding stays: at most G + R tokens."""
+        return mask.is_cpu or self.settings.fusion_rule == "pairs"
 
     def encode(self, inputs: Inputs) -> list[KeysValues]:
         features, mask = self.augment(inputs).tokens  # [B, N, 2048]
-        packing = Packing(mask)
+        packing = Packing(mask, tight=self.counts_tokens(mask))
         levels = self.encoder(features, packing)  # V, X_1, ..., X_Ne, each [tokens, d]
         if not self.settings.parallel_input:
             return self.decoder.read(levels[-1], packing)

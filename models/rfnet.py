@@ -16,6 +16,7 @@ from bench.layers import (
     Count,
     Inputs,
     Lstm,
+    Packing,
     RecurrentCaptioner,
     RecurrentSettings,
     State,
@@ -122,4 +123,4 @@ class RfNet(RecurrentCaptioner[Reviewed]):
 
 def _joined(vectors: Sequence[Tensor]) -> Tokens:
     values = torch.cat(list(vectors), 1)
-    return Tokens(values, values.new_ones(values.shape[:2], dtype=torch.bool))
+    return Tokens(values, Packing.whole(values.shape[:2], values.device).mask)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from bench.data.vocabulary import PAD, START
+from bench.data.vocabulary import START
 from bench.layers import Captioner, Context, Inputs, Packing, Share, State, Tokens, rectified
 from bench.layers.attention import AddNorm, feed_forward
 from bench.layers.decoder import sinusoids
@@ -106,7 +106,7 @@ class XTransformer(Captioner[Encoded]):
 
     def log_probs(self, memory: Encoded, captions: Tensor) -> Tensor:
         before = nn.functional.pad(captions[..., :-1], (1, 0), value=START)
-        return self._decode(memory, before, Packing(captions != PAD), [])[0]
+        return self._decode(memory, before, Packing(captions), [])[0]
 
     def init_state(self, memory: Encoded) -> State:
         return []

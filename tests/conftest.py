@@ -18,6 +18,8 @@ from bench.text import read_yaml
 
 # The tests run in two processes, and so do the commands that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
+if not os.environ.get("BENCH_TEST_CUDA"):  # golden values and exact resuming are the CPU's
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

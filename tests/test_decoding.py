@@ -11,7 +11,10 @@ from bench.data.vocabulary import END, NEVER_EMITTED, PAD, UNKNOWN
 from bench.decoding.beam import Beams, beam_search, best_captions
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
+from bench.errors import UserError
 from bench.layers import Packing
+from bench.layers.linear import Linear
+from benchmarks.beam import Shape, both_searches
 
 WORDS, LENGTH, IMAGES = (4, 5, 6), 4, 3
 EVERY_CAPTION = [(*words, END) for n in range(LENGTH) for words in product(WORDS, repeat=n)]
@@ -116,3 +119,47 @@ def test_samples_follow_the_models_distribution():
         shares = torch.tensor([seen[caption] / count for caption in EVERY_CAPTION])
         deviation = (probabilities * (1 - probabilities) / count).sqrt()
         assert ((shares - probabilities).abs() <= 4 * deviation + 1e-3).all()
+
+
+@pytest.mark.parametrize("name", tiny.MODELS.entries)
+@pytest.mark.parametrize("only_best", [False, True])
+def test_images_that_leave_the_batch_keep_their_captions(name, only_best, monkeypatch):
+    model, names = tiny.build(name)
+    inputs, step, sizes = tiny.inputs(names, 8), model.step, []
+
+    def ending(memory, state, words):
+        """Each image ends at a length of its own, which its state carries."""
+        sizes.append(len(words))
+        *own, left = state
+        log_probs, own = step(memory, own, words)
+        log_probs[..., END] = torch.where(left > 0, -50.0, 0.0)
+        return log_probs, [*own, left - 1]
+
+    start = model.init_state
+    model.step = ending
+    model.init_state = lambda memory: [*start(memory), torch.tensor([[3, 1, 6, 1, 2, 5, 1, 4]]).T]
+    found = beam_search(Policy.encoding([model], [inputs]), 3, 8, only_best)
+    assert sorted(set(sizes)) == [1, 2, 3, 5, 8]
+    monkeypatch.setattr("bench.decoding.beam._SHRINK_AT", 0)
+    expected = beam_search(Policy.encoding([model], [inputs]), 3, 8, only_best)
+    assert torch.equal(found.best(), expected.best())
+    assert only_best or torch.equal(found.captions, expected.captions)
+    assert_close(found.scores[:, 0], expected.scores[:, 0])
+
+
+@pytest.mark.parametrize("memory", [[torch.zeros(IMAGES + 1, 2)], {"a": object()}])
+def test_a_memory_that_cannot_be_cut_by_image_is_refused(memory):
+    model, names = tiny.build("fpdt")
+    with pytest.raises(UserError, match="start with the number of images"):
+        Policy([(model, memory)], tiny.inputs(names, IMAGES))
+
+
+def test_beam_search_equals_that_of_transformers():
+    ours, theirs = both_searches(Shape(7, 2, 128, 4, torch.nn.GELU, vocabulary=200))
+    assert torch.equal(ours(0), theirs(0))
+
+
+@pytest.mark.parametrize("shape", [(1, 1024), (5, 3, 1024), (100, 1024)])
+def test_the_decoding_kernel_is_a_linear_map(shape):
+    layer, x = Linear(1024, 512), torch.randn(shape[::-1]).permute(*range(len(shape))[::-1])
+    assert_close(layer(x), x @ layer.weight.T + layer.bias, atol=1e-5, rtol=1e-5)

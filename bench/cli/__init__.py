@@ -7,6 +7,7 @@ import sys
 import typer
 
 from bench import stopping
+from bench.allocator import keep_freed_memory
 from bench.cli import data, runs, scoring, store, studies, sweeps
 from bench.errors import BenchError, UserError
 
@@ -40,6 +41,7 @@ app.command(hidden=True)(studies.stage)
 
 
 def main() -> None:
+    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not cost the result
         sys.stdout.reconfigure(errors="backslashreplace")
     with stopping.on_signals(signal.SIGINT, signal.SIGTERM) as received:

@@ -117,7 +117,16 @@ class ScoreSettings(Section):
     max_refs: Count | None = None
 
 
-class RunSettings(Section):
+class PassSettings(Section):
+    """How a training step is computed, and not what. Like the device, these are in no key."""
+
+    micro_batch: Count | None = None
+    """The most images in one pass."""
+    compile: bool = False
+    activation_checkpointing: bool = False
+
+
+class RunSettings(PassSettings):
     """Everything that defines a run. The model's own `Settings` class checks `model`."""
 
     seed: Whole = 0
@@ -134,8 +143,6 @@ class RunSettings(Section):
     phases: dict[str, Annotated[XePhase | ScstPhase, Field(discriminator="objective")]]
     decode: DecodeSettings
     score: ScoreSettings = ScoreSettings()
-    micro_batch: Count | None = None
-    """The most images in one training pass. Like the device, it is in no key."""
 
     @model_validator(mode="after")
     def _known_stage(self) -> Self:

@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor
 
-from bench.data.vocabulary import END, NEVER_EMITTED, PAD
-from bench.decoding.policy import Policy, reorder
+from bench.data.vocabulary import END, PAD
+from bench.decoding.policy import Policy, never_emitted, reorder
 
 
 def emittable(log_probs: Tensor) -> Tensor:
     """The distribution that `sample` draws from: renormalised over the words it may emit."""
-    banned = torch.tensor(NEVER_EMITTED, device=log_probs.device)
-    return log_probs.index_fill(-1, banned, -torch.inf).log_softmax(-1)
+    return log_probs.index_fill(-1, never_emitted(log_probs.device), -torch.inf).log_softmax(-1)
 
 
 @torch.no_grad()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -38,21 +39,31 @@ class Extracted(Source):
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
         photos, network = dataset.photos, self.extractor.load(default_device())
-        for rows in shards:
-            yield list(extract(network, photos[rows.start : rows.stop], self.extractor.resolution))
+        files = [photos[rows.start : rows.stop] for rows in shards]
+        yield from extract(network, files, self.extractor.resolution)
 
     def of_photos(self, photos: NewPhotos) -> list[NDArray[Any]]:
         return [features[self.name] for features in photos(self.extractor)]
 
 
-def extract(network: Network, files: Sequence[Path], resolution: int) -> Iterator[Features]:
-    """The features of a shard's worth of files. Threads decode while the network runs."""
+def batch_images(resolution: int) -> int:
     on_cpu = default_device().type == "cpu"
-    size = max(1, _CPU_BATCH_PIXELS // resolution**2) if on_cpu else SHARD_IMAGES // 2
+    return max(1, _CPU_BATCH_PIXELS // resolution**2) if on_cpu else SHARD_IMAGES // 2
+
+
+def extract(
+    network: Network, shards: Sequence[Sequence[Path]], resolution: int
+) -> Iterator[list[Features]]:
+    """The features of each list of files. Threads decode the next while the network runs.
+
+    No batch spans two lists, so a shard's bytes do not depend on where an extraction began.
+    """
+    size, read = batch_images(resolution), partial(square_pixels, resolution=resolution)
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        images = pool.map(partial(square_pixels, resolution=resolution), files)
-        for start in range(0, len(files), size):
-            pixels = np.stack([next(images) for _ in files[start : start + size]])
-            with torch.inference_mode():
-                batch = network(torch.from_numpy(pixels))
-            yield from batch
+        started = chain((pool.map(read, files) for files in shards), [iter(())])
+        for images, _ in pairwise(started):
+            found = []
+            while batch := list(islice(images, size)):
+                with torch.inference_mode():
+                    found += network(torch.from_numpy(np.stack(batch)))
+            yield found

@@ -1,6 +1,7 @@
 """From stored features and photos to the batches that a model takes."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,11 @@ from torch.utils.data import DataLoader
 
 from bench.data.images import square_pixels
 from bench.data.padding import stack_padded
+from bench.device import to_device
+from bench.errors import BenchError
 from bench.features.extractor import Features
 from bench.layers import Inputs, Tokens
+from bench.layers.packing import send
 
 _MAX_WORKERS = 8
 
@@ -39,27 +43,46 @@ class InputReader:
 
     def batches(self, batches: Sequence[Sequence[int]], device: torch.device) -> Iterator[Inputs]:
         """The inputs of each list of manifest rows. Beside a GPU, workers read ahead."""
-        cuda = device.type == "cuda"
         loader: DataLoader[Any] = DataLoader(
             _Batches(self, batches),
             batch_size=None,
-            num_workers=min(_MAX_WORKERS, (os.cpu_count() or 1) - 1, len(batches)) if cuda else 0,
-            pin_memory=cuda,
+            num_workers=min(loader_workers(device), len(batches) - 1) if batches else 0,
+            worker_init_fn=_leave_process_group,
+            pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or starting it would draw from the global generator
         )
-        return (on_device(inputs, device) for inputs in loader)
+        for inputs in loader:
+            if isinstance(inputs, BenchError):
+                raise inputs
+            yield on_device(inputs, device)
+
+
+def loader_workers(device: torch.device) -> int:
+    """On a CPU they would only take cores from the model."""
+    if device.type == "cpu":
+        return 0
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, min(_MAX_WORKERS, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
+
+
+def _leave_process_group(worker: int) -> None:
+    """A signal to the group would kill the worker, and with it a trainer that wants to save."""
+    os.setpgrp()
 
 
 @dataclass(frozen=True)
-class _Batches(torch.utils.data.Dataset[Inputs]):
+class _Batches(torch.utils.data.Dataset[Inputs | BenchError]):
     reader: InputReader
     batches: Sequence[Sequence[int]]
 
     def __len__(self) -> int:
         return len(self.batches)
 
-    def __getitem__(self, index: int) -> Inputs:
-        return collate([self.reader.image(row) for row in self.batches[index]])
+    def __getitem__(self, index: int) -> Inputs | BenchError:
+        try:
+            return collate([self.reader.image(row) for row in self.batches[index]])
+        except BenchError as error:  # raised in a worker, it would reach the user as a traceback
+            return error
 
 
 def collate(images: Sequence[Features]) -> Inputs:
@@ -76,6 +99,6 @@ def on_device(inputs: Inputs, device: torch.device) -> Inputs:
     """Features travel in half precision and are widened on arrival."""
     moved = {}
     for name, tokens in inputs.items():
-        values, mask = (tensor.to(device, non_blocking=True) for tensor in tokens)
+        values, mask = to_device(tokens.values, device), send(tokens.mask, device)
         moved[name] = Tokens(values.float() if values.is_floating_point() else values, mask)
     return moved

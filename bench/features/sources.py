@@ -167,7 +167,8 @@ class Sources:
     ) -> list[Features]:
         if extractor not in self._networks:
             self._networks[extractor] = extractor.load(device)
-        return list(extract(self._networks[extractor], files, extractor.resolution))
+        (features,) = extract(self._networks[extractor], [files], extractor.resolution)
+        return features
 
 
 def _section(settings: S | None, section: str, name: str) -> S:

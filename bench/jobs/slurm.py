@@ -14,6 +14,7 @@ from typing import Any
 import submitit
 
 from bench import ranks, stopping
+from bench.allocator import keep_freed_memory
 from bench.config.workspace import MAX_JOBS, Workspace
 from bench.errors import BenchError, UserError
 from bench.jobs.job import Failure, Job, Kind, perform
@@ -35,6 +36,7 @@ class _Task(submitit.helpers.Checkpointable):
 
     def __call__(self) -> Failure | None:
         os.chdir(self.workspace.root)
+        keep_freed_memory()
         if submitit.JobEnvironment().num_tasks > 1:
             submitit.helpers.TorchDistributedEnvironment().export(set_cuda_visible_devices=False)
         # SIGUSR2 warns of the time limit. After SIGTERM, it is Slurm that requeues or not.

@@ -8,6 +8,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from bench import progress, stopping
+from bench.allocator import keep_freed_memory
 
 
 def _end_with_parent() -> None:
@@ -17,6 +18,7 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too, and passes it on
     progress.silence(False, bars=True)
     ending = (stopping.Stopped, EOFError, ConnectionError)

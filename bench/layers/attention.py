@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
+from bench.layers.linear import Linear
 from bench.layers.packing import Packing
 
 
@@ -36,9 +37,9 @@ class Attention(nn.Module):
         """Without `output` the heads are only joined. `dropout` is on the attention weights."""
         super().__init__()
         self.heads, self.slots, self.dropout = heads, slots, dropout
-        self.query = nn.Linear(dim, dim)
-        self.key_value = nn.Linear(source_dim, 2 * dim)
-        self.output = nn.Linear(dim, dim) if output else nn.Identity()
+        self.query = Linear(dim, dim)
+        self.key_value = Linear(source_dim, 2 * dim)
+        self.output = Linear(dim, dim) if output else nn.Identity()
         if slots:
             self.slot_keys = nn.Parameter(torch.randn(1, slots, dim) / (dim // heads))
             self.slot_values = nn.Parameter(torch.randn(1, slots, dim) / slots)
@@ -92,6 +93,4 @@ class AddNorm(nn.Module):
 
 
 def feed_forward(dim: int, inner: int, activation: type[nn.Module], dropout: float) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(dim, inner), activation(), nn.Dropout(dropout), nn.Linear(inner, dim)
-    )
+    return nn.Sequential(Linear(dim, inner), activation(), nn.Dropout(dropout), Linear(inner, dim))

@@ -1,18 +1,21 @@
 """A post-norm Transformer decoder that caches its keys and values."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from bench.data.vocabulary import PAD, START
+from bench.data.vocabulary import START
 from bench.layers.attention import AddNorm, Attention, feed_forward
 from bench.layers.interface import Captioner, Inputs, State
+from bench.layers.linear import Linear
 from bench.layers.packing import Packing
 
 
+@cache
 def sinusoids(length: int, dim: int, device: torch.device) -> Tensor:
     """[length, dim]: sines in the even channels and cosines in the odd (Vaswani et al., 2017)."""
     rates = 10_000 ** (-torch.arange(0, dim, 2, device=device) / dim)
@@ -24,21 +27,21 @@ class CausalAttention(nn.Module):
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.query_key_value = nn.Linear(dim, 3 * dim)
-        self.output = nn.Linear(dim, dim)
+        self.query_key_value = Linear(dim, 3 * dim)
+        self.output = Linear(dim, dim)
 
     def forward(self, x: Tensor, packing: Packing, past: Tensor | None) -> tuple[Tensor, Tensor]:
         """Whole captions, or one word after `past`. The cache is [B, K, 2, heads, T, width]."""
         parts = packing.pad(self.query_key_value(x)).unflatten(-1, (3, self.heads, -1))
         parts = parts.permute(0, 1, 3, 4, 2, 5)
-        cache = parts[:, :, 1:] if past is None else torch.cat([past, parts[:, :, 1:]], -2)
-        keys, values = cache.flatten(0, 1).unbind(1)
+        known = parts[:, :, 1:] if past is None else torch.cat([past, parts[:, :, 1:]], -2)
+        keys, values = known.flatten(0, 1).unbind(1)
         # Padding comes after every real word, so the causal mask hides it too.
         attended = scaled_dot_product_attention(
             parts[:, :, 0].flatten(0, 1), keys, values, is_causal=past is None
         )
         merged = attended.transpose(1, 2).reshape(*packing.mask.shape, -1)
-        return self.output(packing.pack(merged)), cache
+        return self.output(packing.pack(merged)), known
 
 
 class LayerSizes(NamedTuple):
@@ -75,9 +78,9 @@ class DecoderLayer(nn.Module):
     def forward(
         self, x: Tensor, packing: Packing, memory: Any, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        attended, cache = self.words(x, packing, past)
+        attended, known = self.words(x, packing, past)
         x = self.attend(self.after_words(x, attended), packing, memory)
-        return self.after_feed_forward(x, self.feed_forward(x)), cache
+        return self.after_feed_forward(x, self.feed_forward(x)), known
 
 
 class Decoder(nn.Module):
@@ -102,7 +105,7 @@ class Decoder(nn.Module):
         sizes = LayerSizes(dim, heads, inner, source_dim, activation, dropout)
         self._layers = [layer(sizes) for _ in range(layers)]
         self.layers = nn.ModuleList(self._layers)
-        self.predict = nn.Linear(dim, vocabulary)
+        self.predict = Linear(dim, vocabulary)
 
     @property
     def last_attention(self) -> Attention:
@@ -124,8 +127,8 @@ class Decoder(nn.Module):
         x = self.dropout(packing.pack(self.embed(words) * self.dim**0.5 + positions))
         state = []
         for index, (layer, source) in enumerate(zip(self._layers, memory, strict=True)):
-            x, cache = layer(x, packing, source, past[index] if past else None)
-            state.append(cache)
+            x, known = layer(x, packing, source, past[index] if past else None)
+            state.append(known)
         return self.predict(x).float().log_softmax(-1), state
 
 
@@ -136,7 +139,7 @@ class TransformerCaptioner(Captioner[list[Any]]):
 
     def log_probs(self, memory: list[Any], captions: Tensor) -> Tensor:
         before = pad(captions[..., :-1], (1, 0), value=START)
-        log_probs: Tensor = self.decoder(memory, before, Packing(captions != PAD), [])[0]
+        log_probs: Tensor = self.decoder(memory, before, Packing(captions), [])[0]
         return log_probs
 
     def image_attention(self, inputs: Inputs, captions: Tensor) -> Tensor:

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from torch.nn.functional import nll_loss
 
 from bench.config.schema import Section
-from bench.data.vocabulary import PAD
 from bench.layers.packing import Packing
 
 
@@ -53,7 +52,7 @@ class Batch(NamedTuple):
 
     def cross_entropy(self, log_probs: Tensor, counted: Tensor | None = None) -> Tensor:
         """Of packed predictions [words, V], for each word of the batch. `counted` masks rows."""
-        losses = nll_loss(log_probs, self.captions[self.captions != PAD], reduction="none")
+        losses = nll_loss(log_probs, Packing(self.captions).pack(self.captions), reduction="none")
         if self.smoothing:  # that share of the target is spread over the other words
             others = (-log_probs.sum(1) - losses) / (log_probs.shape[1] - 1)
             losses = torch.lerp(losses, others, self.smoothing)
@@ -89,7 +88,8 @@ class ModelSettings(Section, ABC):
 
 
 class Captioner(nn.Module, ABC, Generic[Memory]):
-    """Built as `Model(settings, context)`. `Memory` is whatever `encode` hands to the rest."""
+    """Built as `Model(settings, context)`. `Memory` is what `encode` hands to the rest: tensors
+    that start with B, and plain values, in any nesting of lists, tuples and dictionaries."""
 
     Settings: ClassVar[type[ModelSettings]]
 

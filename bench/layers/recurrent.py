@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from bench.config.schema import Count, Share
-from bench.data.vocabulary import PAD, START
+from bench.data.vocabulary import START
+from bench.device import to_device
 from bench.layers.interface import Batch, Captioner, Memory, ModelSettings, State
 from bench.layers.packing import Packing
 
@@ -71,10 +72,11 @@ class RecurrentCaptioner(Captioner[Memory]):
                 word = self._sometimes_own(word, outputs[-1], chance)
             output, state = self.advance(memory, state, word)
             outputs.append(output)
-        return Packing(captions != PAD).pack(torch.stack(outputs, 2))
+        return Packing(captions).pack(torch.stack(outputs, 2))
 
     def _sometimes_own(self, word: Tensor, output: Tensor, chance: float) -> Tensor:
-        chosen = torch.rand(word.shape[:2], device=word.device) < chance
+        places = (torch.rand(word.shape[:2]) < chance).nonzero()  # on the host, which must count
+        chosen = to_device(places, word.device).unbind(1)
         with torch.no_grad():
             own = self.distribution(output[chosen]).exp().multinomial(1)[:, 0]
-        return word.index_put((chosen,), self.embed(own))
+        return word.index_put(chosen, self.embed(own))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.config.overrides import flatten, short_name, shown
-from bench.config.settings import GraphSettings, RunSettings
+from bench.config.settings import GraphSettings, PassSettings, RunSettings
 
 if TYPE_CHECKING:
     from bench.layers import ModelSettings
@@ -14,7 +14,8 @@ MIXED_EXTRACTORS = (
     "their cosine means nothing, and neither does fusion."
 )
 _DETECTED = ("grid", "regions", "boxes", "labels", "scores")
-_NOT_DEPARTURES = {"seed", "micro_batch", "decode.batch_images", "graphs.images", "graphs.captions"}
+_NOT_DEPARTURES = {"seed", "decode.batch_images", "graphs.images", "graphs.captions"}
+_NOT_DEPARTURES |= set(PassSettings.model_fields)
 _NOT_DEPARTURES |= {f"data.{name}" for name in ("path", "images", "demo_images", "without_images")}
 _NOT_DEPARTURES |= {f"imported.{name}" for name in ("path", "grid", "regions", "boxes")}
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from bench import ranks
-from bench.config.settings import DecodeSettings
+from bench.config.settings import DecodeSettings, PassSettings
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import Member, caption_rows
 from bench.device import default_device
@@ -66,7 +66,8 @@ class PhaseJob:
             history=epochs,
             selected_epoch=best_epoch(progress.val_ciders) if best else len(epochs),
             seconds=progress.seconds,
-            environment=environment() | {"micro_batch": self.settings.micro_batch},
+            environment=environment()
+            | self.settings.model_dump(include=set(PassSettings.model_fields)),
         )
 
     def model(self, pretrained: bool) -> Captioner[Any]:
@@ -88,7 +89,7 @@ class PhaseJob:
             validate=lambda: self.cider(model, plan.val_rows, self.phase.val_beam),
             seed=derived_seed(self.settings.seed, self.name),
             resume_file=resume_path(plan.store, self.key),
-            micro_batch=self.settings.micro_batch,
+            passes=self.settings,
         )
 
     def cider(self, model: Captioner[Any], rows: Sequence[int], beam: int) -> float:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bench.config.overrides import Names, flatten, layered, with_own_images
 from bench.config.schema import validated
-from bench.config.settings import RunSettings
+from bench.config.settings import PassSettings, RunSettings
 from bench.config.workspace import Workspace
 from bench.errors import UserError
 from bench.registry import Models
@@ -55,7 +55,7 @@ def resolve(
     profile = workspace.profile
     recipe = recipe_settings(models, model)[0].model_dump(mode="json")
     names = Names(model, recipe)
-    absent = {name for name in recipe if recipe[name] is None} - {"micro_batch"}
+    absent = {name for name in recipe if recipe[name] is None} - set(PassSettings.model_fields)
     absent |= _USUAL_PHASES - recipe["phases"].keys()
     shared = {n: v for n, v in flatten(profile.set).items() if n.split(".")[0] not in absent}
     try:

@@ -1,7 +1,7 @@
 """CIDEr-D on word numbers, for SCST. Reported scores come from pycocoevalcap instead."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +15,39 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 Numbers = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
+Reals = NDArray[np.float64]
 
 
-class _Vectors(NamedTuple):
-    """Tf-idf vectors by position: [..., order, position] is the n-gram that starts there."""
+class _Grams(NamedTuple):
+    """The n-grams of captions [B, K, T], as flat arrays with an entry for each occurrence."""
 
-    grams: Hashes
-    counts: NDArray[np.int64]
-    idf: NDArray[np.float64]
-    norms: NDArray[np.float64]
-    lengths: NDArray[np.int64]
+    hashes: Hashes
+    image: Numbers
+    caption: Numbers
+    """Among those of its image."""
+    vector: Numbers
+    """Its flat place in [B, K, order]."""
+    lengths: Numbers
+    """[B, K], in bigrams, as pycocoevalcap measures them."""
+
+    @classmethod
+    def of(cls, captions: Numbers) -> Self:
+        grams = _ngrams(captions)
+        places = np.flatnonzero(grams)
+        vector = places // grams.shape[-1]
+        image, caption = np.divmod(vector // ORDERS, captions.shape[1])
+        return cls(grams.ravel()[places], image, caption, vector, (grams[:, :, 1] != 0).sum(-1))
+
+    def counts(self, terms: Numbers, total: int) -> Numbers:
+        """[term, K]: how often each of `total` terms is in each caption of its image."""
+        captions = self.lengths.shape[1]
+        cells = np.bincount(terms * captions + self.caption, minlength=total * captions)
+        return cells.reshape(total, captions)
+
+    def sums(self, values: Reals) -> Reals:
+        """[B, K, order], of a value for each occurrence."""
+        sums = np.bincount(self.vector, values, self.lengths.size * ORDERS)
+        return sums.reshape(*self.lengths.shape, ORDERS).astype(np.float64)
 
 
 class CiderReward:
@@ -47,29 +70,32 @@ class CiderReward:
         self._unseen_idf = np.log(len(references))
         self._idf = self._unseen_idf - np.log(frequencies)
 
-    def __call__(self, images: Sequence[int], captions: Numbers) -> NDArray[np.float64]:
+    def __call__(self, images: Sequence[int], captions: Numbers) -> Reals:
         """Rewards [B, K] of captions [B, K, T], on pycocoevalcap's scale (1 is 100 CIDEr)."""
         references = [self._references[image] for image in images]
-        ours, theirs = self._vectors(captions), self._vectors(stack_padded(references))
-        # [B, K, references, order, position]: how often each of our n-grams is in each reference
-        matches = (ours.grams[:, :, None, :, :, None] == theirs.grams[:, None, :, :, None]).sum(-1)
-        counts, idf = ours.counts[:, :, None], ours.idf[:, :, None]
-        # An n-gram stands at `counts` positions, and each takes its share.
-        dots = (np.minimum(counts, matches) * matches * idf**2 / counts).sum(-1)
-        norms = ours.norms[:, :, None] * theirs.norms[:, None]
-        cosines = (dots / np.where(norms > 0, norms, 1)).mean(-1)
+        ours, theirs = _Grams.of(captions), _Grams.of(stack_padded(references))
+        # A term is an n-gram of one image. One sort numbers them on both sides.
+        hashes = np.concatenate([ours.hashes, theirs.hashes])
+        owners = np.concatenate([ours.image, theirs.image]).astype(np.uint64)
+        distinct, terms = np.unique(hashes ^ owners, return_inverse=True)
+        grams = np.empty_like(distinct)
+        grams[terms] = hashes
+        at = np.searchsorted(self._grams, grams).clip(max=len(self._grams) - 1)
+        weights = np.where(self._grams[at] == grams, self._idf[at], self._unseen_idf) ** 2
+
+        own, other = np.split(terms, [len(ours.hashes)])
+        counts = ours.counts(own, len(grams))[own, ours.caption]
+        in_references = theirs.counts(other, len(grams))
+        own_norms = ours.sums(counts * weights[own])
+        other_norms = theirs.sums(in_references[other, theirs.caption] * weights[other])
+        shares = weights[own] / counts  # an n-gram occurs `counts` times, and each takes its share
+        dots = [ours.sums(np.minimum(counts, n) * n * shares) for n in in_references[own].T]
+
+        norms = np.sqrt(own_norms[:, :, None] * other_norms[:, None])  # [B, K, references, order]
+        cosines = (np.stack(dots, 2) / np.where(norms > 0, norms, 1)).mean(-1)
         gaps = ours.lengths[:, :, None] - theirs.lengths[:, None]
         totals = (cosines * np.exp(-(gaps**2) / (2 * SIGMA**2))).sum(-1)
         return np.asarray(10 * totals / np.array([len(image) for image in references])[:, None])
-
-    def _vectors(self, captions: Numbers) -> _Vectors:
-        grams = _ngrams(captions)
-        counts = (grams[..., :, None] == grams[..., None, :]).sum(-1)
-        at = np.searchsorted(self._grams, grams).clip(max=len(self._grams) - 1)
-        idf = np.where(self._grams[at] == grams, self._idf[at], self._unseen_idf) * (grams != 0)
-        norms = np.sqrt((counts * idf**2).sum(-1))
-        bigrams = (grams[..., 1, :] != 0).sum(-1)  # pycocoevalcap measures length in bigrams
-        return _Vectors(grams, counts, idf, norms, bigrams)
 
 
 def _ngrams(captions: Numbers) -> Hashes:

@@ -15,6 +15,7 @@ from optuna.distributions import (
 
 from bench.config.overrides import Typed, parse_assignments, parse_grid, short_name
 from bench.config.schema import validated
+from bench.config.settings import PassSettings
 from bench.errors import UserError
 from bench.runs.plan import Plan
 from bench.runs.runner import Runner
@@ -25,7 +26,7 @@ from bench.sweeps.study import Range, SearchSettings, Study
 from bench.text import parse_yaml
 
 Space = Mapping[str, list[Any] | Range]
-_FIXED = re.compile(r"seed|micro_batch|decode\.batch_images|score\..*|data\.(?!train_images).*")
+_FIXED = re.compile(r"seed|decode\.batch_images|score\..*|data\.(?!train_images).*")
 
 
 def parse_params(params: Iterable[str]) -> Space:
@@ -66,7 +67,7 @@ class Search:
             raise UserError(f"{both.pop()} is in both --param and --set.")
         space = {names.dotted(name): axis for name, axis in {**settings.space, **extra}.items()}
         for name, axis in sorted(space.items()):
-            if _FIXED.fullmatch(name):
+            if _FIXED.fullmatch(name) or name in PassSettings.model_fields:
                 raise UserError(f"{name} cannot be searched: it is not part of a method.")
             if name not in search.typed:
                 search.distributions[short_name(name)] = (

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from math import isfinite
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,16 @@ import torch
 
 from bench import ranks, stopping
 from bench.config.phases import Phase
-from bench.errors import BenchError
+from bench.config.settings import PassSettings
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar, say
 from bench.storage.keys import derived_seed
+from bench.training.blocks import prepare_blocks
 from bench.training.checkpoints import Progress, copy_weights, load_resume, save_resume
 from bench.training.gradients import Gradients
 from bench.training.objectives import Item, Objective
 from bench.training.schedule import best_epoch, is_finished, learning_rate
+from bench.training.tally import Tally
 
 SAVE_EVERY_SECONDS = 300.0
 
@@ -39,14 +40,16 @@ class Trainer:
     """The model's validation CIDEr, as it is now."""
     seed: int
     resume_file: Path
-    micro_batch: int | None = None
+    passes: PassSettings = field(default_factory=PassSettings)
     before_epoch: Callable[[list[float]], None] = lambda val_ciders: None
     """It may raise, which ends the training and keeps the state."""
 
     def __post_init__(self) -> None:
         trainable = [weight for weight in self.model.parameters() if weight.requires_grad]
         self._optimizer = _optimizer(self.phase, trainable)
-        self._gradients = Gradients(self.model, self.objective, self.micro_batch)
+        prepare_blocks(self.model, self.passes)
+        self._gradients = Gradients(self.model, self.objective, self.passes.micro_batch)
+        self._tally = Tally(self.label, self._gradients.device)
         self._progress = Progress()
 
     def run(self) -> Progress:
@@ -62,15 +65,22 @@ class Trainer:
             self.model.load_state_dict(progress.best_weights)
         return progress
 
-    def time_epoch(self, steps: int) -> float:
-        """Seconds, projected from so many steps after one that warms up. It saves nothing."""
+    def take_steps(self, batches: Sequence[Sequence[Item]], untimed: int = 0) -> float:
+        """For measuring: it saves nothing. Returns the seconds of a step after the first few."""
+        loader = self.load(self._gradients.images(batches))
+        for number, items in enumerate(batches):
+            if number == untimed:
+                start = time.perf_counter()
+            self._step(loader, items, 1, number + 1, 0.0)
+            if self._tally.due or number + 1 in (untimed, len(batches)):
+                self._tally.read(self._progress)
+        return (time.perf_counter() - start) / (len(batches) - untimed)
+
+    def time_epoch(self, steps: int, untimed: int = 1) -> float:
+        """Seconds, projected from so many steps after those that warm up."""
         batches = self.objective.batches(np.random.default_rng(0))
-        timed = [batches[step % max(1, len(batches) - 1)] for step in range(steps + 1)]
-        loader, marks = self.load(self._gradients.images(timed)), []
-        for items in timed:
-            self._step(loader, items, 1, len(batches))
-            marks.append(time.perf_counter())
-        return float(np.median(np.diff(marks))) * len(batches)
+        timed = [batches[step % max(1, len(batches) - 1)] for step in range(untimed + steps)]
+        return self.take_steps(timed, untimed) * len(batches)
 
     def _resume(self) -> Progress:
         if not self.resume_file.exists():
@@ -88,46 +98,39 @@ class Trainer:
         label = f"{self.label} epoch {epoch}/{self.phase.epochs}"
         before = (epoch - 1) * steps
         with progress_bar(label, self.phase.epochs * steps, "step", before + progress.step) as bar:
-            for items in left:
-                stop = self._step(loader, items, epoch, steps)
+            for done, items in enumerate(left, before + progress.step):
+                self._step(loader, items, epoch, done + 1, done / steps)
                 bar.update()
-                if stop or time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
-                    self._save()
-                if stop:
-                    ranks.gathered(None)  # or a rank's exit could get the saving one killed
-                    raise stopping.Stopped
+                if self._tally.due or items is left[-1]:
+                    self._take_stock()
         return steps
 
     def _step(
-        self, loader: Iterator[Inputs], items: Sequence[Item], epoch: int, steps: int
-    ) -> bool:
-        """Returns whether any rank has been asked to stop."""
-        progress, optimizer = self._progress, self._optimizer
-        step = (epoch - 1) * steps + progress.step + 1
+        self, loader: Iterator[Inputs], items: Sequence[Item], epoch: int, step: int, epochs: float
+    ) -> None:
+        """The phase's `step`, which starts `epochs` into it. It reads nothing from the device."""
+        optimizer = self._optimizer
         for group in optimizer.param_groups:
             group["lr"] = learning_rate(self.phase, epoch, step)
         optimizer.zero_grad()
         seed = derived_seed(self.seed, "step", step)
-        own, figures = self._gradients.accumulate(items, loader, (step - 1) / steps, seed)
+        loss, figures = self._gradients.accumulate(items, loader, epochs, seed)
         weights = optimizer.param_groups[0]["params"]
         norm = torch.nn.utils.get_total_norm([w.grad for w in weights if w.grad is not None])
-        asked = torch.full_like(own, stopping.requested())
-        loss, stop, *values = ranks.summed(torch.stack([own, asked, *figures.values()])).tolist()
-        if not isfinite(loss + norm.item()):
-            raise BenchError(
-                f"{self.label} diverged in epoch {epoch}, step {progress.step + 1}: the loss is "
-                f"{loss:.3g} and its gradient's norm {norm.item():.3g}. The last good "
-                "checkpoint is kept. Try a lower learning rate."
-            )
         if self.phase.clip_norm:
             torch.nn.utils.clip_grads_with_norm_(weights, self.phase.clip_norm, norm)
         if self.phase.clip_value:
-            torch.nn.utils.clip_grad_value_(weights, self.phase.clip_value, foreach=True)
+            torch.nn.utils.clip_grad_value_(weights, self.phase.clip_value)
         optimizer.step()
-        progress.step += 1
-        for name, value in zip(figures, values, strict=True):
-            progress.sums[name] = progress.sums.get(name, 0.0) + value
-        return bool(stop)
+        self._tally.add(loss, norm, figures)
+
+    def _take_stock(self) -> None:
+        stop = self._tally.read(self._progress)
+        if stop or time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
+            self._save()
+        if stop:
+            ranks.gathered(None)  # or a rank's exit could get the saving one killed
+            raise stopping.Stopped
 
     def _finish_epoch(self, epoch: int, steps: int) -> None:
         progress = self._progress

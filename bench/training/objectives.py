@@ -11,11 +11,13 @@ from torch import Tensor
 
 from bench.config.phases import ScstPhase, XePhase
 from bench.data.padding import pad_rows, stack_padded
-from bench.data.vocabulary import PAD, Vocabulary
+from bench.data.vocabulary import Vocabulary
 from bench.decoding.beam import beam_search, best_captions
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
+from bench.device import to_device
 from bench.layers import Batch, Captioner, Inputs, Packing, Tokens
+from bench.layers.packing import send
 from bench.scoring.reward import CiderReward
 from bench.storage.keys import derived_seed
 
@@ -96,7 +98,13 @@ class CrossEntropy:
     def size(self, items: Sequence[Item]) -> int:
         text = self.text
         captions = (text.references[image][i] for image, chosen in items for i in chosen)
-        return sum(len(text.vocabulary.encode(caption, text.max_words)) for caption in captions)
+        return sum(min(len(caption.split()) + 1, text.max_words) for caption in captions)
+
+    def captions(self, items: Sequence[Item]) -> Tensor:
+        text = self.text
+        groups = [[text.references[image][i] for i in chosen] for image, chosen in items]
+        rows = [pad_rows([text.vocabulary.encode(c, text.max_words) for c in g]) for g in groups]
+        return torch.from_numpy(stack_padded(rows))
 
     def __call__(
         self,
@@ -108,15 +116,9 @@ class CrossEntropy:
     ) -> tuple[Tensor, dict[str, Tensor]]:
         if part:
             part.own_dropout()
-        text = self.text
-        groups = [[text.references[image][i] for i in chosen] for image, chosen in items]
-        captions = stack_padded(
-            [pad_rows([text.vocabulary.encode(c, text.max_words) for c in g]) for g in groups]
-        )
         device = next(model.parameters()).device
-        extra = {name: _chosen(read, items, device) for name, read in text.per_caption.items()}
-        smoothing = self.phase.label_smoothing
-        batch = Batch(inputs, torch.from_numpy(captions).to(device), extra, smoothing)
+        extra = {name: _chosen(read, items, device) for name, read in self.text.per_caption.items()}
+        batch = Batch(inputs, send(self.captions(items), device), extra, self.phase.label_smoothing)
         terms = model.train().loss(batch, self.name, progress)
         return torch.stack(list(terms.values())).sum(), terms
 
@@ -129,7 +131,7 @@ def _chosen(
     groups = [[arrays[i] for i in chosen] for arrays, chosen in images]
     values = stack_padded([stack_padded(group) for group in groups])
     mask = stack_padded([stack_padded([np.ones(len(a), bool) for a in group]) for group in groups])
-    return Tokens(torch.from_numpy(values).to(device), torch.from_numpy(mask).to(device))
+    return Tokens(to_device(torch.from_numpy(values), device), send(torch.from_numpy(mask), device))
 
 
 class SelfCritical:
@@ -170,7 +172,8 @@ class SelfCritical:
         else:
             captions = beam_search(policy, phase.samples, max_words).captions
 
-        rewards = self._rewards(items, captions)  # [B, K]
+        decoded = captions.cpu()
+        rewards = self._rewards(items, decoded)  # [B, K]
         if phase.baseline == "greedy":
             baseline = self._rewards(items, best_captions(policy, 1, max_words)[:, None])
         elif phase.baseline == "beam_mean":  # FPDT's Eq. 10
@@ -182,13 +185,14 @@ class SelfCritical:
             if part:
                 part.own_dropout()
             memory = model.train().encode(inputs)
-        log_probs = model.log_probs(memory, captions)
-        packing = Packing(captions != PAD)
+        captions = send(decoded, captions.device)
+        log_probs, packing = model.log_probs(memory, captions), Packing(captions)
         words = packing.pack(captions[..., None])
         chosen = (emittable(log_probs) if sampled else log_probs).gather(1, words)
-        loss = -((rewards - baseline) * packing.pad(chosen).sum((2, 3))).mean()
-        return loss, {"reward": 100 * rewards.mean()}
+        advantages = to_device(rewards - baseline, captions.device)
+        loss = -(advantages * packing.pad(chosen).sum((2, 3))).mean()
+        return loss, {"reward": to_device(100 * rewards.mean(), captions.device)}
 
     def _rewards(self, items: Sequence[Item], captions: Tensor) -> Tensor:
         rewards = self.reward([item.image for item in items], captions.cpu().numpy())
-        return torch.from_numpy(rewards).to(captions.device, torch.float32)
+        return torch.from_numpy(rewards).float()

@@ -1,0 +1,58 @@
+"""Filling the feature store from files, beside the network's forward pass on ready tensors."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from bench.config.settings import DetectorSettings, VitSettings
+from bench.data.images import square_pixels
+from bench.device import default_device
+from bench.features.detector import Detector
+from bench.features.extraction import batch_images, extract
+from bench.features.extractor import Extractor
+from bench.features.store import FeatureStore
+from bench.features.vit import Vit
+from benchmarks.measuring import costs, row
+
+IMAGES = 32
+
+
+@dataclass
+class _Case:
+    extractor: Extractor
+    bare: Callable[[torch.Tensor], object]
+    files: list[Path]
+
+    def row(self, rounds: int) -> dict[str, Any]:
+        resolution, device = self.extractor.resolution, default_device()
+        network = self.extractor.load(device)
+        pixels = np.stack([square_pixels(file, resolution) for file in self.files])
+        ready = (torch.from_numpy(pixels).to(device) / 255).split(batch_images(resolution))
+
+        def ours(_: int) -> None:
+            with tempfile.TemporaryDirectory() as folder:
+                (features,) = extract(network, [self.files], resolution)
+                FeatureStore(Path(folder)).write(0, features)
+
+        @torch.inference_mode()
+        def bare(_: int) -> None:
+            for batch in ready:
+                self.bare(batch)
+
+        name = f"Extracting {len(self.files)} images, {self.extractor.label}"
+        own, other = costs([ours, bare], rounds, flops=False)
+        return row(name, own, other, ">= 0.85")
+
+
+def measure(photos: list[Path], rounds: int) -> Iterator[dict[str, Any]]:
+    files, device = (photos * IMAGES)[:IMAGES], default_device()
+    vit = Vit(VitSettings(pretrain="vit21k+2012", resolution=224))
+    yield _Case(vit, vit.frozen(device).vit.forward_features, files).row(rounds)
+    detector = Detector(DetectorSettings(resolution=224))
+    network: Any = detector.load(device)
+    yield _Case(detector, network.detr, files).row(rounds)
