@@ -8,6 +8,7 @@ spice: null # `bench setup-spice DIR` prints what switches SPICE on
 
 # The files in ablations/ that `dvc repro` runs.
 studies:
+  - headline
   - cptr_table1
   - cptr_table2
   - cptr_table3
@@ -16,11 +17,13 @@ studies:
   - fpdt_table3
   - fpdt_threshold
   - fpdt_components
+  - scst
 # These models' rows are trained first, and can be read in the report while the baselines train.
 first: [cptr, fpdt]
 
 # A profile changes data, sizes and schedules. `set` is for every model and `models` for one; both
-# override the model's recipe. `stand_ins` replaces the values that a study takes from a paper.
+# override the model's recipe. `in_studies` has further changes for studies, sweeps and searches, and
+# `stand_ins` replaces the values that a study takes from a paper.
 profiles:
   demo:
     description: >-
@@ -85,6 +88,7 @@ profiles:
       Real photographs with frozen encoders and narrow models, sized for two CPU cores.
       The results are about Flickr8k, not COCO.
     data: {path: data/flickr8k}
+    jobs: 2
     set:
       vit: {frozen: true}
       # An ImageNet ResNet's map captions these photos better than the detector's (docs/results.md).
@@ -112,20 +116,20 @@ profiles:
         t: 0.6
       # The baselines share one width, one batch and one dropout.
       lstm: &flickr8k_all
-        decoder_dim: 192
+        decoder_dim: 128
         dropout: 0.1
         xe.batch_captions: 50
         scst.batch_images: 10
       lstm_a: *flickr8k_all
-      att2in: &flickr8k_attending {<<: *flickr8k_all, attention_dim: 192}
+      att2in: &flickr8k_attending {<<: *flickr8k_all, attention_dim: 128}
       updown: *flickr8k_attending
       lbpf: *flickr8k_attending
-      gcn_lstm: {<<: *flickr8k_attending, graph_dim: 192}
-      rfnet: {<<: *flickr8k_attending, review_steps: 4}
+      gcn_lstm: {<<: *flickr8k_attending, graph_dim: 128}
+      rfnet: {<<: *flickr8k_attending, review_steps: 2}
       sgae:
         <<: *flickr8k_attending
         dictionary_size: 1000
-        sentences: &flickr8k_pretraining {epochs: 1, lr: 6e-4, batch_captions: 50}
+        sentences: &flickr8k_pretraining {epochs: 1, lr: 4e-3, batch_captions: 50}
         dictionary: *flickr8k_pretraining
       aoanet: {<<: *flickr8k_all, encoder_layers: 2, heads: 4, aoa_dropout: 0.1}
       transformer: &flickr8k_transformer {<<: *flickr8k_all, encoder_layers: 2, decoder_layers: 2, heads: 4}
@@ -133,9 +137,20 @@ profiles:
       eta: *flickr8k_transformer
       m2: *flickr8k_transformer
       xtransformer: {<<: *flickr8k_transformer, update_dropout: 0.1}
+    in_studies:
+      main_seeds: 3
+      ensembles: [fpdt]
+      set:
+        data.train_images: 1500
+        stage: xe
+        xe: {epochs: 6, lr: 1.5e-3, warmup_steps: 100, decay: [[5, 0.3], [6, 0.1]], batch_captions: 50, val_beam: 1}
+        scst: {epochs: 2, lr: 1e-4, val_beam: 1}
+      models:
+        cptr: {decoder_dim: 128, head_dim: 32}
+        fpdt: {decoder_dim: 128}
     stand_ins:
       resolution: {224: 112, 384: 224}
-      decoder_dim: {512: 128, 768: 192}
+      decoder_dim: {512: 96, 768: 128}
 
   paper:
     description: The papers' own settings, on COCO's Karpathy split. It needs GPUs.

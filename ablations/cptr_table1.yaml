@@ -11,7 +11,7 @@ rows:
   - {label: GCN-LSTM, group: CNN+RNN, model: gcn_lstm}
   - {label: SGAE, group: CNN+RNN, model: sgae}
   - {label: ETA, group: CNN+Transformer, model: eta}
-  - {label: CPTR, group: Full Transformer, model: cptr, baseline: true}
+  - {label: CPTR, group: Full Transformer, model: cptr, baseline: true, main: true}
 claims:
   - &online
     paper: CPTR

@@ -13,7 +13,7 @@ rows:
   - {label: SGAE, group: CNN+RNN, model: sgae}
   - {label: ORT, group: CNN+Transformer, model: ort}
   - {label: ETA, group: CNN+Transformer, model: eta}
-  - {label: CPTR, group: Full Transformer, model: cptr, baseline: true}
+  - {label: CPTR, group: Full Transformer, model: cptr, baseline: true, main: true}
 figures: true
 claims:
   - paper: CPTR

@@ -12,6 +12,7 @@ rows:
   - id: base
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 4, decoder_dim: 768}
     baseline: true
+    main: true
   - id: one
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 1, decoder_dim: 768}
   - id: two
@@ -22,6 +23,7 @@ rows:
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 4, decoder_dim: 512}
   - id: large
     set: {pretrain: vit21k+2012, resolution: 384, decoder_layers: 4, decoder_dim: 768}
+    main: true # Table 2's model
 claims:
   - {paper: CPTR, text: Pretraining is vital, published: 45.5 to 110.6, row: vit21k, against: [scratch]}
   - paper: CPTR

@@ -4,7 +4,7 @@ title: "FPDT: its parts switched off, XE only"
 note: The paper has no such table.
 model: fpdt
 rows:
-  - {label: FPDT}
+  - {label: FPDT, main: true}
   - {label: Without fusion, set: {fusion: false}}
   - {label: Without the parallel input, set: {parallel_input: false}}
   - {label: Grid only, set: {features: grid}}

@@ -13,7 +13,7 @@ rows:
   - {label: AoANet, model: aoanet}
   - {label: M2 Transformer, model: m2}
   - {label: X-Transformer, model: xtransformer}
-  - {label: FPDT, model: fpdt, baseline: true}
+  - {label: FPDT, model: fpdt, baseline: true, main: true}
 claims:
   - &online
     paper: FPDT

@@ -14,7 +14,7 @@ rows:
   - {label: AoANet, model: aoanet}
   - {label: M2 Transformer, model: m2}
   - {label: X-Transformer, model: xtransformer}
-  - {label: FPDT, model: fpdt, baseline: true}
+  - {label: FPDT, model: fpdt, baseline: true, main: true}
 claims:
   - paper: FPDT
     text: Beats X-Transformer, singly

@@ -6,7 +6,7 @@ model: fpdt
 rows:
   - {set: {t: 0.2}}
   - {set: {t: 0.4}}
-  - {set: {t: 0.6}, baseline: true}
+  - {set: {t: 0.6}, baseline: true, main: true}
   - {set: {t: 0.8}}
   - {set: {t: 1.0}}
 figures: true

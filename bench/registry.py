@@ -5,6 +5,7 @@ Listing them imports nothing. A model's file, and torch with it, is imported on 
 
 import ast
 import importlib
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -52,7 +53,10 @@ class ModelEntry:
     def code(self) -> str:
         """For keys: a built-in model's revision, or the syntax trees of a user's files."""
         if self.folder == BUILT_IN:
-            return f"{self.name}@{self.about.revision}"
+            # `bench runs` asks for every model's, and parsing all recipes would double its time.
+            text = (self.folder / f"{self.name}.yaml").read_text("utf-8")
+            (revision,) = re.findall(r"(?m)^  revision: (\d+)", text)
+            return f"{self.name}@{revision}"
         trees = _syntax_trees(self.folder / f"{self.name}.py", {})
         return digest(self.about.revision, list(trees.values()))
 

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -26,12 +25,20 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES, empty: bool = False) -> s
         data = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
+    if (text := _decoded(data)) is None or "\0" in text:
         raise UserError(f"{path} is not text. Save it as UTF-8.")
     if not empty and (not text or text.isspace()):
         raise UserError(f"{path} is empty.")
     return text
+
+
+def _decoded(data: bytes) -> str | None:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from bs4.dammit import UnicodeDammit  # its import would slow every command
+
+        return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:

@@ -74,7 +74,7 @@ def main(
         for row in measures[name]():
             say("  ".join(map(str, row.values())))
             rows.append(row)
-    print(columns(rows))
+    print(columns(sorted(rows, key=len, reverse=True)))
 
 
 if __name__ == "__main__":

@@ -62,17 +62,14 @@ def both_searches(shape: Shape) -> tuple[Work, Work]:
     tokens = torch.randn(IMAGES, shape.tokens, shape.dim, device=device)
     inputs = {"tokens": Tokens(tokens, tokens.new_ones(tokens.shape[:2], dtype=torch.bool))}
 
-    @torch.no_grad()
-    @autocast(device)
     def ours(_: int) -> Tensor:
-        return best_captions(Policy.encoding([model], [inputs]), shape.beam, STEPS)
+        with torch.no_grad(), autocast(device):
+            return best_captions(Policy.encoding([model], [inputs]), shape.beam, STEPS)
 
-    @autocast(device)
     def theirs(_: int) -> Tensor:
-        encoded = BaseModelOutput(last_hidden_state=tokens)  # type: ignore[arg-type]
-        found: Tensor = peer.generate(
-            encoder_outputs=encoded, num_beams=shape.beam, max_length=1 + STEPS, length_penalty=0.0
-        )
+        options = {"num_beams": shape.beam, "max_length": 1 + STEPS, "length_penalty": 0.0}
+        with autocast(device):
+            found: Tensor = peer.generate(encoder_outputs=BaseModelOutput(tokens), **options)
         return found[:, 1:]
 
     return ours, theirs

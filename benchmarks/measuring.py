@@ -78,7 +78,7 @@ def _wait() -> None:
 def _flops(work: Work) -> int:
     with FlopCounterMode(display=False, custom_mapping=_CPU_KERNELS) as counter:
         work(0)
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def _peak(work: Work) -> int:

@@ -243,7 +243,9 @@ def test_a_step_computes_what_its_revision_did(name, tmp_path):
 
 @pytest.mark.parametrize("name", tiny.MODELS.entries)
 def test_a_model_computes_what_its_revision_did(name):
-    check(name, tiny.MODELS.entry(name).about.revision, model_loss(name))
+    entry = tiny.MODELS.entry(name)
+    check(name, entry.about.revision, model_loss(name))
+    assert entry.code == f"{name}@{entry.about.revision}"
 
 
 def test_no_default_changes():

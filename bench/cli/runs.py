@@ -52,11 +52,15 @@ def features(
     workspace, typed = Workspace.open(profile), parse_assignments(settings or [])
 
     from bench.jobs.dispatch import Dispatcher
+    from bench.runs.plan import HELD_OUT
     from bench.runs.runner import Runner
-    from bench.sweeps.preparation import extract_features, fetch_weights, study_specs
+    from bench.sweeps.preparation import Needs, extract_features, fetch_weights, study_specs
 
     with Runner(workspace) as runner, Dispatcher(runner) as dispatcher:
-        specs = [runner.spec(model, {}, typed)] if model else study_specs(runner, typed)
+        if model:
+            specs: Needs = {split: [runner.spec(model, {}, typed)] for split in HELD_OUT}
+        else:
+            specs = study_specs(runner, typed)
         if weights_only:
             fetch_weights(runner, specs)
             print("The pretrained weights are cached.")

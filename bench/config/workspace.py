@@ -42,12 +42,27 @@ class SlurmSettings(Section):
     """Any other options, by their long names."""
 
 
-class Profile(Section):
-    description: str
-    data: DataSettings
+class Changes(Section):
+    """To the recipes."""
+
     set: dict[str, Any] = {}
     """For every model. A model skips the sections that its recipe lacks, such as `detector`."""
     models: dict[str, dict[str, Any]] = {}
+
+
+class StudyScale(Changes):
+    """What a profile changes further for studies, sweeps and searches, which make many runs."""
+
+    main_seeds: Annotated[Count, Field(le=100)] = 1
+    """The fewest seeds of a row that its study marks as `main`."""
+    ensembles: list[str] | None = None
+    """The models whose ensembles are trained. None is all of them."""
+
+
+class Profile(Changes):
+    description: str
+    data: DataSettings
+    in_studies: StudyScale = StudyScale()
     jobs: Annotated[Count, Field(le=MAX_JOBS)] | None = None
     """Runs at a time. By default one for each GPU, or else one; on Slurm, as many as it takes."""
     stand_ins: dict[str, dict[Any, Any]] = {}

@@ -31,14 +31,15 @@ class CausalAttention(nn.Module):
         self.output = Linear(dim, dim)
 
     def forward(self, x: Tensor, packing: Packing, past: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Whole captions, or one word after `past`. The cache is [B, K, 2, heads, T, width]."""
+        """Whole captions, or one word after `past`. The cache is [B, K, T, 2, heads, width]."""
         parts = packing.pad(self.query_key_value(x)).unflatten(-1, (3, self.heads, -1))
-        parts = parts.permute(0, 1, 3, 4, 2, 5)
-        known = parts[:, :, 1:] if past is None else torch.cat([past, parts[:, :, 1:]], -2)
-        keys, values = known.flatten(0, 1).unbind(1)
+        queries, known = parts[:, :, :, 0], parts[:, :, :, 1:]
+        if past is not None:
+            known = torch.cat([past, known.contiguous()], 2)  # contiguous parts copy far quicker
+        keys, values = known.flatten(0, 1).permute(2, 0, 3, 1, 4)
         # Padding comes after every real word, so the causal mask hides it too.
         attended = scaled_dot_product_attention(
-            parts[:, :, 0].flatten(0, 1), keys, values, is_causal=past is None
+            queries.flatten(0, 1).transpose(1, 2), keys, values, is_causal=past is None
         )
         merged = attended.transpose(1, 2).reshape(*packing.mask.shape, -1)
         return self.output(packing.pack(merged)), known
@@ -122,7 +123,7 @@ class Decoder(nn.Module):
         self, memory: list[Any], words: Tensor, packing: Packing, past: State
     ) -> tuple[Tensor, State]:
         """Packed log-probabilities of the word after each of `words` [B, K, T]."""
-        first = past[0].shape[-2] if past else 0
+        first = past[0].shape[2] if past else 0
         positions = sinusoids(first + words.shape[-1], self.dim, words.device)[first:]
         x = self.dropout(packing.pack(self.embed(words) * self.dim**0.5 + positions))
         state = []

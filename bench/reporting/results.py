@@ -115,6 +115,8 @@ class ResultRow(BaseModel):
     seeds: int = 0
     baseline: bool = False
     stage: str = ""
+    budget: str = ""
+    """The training images, and each phase's epochs."""
     departures: list[str] = []
     notes: list[str] = []
     """Those of the departures that are not settings, for the table's footnotes."""
@@ -124,6 +126,11 @@ class ResultRow(BaseModel):
     parameters: int | None = None
     seconds: float | None = None
     """Of training and validation, for one seed. An ensemble's members add up in both."""
+
+    @property
+    def footnotes(self) -> list[str]:
+        seeds = [f"The mean of {self.seeds} seeds."] * (self.seeds > 1)
+        return [*filter(None, [self.budget]), *seeds, *self.notes]
 
     def shown_setting(self, name: str) -> str:
         stand_in = f" (for {self.stands_for[name]})" if name in self.stands_for else ""

@@ -25,12 +25,12 @@ def measured_table(result: StudyResult) -> Table:
         ),
     )
     run = [row for row in result.rows if row.model]
-    notes = list(dict.fromkeys(note for row in run for note in row.notes))
-    shared = [note for note in notes if all(note in row.notes for row in run)]
+    notes = list(dict.fromkeys(note for row in run for note in row.footnotes))
+    shared = [note for note in notes if all(note in row.footnotes for row in run)]
     marked = [note for note in notes if note not in shared]
     rows = [
         line._replace(
-            footnotes=tuple(n for n, note in enumerate(marked, 1) if note in row.notes),
+            footnotes=tuple(n for n, note in enumerate(marked, 1) if note in row.footnotes),
             runs=tuple(row.runs),
             marks={
                 Column("CIDEr", references): "*"

@@ -26,6 +26,7 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
     for run, values in zip(runs, texts, strict=True):
         for name, text in values.items():
             counts[run.model, run.profile, name][text] += 1
+    usual = {key: counter.most_common(1)[0][0] for key, counter in counts.items()}
     return [
         {
             "run": run.id,
@@ -40,8 +41,7 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
             "summary": " ".join(
                 f"{short_name(name)}={text}"
                 for name, text in values.items()
-                if name != "stage"
-                and text != counts[run.model, run.profile, name].most_common(1)[0][0]
+                if name != "stage" and text != usual[run.model, run.profile, name]
             ),
         }
         for run, nested, values in zip(runs, settings, texts, strict=True)

@@ -110,6 +110,14 @@ class Plan:
     def id(self) -> str:
         return digest("run", self.scores)
 
+    @property
+    def budget(self) -> str:
+        phases = []
+        for name, phase in self.spec.settings.phases_to_run().items():
+            shown = name.upper() if name == phase.objective else name
+            phases.append(f"{'at most ' * bool(phase.patience)}{phase.epochs} of {shown}")
+        return f"Trained on {len(self.train_rows):,} images. Epochs: {', then '.join(phases)}."
+
     def revisions(self) -> dict[str, int]:
         """Those that this run depends on."""
         settings = self.spec.settings

@@ -88,7 +88,7 @@ class Run(Document):
 
     def stored_scores(self, store: Store) -> dict[str, dict[str, float]]:
         paths = {split: document_path(store, "scores", key) for split, key in self.scores.items()}
-        return {split: Scores.load(path).scores for split, path in paths.items() if path.exists()}
+        return {split: Scores.load_totals(path) for split, path in paths.items() if path.exists()}
 
 
 def all_runs(store: Store) -> list[Run]:

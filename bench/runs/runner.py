@@ -40,8 +40,10 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         self.scorer.close()
 
-    def spec(self, model: str, study: Mapping[str, Any], typed: Mapping[str, Any]) -> Spec:
-        spec = resolve(self.workspace, self.models, model, study, typed)
+    def spec(
+        self, model: str, study: Mapping[str, Any], typed: Mapping[str, Any], scaled: bool = False
+    ) -> Spec:
+        spec = resolve(self.workspace, self.models, model, study, typed, scaled)
         if MIXED_EXTRACTORS in spec.departures and not self._warned:
             say(f"Warning: {MIXED_EXTRACTORS}")
             self._warned = True

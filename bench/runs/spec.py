@@ -50,19 +50,23 @@ def resolve(
     model: str,
     study: Mapping[str, Any],
     typed: Mapping[str, Any],
+    scaled: bool = False,
 ) -> Spec:
-    """`study` holds a paper's values, which the profile may replace. `typed` ones are literal."""
+    """`study` holds a paper's values, which the profile may replace. `typed` ones are literal.
+    `scaled` applies the profile's `in_studies` too."""
     profile = workspace.profile
     recipe = recipe_settings(models, model)[0].model_dump(mode="json")
     names = Names(model, recipe)
     absent = {name for name in recipe if recipe[name] is None} - set(PassSettings.model_fields)
     absent |= _USUAL_PHASES - recipe["phases"].keys()
-    shared = {n: v for n, v in flatten(profile.set).items() if n.split(".")[0] not in absent}
+    values = flatten({"data": profile.data.model_dump(mode="json")})
     try:
-        for name in profile.models:
-            models.entry(name)
-        values = flatten({"data": profile.data.model_dump(mode="json")})
-        values |= names.expand(shared) | names.expand(profile.models.get(model, {}))
+        for changes in (profile, profile.in_studies) if scaled else (profile,):
+            for name in changes.models:
+                models.entry(name)
+            every = flatten(changes.set)
+            shared = {n: v for n, v in every.items() if n.split(".")[0] not in absent}
+            values |= names.expand(shared) | names.expand(changes.models.get(model, {}))
     except UserError as error:
         raise UserError(f"params.yaml, profile {workspace.profile_name}: {error}") from error
 

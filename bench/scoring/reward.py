@@ -1,7 +1,6 @@
 """CIDEr-D on word numbers, for SCST. Reported scores come from pycocoevalcap instead."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from bench.data.vocabulary import END, PAD, Vocabulary
 
 ORDERS = 4
 SIGMA = 6.0
+_IMAGES_AT_ONCE = 256
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 Numbers = NDArray[np.int64]
@@ -18,43 +18,48 @@ Hashes = NDArray[np.uint64]
 Reals = NDArray[np.float64]
 
 
-class _Grams(NamedTuple):
-    """The n-grams of captions [B, K, T], as flat arrays with an entry for each occurrence."""
+class _Grams:
+    """The n-grams of captions [B, K, T], with an entry for each occurrence.
 
-    hashes: Hashes
-    image: Numbers
-    caption: Numbers
-    """Among those of its image."""
-    vector: Numbers
-    """Its flat place in [B, K, order]."""
-    lengths: Numbers
-    """[B, K], in bigrams, as pycocoevalcap measures them."""
+    A term is an n-gram of one image. `terms` lists them in order, as a hash of both.
+    """
 
-    @classmethod
-    def of(cls, captions: Numbers) -> Self:
+    def __init__(self, captions: Numbers) -> None:
         grams = _ngrams(captions)
         places = np.flatnonzero(grams)
-        vector = places // grams.shape[-1]
-        image, caption = np.divmod(vector // ORDERS, captions.shape[1])
-        return cls(grams.ravel()[places], image, caption, vector, (grams[:, :, 1] != 0).sum(-1))
+        self.hashes = grams.ravel()[places]
+        self.lengths = (grams[:, :, 1] != 0).sum(-1)  # pycocoevalcap measures length in bigrams
+        self._vector = places // grams.shape[-1]  # the flat place in [B, K, order]
+        image, self.caption = np.divmod(self._vector // ORDERS, captions.shape[1])
+        self.terms, self.term = np.unique(
+            self.hashes ^ image.astype(np.uint64), return_inverse=True
+        )
+        cells = self.term * captions.shape[1] + self.caption
+        counts = np.bincount(cells, minlength=(len(self.terms) + 1) * captions.shape[1])
+        self.counts = counts.reshape(-1, captions.shape[1])
+        """[term, K]: how often it is in each caption of its image. A last row has zeros."""
 
-    def counts(self, terms: Numbers, total: int) -> Numbers:
-        """[term, K]: how often each of `total` terms is in each caption of its image."""
-        captions = self.lengths.shape[1]
-        cells = np.bincount(terms * captions + self.caption, minlength=total * captions)
-        return cells.reshape(total, captions)
+    def distinct_in_each_image(self) -> Hashes:
+        hashes = np.empty_like(self.terms)
+        hashes[self.term] = self.hashes
+        return hashes
 
     def sums(self, values: Reals) -> Reals:
         """[B, K, order], of a value for each occurrence."""
-        sums = np.bincount(self.vector, values, self.lengths.size * ORDERS)
+        sums = np.bincount(self._vector, values, self.lengths.size * ORDERS)
         return sums.reshape(*self.lengths.shape, ORDERS).astype(np.float64)
+
+    def norms(self, idf: Reals) -> Reals:
+        """Of the tf-idf vectors [B, K, order], given each occurrence's idf."""
+        return np.sqrt(self.sums(self.counts[self.term, self.caption] * idf**2))
 
 
 class CiderReward:
     """Each training image is one document. END is a word in candidates and references alike.
 
     References stay whole, and a word outside the vocabulary keeps a number of its own, so that
-    the reward is the metric and not an easier version of it.
+    the reward is the metric and not an easier version of it. Their word numbers, idf and norms
+    are prepared once. Their n-grams are not kept: COCO's would take hundreds of megabytes.
     """
 
     def __init__(self, references: Sequence[Sequence[str]], vocabulary: Vocabulary) -> None:
@@ -65,37 +70,40 @@ class CiderReward:
             )
             for texts in references
         ]
-        seen = np.concatenate([np.unique(_ngrams(image)) for image in self._references])
+        seen = np.concatenate([grams.distinct_in_each_image() for grams in self._in_parts()])
         self._grams, frequencies = np.unique(seen, return_counts=True)
-        self._unseen_idf = np.log(len(references))
-        self._idf = self._unseen_idf - np.log(frequencies)
+        self._idf = np.log(len(references)) - np.log(np.append(frequencies, 1))  # last: unseen
+        self._norms = [n for grams in self._in_parts() for n in grams.norms(self._idf_of(grams))]
 
     def __call__(self, images: Sequence[int], captions: Numbers) -> Reals:
         """Rewards [B, K] of captions [B, K, T], on pycocoevalcap's scale (1 is 100 CIDEr)."""
         references = [self._references[image] for image in images]
-        ours, theirs = _Grams.of(captions), _Grams.of(stack_padded(references))
-        # A term is an n-gram of one image. One sort numbers them on both sides.
-        hashes = np.concatenate([ours.hashes, theirs.hashes])
-        owners = np.concatenate([ours.image, theirs.image]).astype(np.uint64)
-        distinct, terms = np.unique(hashes ^ owners, return_inverse=True)
-        grams = np.empty_like(distinct)
-        grams[terms] = hashes
-        at = np.searchsorted(self._grams, grams).clip(max=len(self._grams) - 1)
-        weights = np.where(self._grams[at] == grams, self._idf[at], self._unseen_idf) ** 2
+        ours, theirs = _Grams(captions), _Grams(stack_padded(references))
+        idf, counts = self._idf_of(ours), ours.counts[ours.term, ours.caption]
+        matches = theirs.counts[_places(ours.terms, theirs.terms)[ours.term]]
+        shares = idf**2 / counts  # an n-gram occurs `counts` times, and each takes its share
+        dots = np.stack([ours.sums(np.minimum(counts, n) * n * shares) for n in matches.T], 2)
 
-        own, other = np.split(terms, [len(ours.hashes)])
-        counts = ours.counts(own, len(grams))[own, ours.caption]
-        in_references = theirs.counts(other, len(grams))
-        own_norms = ours.sums(counts * weights[own])
-        other_norms = theirs.sums(in_references[other, theirs.caption] * weights[other])
-        shares = weights[own] / counts  # an n-gram occurs `counts` times, and each takes its share
-        dots = [ours.sums(np.minimum(counts, n) * n * shares) for n in in_references[own].T]
-
-        norms = np.sqrt(own_norms[:, :, None] * other_norms[:, None])  # [B, K, references, order]
-        cosines = (np.stack(dots, 2) / np.where(norms > 0, norms, 1)).mean(-1)
+        prepared = stack_padded([self._norms[n][: len(self._references[n])] for n in images])
+        norms = ours.norms(idf)[:, :, None] * prepared[:, None]  # [B, K, references, order]
+        cosines = (dots / np.where(norms > 0, norms, 1)).mean(-1)
         gaps = ours.lengths[:, :, None] - theirs.lengths[:, None]
         totals = (cosines * np.exp(-(gaps**2) / (2 * SIGMA**2))).sum(-1)
         return np.asarray(10 * totals / np.array([len(image) for image in references])[:, None])
+
+    def _in_parts(self) -> Iterator[_Grams]:
+        for start in range(0, len(self._references), _IMAGES_AT_ONCE):
+            yield _Grams(stack_padded(self._references[start : start + _IMAGES_AT_ONCE]))
+
+    def _idf_of(self, grams: _Grams) -> Reals:
+        idf: Reals = self._idf[_places(grams.distinct_in_each_image(), self._grams)]
+        return idf[grams.term]
+
+
+def _places(wanted: Hashes, ordered: Hashes) -> Numbers:
+    """Where each is in `ordered`, or -1."""
+    at = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
+    return np.where(ordered[at] == wanted, at, -1)
 
 
 def _ngrams(captions: Numbers) -> Hashes:

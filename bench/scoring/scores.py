@@ -1,8 +1,12 @@
 """Scores as they are stored and shown."""
 
-from pydantic import BaseModel
+from contextlib import suppress
+from pathlib import Path
 
-from bench.storage.files import Document
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from bench.storage.files import Document, check_format
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
 GAIN = "CIDEr minus shuffled"
@@ -21,6 +25,16 @@ class Scores(Document):
     """For each metric, a row per image from which the score of any set of images follows."""
     shuffled: list[float] = []
     """For our own runs: each image's CIDEr with another image's caption."""
+
+    @classmethod
+    def load_totals(cls, path: Path) -> dict[str, float]:
+        """`scores` alone, from the file's start: the statistics after it can be megabytes."""
+        with path.open("rb") as file, suppress(ValueError):
+            start = from_json(file.read(2048), allow_partial=True)
+            if list(start)[:4] == ["format", "version", "scores", "signature"]:
+                check_format(start, cls.FORMAT, cls.VERSION, path)
+                return dict(start["scores"])
+        return cls.load(path).scores
 
     def joined(self, other: "Scores") -> "Scores":
         """With the metrics of another result for the same images."""

@@ -55,6 +55,7 @@ class Search:
     typed: dict[str, Any]
     distributions: dict[str, BaseDistribution]
     settings: SearchSettings
+    scaled: bool
 
     @classmethod
     def of(cls, runner: Runner, study: Study, extra: Space, typed: Mapping[str, Any]) -> Self:
@@ -62,7 +63,7 @@ class Search:
         model, settings = str(study.model), study.search or SearchSettings()
         names = setting_names(runner.models, model)
         paper = names.expand(study.set) | names.expand(study.models.get(model, {}))
-        search = cls(model, paper, names.expand(typed), {}, settings)
+        search = cls(model, paper, names.expand(typed), {}, settings, study.scaled)
         if both := set(map(names.dotted, extra)) & set(search.typed):
             raise UserError(f"{both.pop()} is in both --param and --set.")
         space = {names.dotted(name): axis for name, axis in {**settings.space, **extra}.items()}
@@ -82,7 +83,7 @@ class Search:
 
     def spec(self, runner: Runner, params: Mapping[str, Any]) -> Spec:
         names = setting_names(runner.models, self.model)
-        return runner.spec(self.model, self.paper, self.typed | names.expand(params))
+        return runner.spec(self.model, self.paper, self.typed | names.expand(params), self.scaled)
 
     def key(self, base: Plan) -> str:
         """Other data, code or settings are another search, so no trial is ever stale."""
@@ -95,7 +96,7 @@ class Search:
             if isinstance(choice, Typed):
                 spec = self.spec(runner, {name: choice})
             else:
-                spec = runner.spec(self.model, self.paper | {name: choice}, self.typed)
+                spec = runner.spec(self.model, self.paper | {name: choice}, self.typed, self.scaled)
             values.append(spec.value(name))
         if not values or any(isinstance(value, list) for value in values):
             raise UserError(f"The choices of {name} must be one or more single values.")

@@ -30,6 +30,9 @@ def plan_ablation(
         raise UserError(f"{name} is a search. Run it with `bench search {name} --trials N`.")
     changes = {"seeds": seeds or study.seeds, "one_at_a_time": one_at_a_time or study.one_at_a_time}
     study = study.model_copy(update=changes)
+    if seeds:  # a typed value is literal
+        rows = [row.model_copy(update={"main": False}) for row in study.rows]
+        study = study.model_copy(update={"rows": rows})
     if study.rows or study.model:
         if model is not None and study.rows:
             rows = [row for row in study.rows if (row.model or study.model) == model]

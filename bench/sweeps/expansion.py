@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import count as count_from
 from itertools import product
 from math import prod
@@ -41,10 +42,10 @@ def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -
     rows = study.rows or [Row()]
     sizes = [len(set(map(str, values))) for values in axes.values()]
     points = 1 + sum(sizes) if study.one_at_a_time else prod(sizes)
-    count = len(rows) * study.ensemble * study.seeds * points
+    count = sum(_seeds(runner, study, row) for row in rows) * study.ensemble * points
     if count > MAX_RUNS:
         raise UserError(f"This sweep has {count:,} runs, and the limit is {MAX_RUNS:,}.")
-    for name in study.models:
+    for name in [*study.models, *(runner.workspace.profile.in_studies.ensembles or [])]:
         runner.models.entry(name)
     distinct = {name: list({str(v): v for v in values}.values()) for name, values in axes.items()}
     expanded: dict[str, ExpandedRow] = {}
@@ -68,6 +69,11 @@ def refuse_idle_phases(runner: Runner, specs: list[Spec], names: list[str]) -> N
             )
 
 
+def _seeds(runner: Runner, study: Study, row: Row) -> int:
+    fewest = runner.workspace.profile.in_studies.main_seeds if row.main and study.scaled else 1
+    return max(study.seeds, fewest)
+
+
 def _points(axes: Grid, one_at_a_time: bool) -> list[dict[str, Any]]:
     if one_at_a_time:
         return [{}, *({name: value} for name in axes for value in axes[name])]
@@ -80,8 +86,12 @@ def _expand_row(
     files = [row.predictions] if isinstance(row.predictions, str) else row.predictions
     if files and (row.model or row.set):
         raise UserError(f"The row of {files[0]} has predictions, so it takes no model or settings.")
-    if files or (model := row.model or study.model) is None:
-        if not (label := row.label or ", ".join(files)):
+    model, ensembles = row.model or study.model, runner.workspace.profile.in_studies.ensembles
+    left_out = (
+        study.scaled and study.ensemble > 1 and ensembles is not None and model not in ensembles
+    )
+    if files or model is None or left_out:
+        if not (label := row.label or ", ".join(files) or model):
             raise UserError(f"The study {study.title!r} has a row with no model and no label.")
         result = ResultRow(
             label=label, id=row.id, group=row.group, baseline=row.baseline, seeds=len(files)
@@ -98,11 +108,12 @@ def _expand_row(
         literal = {name: value for name, value in values.items() if isinstance(given[name], Typed)}
         paper = base | {name: value for name, value in values.items() if name not in literal}
         own = names.expand(typed) | literal
-        first = runner.spec(model, paper, own)
+        spec = partial(runner.spec, model, paper, scaled=study.scaled)
+        first = spec(own)
         seeds = count_from(first.settings.seed)
         specs = [
-            [runner.spec(model, paper, own | {"seed": next(seeds)}) for _ in range(study.ensemble)]
-            for _ in range(study.seeds)
+            [spec(own | {"seed": next(seeds)}) for _ in range(study.ensemble)]
+            for _ in range(_seeds(runner, study, row))
         ]
 
         shown_names = [*([] if row.label else flatten(row.set)), *axes]
@@ -123,7 +134,7 @@ def _expand_row(
             stands_for=stands_for,
             labelled=bool(row.label) or not actual or model != study.model,
             baseline=row.baseline,
-            seeds=study.seeds,
+            seeds=len(specs),
             stage=first.settings.stage,
             departures=first.departures,
             notes=first.notes,

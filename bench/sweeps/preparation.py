@@ -1,42 +1,52 @@
 """Getting weights and features ready for many runs at once."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
+from bench.config.settings import Split
 from bench.features.sources import Sources
 from bench.jobs.dispatch import Dispatcher
-from bench.runs.plan import HELD_OUT, Plan
+from bench.runs.plan import Plan
 from bench.runs.runner import Runner
 from bench.runs.spec import Spec
 from bench.sweeps.expansion import expand
 from bench.sweeps.study import load_study
 
+Needs = Mapping[Split, list[Spec]]
+"""Runs by the split that they are decoded on."""
 
-def study_specs(runner: Runner, typed: Mapping[str, Any]) -> list[Spec]:
+
+def study_specs(runner: Runner, typed: Mapping[str, Any]) -> Needs:
     """Every run of the studies that `params.yaml` lists."""
-    workspace = runner.workspace
-    studies = [load_study(workspace.ablations, name) for name in workspace.params.studies]
-    rows = [row for study in studies for row in expand(runner, study, {}, typed)]
-    return [spec for row in rows for ensemble in row.specs for spec in ensemble]
+    workspace, needs = runner.workspace, dict[Split, list[Spec]]()
+    for name in workspace.params.studies:
+        study = load_study(workspace.ablations, name)
+        rows = expand(runner, study, {}, typed)
+        needs.setdefault(study.split, []).extend(s for r in rows for e in r.specs for s in e)
+    return needs
 
 
-def fetch_weights(runner: Runner, specs: Iterable[Spec]) -> None:
+def fetch_weights(runner: Runner, needs: Needs) -> None:
     """Needs no dataset."""
-    for spec in specs:
+    for spec in chain(*needs.values()):
         Sources(spec.model_settings, spec.settings, runner.store).fetch_weights()
 
 
-def feature_needs(plans: Iterable[Plan]) -> dict[str, int]:
-    """Each distinct set of features by its key, with the most images that a run reads of it."""
-    needs: dict[str, int] = {}
-    for plan in plans:
+def feature_needs(wanted: Iterable[tuple[Plan, Split]]) -> dict[str, dict[str, int]]:
+    """Each distinct set of features by its key, with the images of each split that are read."""
+    needs: dict[str, dict[str, int]] = {}
+    for plan, split in wanted:
         for key in plan.sources.keys(plan.dataset):
-            needs[key] = max(needs.get(key, 0), len(set(plan.rows())))
+            images = needs.setdefault(key, {"train": 0, "val": len(plan.val_rows)})
+            images["train"] = max(images["train"], len(plan.train_rows))
+            images[split] = len(plan.dataset.rows(split))
     return dict(sorted(needs.items()))
 
 
-def extract_features(dispatcher: Dispatcher, specs: list[Spec]) -> list[str]:
-    plans = [dispatcher.runner.plan(spec) for spec in specs]
-    dispatcher.extract((plan, HELD_OUT) for plan in plans)
+def extract_features(dispatcher: Dispatcher, needs: Needs) -> list[str]:
+    plan = dispatcher.runner.plan
+    wanted = [(plan(spec), split) for split, specs in needs.items() for spec in specs]
+    dispatcher.extract((plan, (split,)) for plan, split in wanted)
     dispatcher.raise_failures()
-    return list(feature_needs(plans))
+    return list(feature_needs(wanted))

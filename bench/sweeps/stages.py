@@ -31,12 +31,11 @@ def data_stage(dispatcher: Dispatcher) -> None:
 def plan_stage(dispatcher: Dispatcher) -> None:
     runner = dispatcher.runner
     folder, later = _emptied(runner.workspace.outputs / "plan"), _baselines(runner)
-    images: dict[str, int] = {}
-    every = {}
-    for sweep in _sweeps(runner):
+    sweeps, every = _sweeps(runner), {}
+    images = feature_needs((plan, sweep.study.split) for sweep in sweeps for plan in sweep.plans)
+    _write_plan(folder / "features.json", {"images": images})
+    for sweep in sweeps:
         sweep.result().save(folder / "studies" / f"{sweep.name}.json")
-        for key, count in feature_needs(sweep.plans).items():
-            images[key] = max(images.get(key, 0), count)
         runs, files = sweep.runs, [row.result.file_keys for row in sweep.rows]
         sweep.postpone(later)
         first = {"split": sweep.study.split, "runs": sweep.runs, "files": files}
@@ -44,7 +43,6 @@ def plan_stage(dispatcher: Dispatcher) -> None:
         if rest := [ensemble for ensemble in runs if ensemble not in sweep.runs]:
             every[sweep.name] = {"split": sweep.study.split, "runs": rest}
     _write_plan(folder / "baselines.json", {"studies": every})
-    _write_plan(folder / "features.json", {"images": dict(sorted(images.items()))})
 
 
 def features_stage(dispatcher: Dispatcher) -> None:

@@ -30,6 +30,8 @@ class Row(Section):
     """Someone's predictions file instead of a model. Several are the seeds of one system."""
     baseline: bool = False
     """The row that the others are compared with. The default is the first that is measured."""
+    main: bool = False
+    """It gets at least the profile's `main_seeds`."""
 
 
 class Range(Section):
@@ -63,6 +65,8 @@ class Study(Section):
     """Each row is this many seeds, decoded together."""
     seeds: Annotated[Count, Field(le=100)] = 1
     """Each row is the mean of this many runs, or ensembles."""
+    scaled: bool = True
+    """Whether the profile's `in_studies` applies. If not, a row is what `bench train` makes."""
     model: str | None = None
     """For rows that name none. A row with no model at all is shown as not run."""
     set: dict[str, Any] = {}

@@ -45,6 +45,7 @@ class Sweep:
             plans = [[runner.plan(spec) for spec in ensemble] for ensemble in row.specs]
             members = [plan for ensemble in plans for plan in ensemble]
             row.result.runs = [plan.id for plan in members]
+            row.result.budget = members[0].budget if members else ""
             cached = all(map(is_trained, members))
             self.rows.append(PlannedRow(row.result, plans, cached))
 
