@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
+from bench.data import tokenizer
+from bench.data.tokenizer import tokenize
 from bench.errors import BenchError
-from bench.scoring import meteor, tokenizer
+from bench.scoring import meteor
 from bench.scoring.metrics import BAD_ENDINGS, SHUFFLED, Scorer, sanity_checks, shuffled_cider
 from bench.scoring.statistics import gain_over_shuffled
-from bench.scoring.tokenizer import tokenize
 
 REFERENCES = {
     1: ["A dog runs on the grass.", "A brown dog is running outside"],

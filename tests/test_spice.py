@@ -11,8 +11,8 @@ import pytest
 from bench.config.settings import SpiceSettings
 from bench.data import download
 from bench.errors import BenchError, UserError
+from bench.java import java_command
 from bench.scoring import spice_setup
-from bench.scoring.java import java_command
 from bench.scoring.spice import JARS, Spice
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="The stand-in is a POSIX script")

@@ -33,12 +33,12 @@ def runs(
         chosen = {matching_id([each["run"] for each in found], prefix) for prefix in run}
         found = [each for each in found if each["run"] in chosen]
     if unused:
-        from bench.runs.usage import users_of_runs
+        from bench.sweeps.usage import users_of_runs
 
         users = users_of_runs(workspace.store, workspace.root)
         found = [r for r in found if r["run"] not in users and r["status"] != "running"]
     if remove:
-        from bench.runs.removal import remove_runs
+        from bench.sweeps.removal import remove_runs
 
         freed = remove_runs(workspace, [each["run"] for each in found])
         say(f"Removed {len(found):,} runs, of {size(freed)}.")

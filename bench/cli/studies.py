@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from bench.cli.common import Profile
+from bench.errors import UserError
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], profile: Profile = None) -> None:
@@ -18,14 +19,29 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], profile: Profil
         print("DVC is set to work without git. After `git init`, delete .dvc/config.local.")
 
 
-def report(profile: Profile = None) -> None:
+def report(
+    snapshot: Annotated[
+        bool, typer.Option("--snapshot", help="Keep the report in reports/snapshots/, to commit.")
+    ] = False,
+    from_snapshot: Annotated[
+        bool, typer.Option("--from-snapshot", help="Render the snapshot again from its own data.")
+    ] = False,
+    profile: Profile = None,
+) -> None:
     """Render the HTML again from stored results."""
     from bench.config.workspace import Workspace
     from bench.reporting.pages import render_all
+    from bench.reporting.snapshot import render_snapshot, save_snapshot
 
+    if snapshot and from_snapshot:
+        raise UserError("Give --snapshot or --from-snapshot, not both.")
     workspace = Workspace.open(profile)
-    for index in render_all(workspace):
-        print(index.relative_to(workspace.root))
+    if snapshot or from_snapshot:
+        pages = [(save_snapshot if snapshot else render_snapshot)(workspace)]
+    else:
+        pages = render_all(workspace)
+    for page in pages:
+        print(page.relative_to(workspace.root))
 
 
 def stage(

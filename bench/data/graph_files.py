@@ -7,8 +7,8 @@ from typing import Any
 from bench.data.listing import image_id
 from bench.data.parser import Fact
 from bench.data.records import parse_structured
+from bench.data.tokenizer import tokenize
 from bench.errors import UserError
-from bench.scoring.tokenizer import tokenize
 from bench.text import read_text
 
 MAX_GRAPH_ROWS = 10_000

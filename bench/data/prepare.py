@@ -9,10 +9,10 @@ from bench.data.download import DATASETS
 from bench.data.listing import SPLITS, Listing
 from bench.data.manifest import Dataset, Manifest, ManifestImage
 from bench.data.readers import read_listing
+from bench.data.tokenizer import tokenize_groups
 from bench.errors import UserError, first_few
 from bench.progress import say
 from bench.revisions import REVISIONS
-from bench.scoring.tokenizer import tokenize_groups
 from bench.storage.files import write_text
 from bench.storage.keys import digest
 from bench.storage.store import Store

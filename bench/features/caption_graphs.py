@@ -1,7 +1,7 @@
 """The scene graph of each training caption, as numbered nodes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from bench.data.parser import Fact, parse
 from bench.errors import UserError, first_few
 from bench.features.extractor import Features
 from bench.features.source import Source, TrainingSet
+from bench.features.store import FeatureStore
 from bench.revisions import REVISIONS
 from bench.storage.files import Document
 from bench.storage.keys import digest
@@ -68,10 +69,17 @@ class CaptionGraphs(Source):
         key = self.key(self.training.dataset)
         return Labels.load(self.store.once("features", key, "labels.json", self._count)).labels
 
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {label: number for number, label in enumerate(self.labels, RARE + 1)}
+
+    def ensure(self, dataset: Dataset, rows: Iterable[int]) -> FeatureStore:
+        _ = self._numbers  # first, since making the labels takes the same lock as the shards
+        return super().ensure(dataset, rows)
+
     def by_caption(self) -> Callable[[int], list[NDArray[Any]]]:
         """From an image's place in the training set to the nodes of each of its captions."""
         dataset, rows = self.training.dataset, self.training.rows
-        self._numbers = {label: number for number, label in enumerate(self.labels, RARE + 1)}
         read = self.reader(dataset, rows)
 
         def split(image: int) -> list[NDArray[Any]]:

@@ -27,6 +27,8 @@ from bench.layers import Context, Inputs, ModelSettings
 from bench.storage.store import Store
 
 INPUTS = ("pixels", *detector.INPUTS, "cnns", "attributes", "relations", "caption_graphs")
+TRAINING_ONLY = {"pixels", "caption_graphs"}
+"""In a checkpoint's identities, but not among the stored inputs that decoding reads."""
 Identities = dict[str, dict[str, Any]]
 S = TypeVar("S")
 
@@ -127,7 +129,7 @@ class Sources:
     def ensure(self, dataset: Dataset, rows: Sequence[int]) -> None:
         self.reader(dataset, rows)
         for source in self.per_caption.values():
-            source.by_caption()
+            source.ensure(dataset, source.training.rows)
 
     @property
     def _every(self) -> list[Source]:

@@ -24,7 +24,6 @@ Wanted = tuple[Sequence[Plan], Split]
 
 class Launching(Protocol):
     slots: int
-    threads: int
 
     def launch(self, jobs: Sequence[Job], kind: Kind) -> Iterator[tuple[int, Failure | None]]: ...
 
@@ -137,10 +136,9 @@ class Dispatcher:
         self._record(task, failure)
 
     def _record(self, task: _Task, failure: Failure) -> None:
-        for plan in task.plans:
-            if len(task.plans) == 1 and not is_trained(plan):
-                attempt = Attempt(run=run_record(plan), outcome="failed", cause=failure.cause)
-                attempt.record(plan.store)
+        plan, *others = task.plans  # an ensemble's members have tasks of their own
+        if not others and not is_trained(plan):
+            Attempt(run=run_record(plan), outcome="failed", cause=failure.cause).record(plan.store)
 
 
 def _features(plan: Plan, splits: Sequence[Split]) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from itertools import groupby
 from typing import Any
 
-from bench.reporting.layout import Cell, Table, TableRow, number
+from bench.reporting.layout import Table, TableRow, number, spans
 from bench.scoring.scores import Estimate
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -75,8 +75,8 @@ def _markdown(text: str) -> str:
 def as_latex(table: Table, caption: str) -> str:
     """A float that needs booktabs and graphicx."""
     heads, blanks = list(map(_latex, table.heads)), [""] * len(table.heads)
-    spans = [(name, len(list(run))) for name, run in groupby(c.metric for c in table.columns)]
-    header = [[*heads, *(rf"\multicolumn{{{n}}}{{c}}{{{_latex(name)}}}" for name, n in spans)]]
+    metrics = spans([column.metric for column in table.columns])
+    header = [[*heads, *(rf"\multicolumn{{{n}}}{{c}}{{{_latex(name)}}}" for name, n in metrics)]]
     if any(column.references for column in table.columns):
         header.append([*blanks, *(_latex(column.references) for column in table.columns)])
     body = []
@@ -130,10 +130,10 @@ def _parts(table: Table, place: int) -> list[tuple[str, bool, str, str]]:
     """Each cell's value, whether it is the best, its mark and its interval."""
     row, parts = table.rows[place], []
     for index, (column, cell) in enumerate(zip(table.columns, row.cells, strict=True)):
-        value, _, interval = _split(table, cell)
+        value, interval = (
+            (f"{cell.score:.1f}", cell.spread)
+            if isinstance(cell, Estimate)
+            else (table.text(cell), "")
+        )
         parts.append((value, (place, index) in table.best, row.marks.get(column, ""), interval))
     return parts
-
-
-def _split(table: Table, cell: Cell) -> tuple[str, str, str]:
-    return str(cell).partition(" ") if isinstance(cell, Estimate) else (table.text(cell), "", "")

@@ -1,9 +1,10 @@
 """A table's shape, apart from what it shows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -17,6 +18,11 @@ def number(cell: Cell) -> float | None:
     if isinstance(cell, Estimate | Difference):
         return cell.score if isinstance(cell, Estimate) else cell.difference
     return None if isinstance(cell, str) else cell
+
+
+def spans(values: Sequence[Any]) -> list[tuple[Any, int]]:
+    """Each run of equal neighbours, with its length."""
+    return [(value, len(list(run))) for value, run in groupby(values)]
 
 
 class Column(NamedTuple):

@@ -6,7 +6,6 @@ from pathlib import Path
 from bench.config.workspace import Workspace
 from bench.errors import UserError
 from bench.reporting.exports import as_csv, as_latex, as_markdown
-from bench.reporting.pictures import PhotoFigures
 from bench.reporting.plots import axis_plots, cost_plots, search_plots
 from bench.reporting.published import difference_table, published_table, read_published
 from bench.reporting.rendering import Site
@@ -14,36 +13,49 @@ from bench.reporting.results import DEMO_DATA, FEWEST_FOR_IMPORTANCES, ResultRow
 from bench.reporting.run_pages import render_runs
 from bench.reporting.server import server_results
 from bench.reporting.tables import comparison_table, interval_note, measured_table, server_table
+from bench.runs.pictures import PhotoFigures
 from bench.runs.records import Run
 from bench.storage.keys import digest
 
 _RESULT = "result.json"
 
 
-def render_profile(workspace: Workspace, stage: str) -> Path | None:
-    """The pages of the studies that a stage of `dvc repro` has scored, and their overview."""
+def scored_results(workspace: Workspace, stage: str) -> list[StudyResult]:
+    """Of the studies that a stage of `dvc repro` has scored."""
     paths = [workspace.outputs / stage / "studies" / f"{n}.json" for n in workspace.params.studies]
-    if not (results := [_load(path, workspace) for path in paths if path.exists()]):
+    return [_load(path, workspace) for path in paths if path.exists()]
+
+
+def render_profile(workspace: Workspace, stage: str) -> Path | None:
+    if not (results := scored_results(workspace, stage)):
         return None
-    site = Site(workspace.root / "reports" / workspace.profile_name, workspace.store)
+    return render_overview(site_in(workspace, workspace.profile_name), workspace, results)
+
+
+def render_overview(site: Site, workspace: Workspace, results: Sequence[StudyResult]) -> Path:
+    """A page for each study and run, their overview, and the index that leads to it."""
     studies = [(f"{result.name}.html", result) for result in results]
     linked = _render_studies(site, workspace, studies, "index.html")
-    # For each model that a table is about, the row with the most phases speaks for it.
-    subjects: dict[str, ResultRow] = {}
+    # A model's departures are those of the first table whose baseline it is, in each budget.
+    subjects: dict[tuple[str, str], ResultRow] = {}
     for row in (row for result in results for row in result.rows if row.baseline and row.model):
-        if str(row.model) not in subjects or subjects[str(row.model)].stage == "xe" != row.stage:
-            subjects[str(row.model)] = row
+        subjects.setdefault((str(row.model), row.budget), row)
     overview = site.page(
         "index.html",
         "overview.html",
-        title=f"Overview: profile {workspace.profile_name}",
+        title=f"Overview: profile {results[0].profile}",
         studies=[(page, result, measured_table(result)) for page, result in studies],
-        subjects=subjects,
+        subjects=subjects.values(),
         linked=linked,
         demo=results[0].data.name == DEMO_DATA,
     )
     _render_index(workspace)
     return overview
+
+
+def site_in(workspace: Workspace, *folder: str) -> Site:
+    store = workspace.store
+    return Site(workspace.root.joinpath("reports", *folder), store, store.scratch("plots"))
 
 
 def sweep_page(workspace: Workspace, name: str) -> Path:
@@ -65,7 +77,7 @@ def render_all(workspace: Workspace) -> list[Path]:
     if not (overview or sweeps):
         raise UserError(
             f"Nothing to report for profile {workspace.profile_name}. "
-            "Run `dvc repro` or `bench ablate` first."
+            "Run `dvc repro` or `bench ablate` first, or give --from-snapshot."
         )
     for path in sweeps:
         _render_sweep(workspace, path)
@@ -75,7 +87,7 @@ def render_all(workspace: Workspace) -> list[Path]:
 def render_photos(workspace: Workspace, run: Run, figures: Sequence[PhotoFigures]) -> Path:
     """One file that holds all it shows. These photos are the user's own, so they are always in."""
     name = f"{run.id[:8]}-{digest([each.model_dump() for each in figures])[:8]}.html"
-    site = Site(workspace.root / "reports" / "captions", workspace.store)
+    site = site_in(workspace, "captions")
     return site.page(name, "photos.html", title=f"{run.model} {run.id}", figures=figures)
 
 
@@ -89,15 +101,18 @@ def _load(path: Path, workspace: Workspace) -> StudyResult:
 
 
 def _render_sweep(workspace: Workspace, path: Path) -> None:
-    site, studies = Site(path.parent, workspace.store), [("index.html", _load(path, workspace))]
+    site = site_in(workspace, "sweeps", path.parent.name)
+    studies = [("index.html", _load(path, workspace))]
     _render_studies(site, workspace, studies, "../../index.html")
 
 
 def _render_index(workspace: Workspace) -> Path:
-    site = Site(workspace.root / "reports", workspace.store)
+    site = site_in(workspace)
     profiles = [n for n in workspace.params.profiles if (site.folder / n / "index.html").exists()]
     sweeps = [(path.parent.name, StudyResult.load(path)) for path in _sweep_results(workspace)]
-    return site.page("index.html", "index.html", title="Reports", profiles=profiles, sweeps=sweeps)
+    snapshots = [page.parent.name for page in sorted(site.folder.glob("snapshots/*/index.html"))]
+    lists = {"profiles": profiles, "snapshots": snapshots, "sweeps": sweeps}
+    return site.page("index.html", "index.html", title="Reports", **lists)
 
 
 def _render_studies(

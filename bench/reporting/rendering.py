@@ -1,10 +1,9 @@
 """The templates, and the folder that a set of pages is written into."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bench.config.overrides import shown
 from bench.progress import duration
 from bench.reporting.drawing import Plot, svg_file
-from bench.reporting.layout import number
-from bench.reporting.pictures import shade, side
+from bench.reporting.layout import number, spans
+from bench.reporting.shading import shade
 from bench.reporting.tables import interval_note
+from bench.runs.pictures import side
 from bench.storage.store import Store
 
 
@@ -28,6 +28,8 @@ class Site:
 
     folder: Path
     store: Store
+    """Of the runs that get a page."""
+    plot_cache: Path
 
     def clear(self) -> None:
         for name in ("runs", "plots"):
@@ -48,7 +50,7 @@ class Site:
         """Each with its address, from the folder."""
         found = []
         for plot in plots:
-            cached = svg_file(plot, self.store.scratch("plots"))
+            cached = svg_file(plot, self.plot_cache)
             self.write(f"plots/{cached.name}", cached.read_text("utf-8"))
             found.append((f"plots/{cached.name}", plot))
         return found
@@ -66,8 +68,3 @@ def _templates() -> Environment:
     filters = (duration, interval_note, number, shade, shown, side, spans)
     environment.filters |= {function.__name__: function for function in filters}
     return environment
-
-
-def spans(values: Sequence[Any]) -> list[tuple[Any, int]]:
-    """Each run of equal neighbours, with its length."""
-    return [(value, len(list(run))) for value, run in groupby(values)]

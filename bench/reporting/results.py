@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from bench.config.schema import Count, Positive, Section
-from bench.reporting.pictures import Example, PhotoFigures
+from bench.runs.pictures import Example, PhotoFigures
 from bench.scoring.scores import Difference, Estimate
 from bench.storage.files import Document
 
@@ -90,6 +90,8 @@ class Measured(BaseModel):
     """In CIDEr."""
     holm_p: float | None = None
     signature: str = ""
+    stored: list[str] = []
+    """The keys of the per-image statistics behind the scores."""
     checks: dict[str, float] = {}
     by_seed: list[float] = []
     """CIDEr."""
@@ -112,6 +114,8 @@ class ResultRow(BaseModel):
     files: list[str] = []
     """Outside predictions, which stand instead of runs."""
     file_keys: list[str] = []
+    predictions: list[str] = []
+    """Each seed's key in the store, once it is decoded."""
     seeds: int = 0
     baseline: bool = False
     stage: str = ""

@@ -14,7 +14,7 @@ from bench.device import default_device
 from bench.errors import UserError
 from bench.features.vit import PatchEncoder, Vit
 from bench.layers import Inputs
-from bench.reporting.pictures import Fusion, PhotoFigures, side
+from bench.runs.pictures import Fusion, PhotoFigures, side
 from bench.runs.trained import TrainedRun
 
 

@@ -19,7 +19,6 @@ from bench.runs.plan import Plan
 from bench.runs.records import Run
 from bench.runs.spec import Spec, resolve
 from bench.runs.trained import TrainedRun
-from bench.runs.usage import register_workspace
 from bench.scoring.metrics import Scorer
 
 _EVALUATION_SECTIONS = ("data.", "decode.", "score.", "imported.", "graphs.images")
@@ -31,7 +30,7 @@ class Runner:
         self.models = Models(workspace.root)
         self.scorer = Scorer(workspace.params.spice)
         self._warned = False
-        register_workspace(self.store, workspace.root)
+        self.store.register(workspace.root)
         self._datasets: dict[DataSettings, Dataset] = {}
 
     def __enter__(self) -> Self:

@@ -10,7 +10,7 @@ from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import caption_batch
 from bench.device import default_device
 from bench.errors import UserError
-from bench.features.sources import Sources
+from bench.features.sources import TRAINING_ONLY, Sources
 from bench.layers import Captioner
 from bench.progress import say
 from bench.registry import Models
@@ -18,8 +18,6 @@ from bench.runs.plan import member_identity
 from bench.runs.records import WEIGHTS, Checkpoint, Run, document_path
 from bench.storage.store import Store
 from bench.training.checkpoints import load_weights
-
-_TRAINING_ONLY = {"pixels", "caption_graphs"}
 
 
 class TrainedRun:
@@ -29,7 +27,7 @@ class TrainedRun:
         self.checkpoint = Checkpoint.load(document_path(store, "checkpoints", run.checkpoint))
         self.vocabulary = Vocabulary(self.checkpoint.vocabulary)
         self.sources = Sources(self._settings, run.settings, store, None, self.checkpoint.sources)
-        if odd := self.sources.stored.keys() ^ self.checkpoint.sources.keys() - _TRAINING_ONLY:
+        if odd := self.sources.stored.keys() ^ self.checkpoint.sources.keys() - TRAINING_ONLY:
             raise UserError(f"Run {run.id} keeps the inputs it was trained with: see {odd.pop()}.")
         for name, now in self.sources.stored_identities().items():
             then, label = self.checkpoint.sources[name], self.sources.stored[name].label

@@ -6,9 +6,9 @@ from pathlib import Path
 from bench.data.listing import image_id
 from bench.data.readers import read_listing
 from bench.data.records import json_records, parse_structured, table_records
+from bench.data.tokenizer import tokenize_groups
 from bench.errors import UserError, first_few
 from bench.progress import say
-from bench.scoring.tokenizer import tokenize_groups
 from bench.storage.files import check_format
 from bench.text import read_text
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import IO, NamedTuple, cast
 
 from bench.errors import BenchError
-from bench.scoring.java import jar, java_command
+from bench.java import jar, java_command
 
 TIMEOUT_SECONDS = 300.0
 """For any one answer, the first of which waits for the paraphrase table to load."""

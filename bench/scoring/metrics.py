@@ -10,10 +10,10 @@ from pycocoevalcap.cider.cider_scorer import CiderScorer
 from pycocoevalcap.rouge.rouge import Rouge
 
 from bench.config.settings import SpiceSettings
+from bench.data.tokenizer import tokenize
 from bench.scoring.meteor import Meteor
 from bench.scoring.scores import METRICS, Scores
 from bench.scoring.spice import Spice
-from bench.scoring.tokenizer import tokenize
 
 References = Sequence[Sequence[str]]
 """The tokenized references of each image."""

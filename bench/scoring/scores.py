@@ -55,10 +55,14 @@ class Estimate(BaseModel):
     deviation: float | None
     """Between seeds. With one seed there is none, and the interval covers only the images."""
 
+    @property
+    def spread(self) -> str:
+        deviation = "" if self.deviation is None else f"sd {self.deviation:.1f}"
+        interval = "" if self.low is None else f"[{self.low:.1f}, {self.high:.1f}]"
+        return f"{deviation} {interval}".strip()
+
     def __str__(self) -> str:
-        spread = "" if self.deviation is None else f" sd {self.deviation:.1f}"
-        interval = "" if self.low is None else f" [{self.low:.1f}, {self.high:.1f}]"
-        return f"{self.score:.1f}{spread}{interval}"
+        return f"{self.score:.1f} {self.spread}".strip()
 
 
 class Difference(BaseModel):

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench.config.settings import SpiceSettings
+from bench.data.tokenizer import tokenize
 from bench.errors import BenchError, UserError
-from bench.scoring.java import NEUTRAL_LOCALE, jar
+from bench.java import NEUTRAL_LOCALE, jar
 from bench.scoring.scores import Scores
-from bench.scoring.tokenizer import tokenize
 
 JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
 TIMEOUT_SECONDS = 600.0

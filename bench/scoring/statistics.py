@@ -78,10 +78,15 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
         if len(system.images) > 1:
             variances = [_over_images(system.resamples[metric], system), *_over_seeds(seeds)]
             interval = welch(score, variances)
-            low, high = max(0.0, interval.low), interval.high
+            low, high = max(0.0, interval.low), min(interval.high, _highest(metric, score))
         deviation = float(np.std(seeds, ddof=1)) if seeds[1:] else None
         found[metric] = Estimate(score=score, low=low, high=high, deviation=deviation)
     return found
+
+
+def _highest(metric: str, score: float) -> float:
+    """Of the metric's scale, which rounding can put a perfect score just above."""
+    return max(score, 1000.0 if metric == "CIDEr" else 100.0)
 
 
 def differences(

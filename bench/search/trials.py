@@ -13,13 +13,13 @@ from bench.progress import say
 from bench.runs.fitting import Pruned, fit
 from bench.runs.plan import Plan
 from bench.runs.runner import Runner
-from bench.runs.usage import trial_marker
 from bench.scoring.metrics import cider
 from bench.search.journal import open_study
 from bench.search.proposals import propose
 from bench.search.space import Search
 from bench.storage.files import write_text
 from bench.storage.store import Store
+from bench.sweeps.usage import trial_marker
 
 
 def trial_lock(store: Store, name: str, number: int) -> BaseFileLock:

@@ -1,5 +1,6 @@
 """The store: one folder for each computed thing, named by its key."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -89,6 +90,15 @@ class Store:
                 write_text(known, digest([(named and f.stem, file_checksum(f)) for f in files]))
             self._checksums[path] = known.read_text()
         return self._checksums[path]
+
+    def register(self, workspace: Path) -> None:
+        """So that no other workspace removes the runs of this one."""
+        if not (path := self.scratch("workspaces") / digest(str(workspace))).exists():
+            write_text(path, json.dumps(str(workspace)))
+
+    def workspaces(self) -> list[Path]:
+        notes = self.scratch("workspaces").glob("[!.]" * 16)
+        return [Path(json.loads(note.read_text())) for note in notes]
 
     def export(self, entries: Iterable[Entry], target: Path) -> None:
         """Link entries into a DVC output, in the store's own layout."""

@@ -7,8 +7,8 @@ import numpy as np
 from bench.config.settings import Split
 from bench.data.images import thumbnail
 from bench.data.manifest import Dataset
-from bench.reporting.pictures import Example, PhotoFigures
 from bench.runs.figures import Inspection
+from bench.runs.pictures import Example, PhotoFigures
 from bench.runs.runner import Runner
 from bench.sweeps.rows import PlannedRow
 

@@ -41,13 +41,15 @@ class Measurement:
             row.measured[column] = Measured(missing="no references")
             return
         keys = (scores_key, spice_key) if self.spice else (scores_key,)
-        self.entries += [("scores", key(seed.key, count)) for seed in seeds for key in keys]
+        stored = [key(seed.key, count) for seed in seeds for key in keys]
+        self.entries += [("scores", key) for key in stored]
         resampled = resample(scores)
         self._cells.append((row, column, resampled))
         row.measured[column] = Measured(
             scores=estimates(resampled),
             by_seed=[seed.scores["CIDEr"] for seed in scores],
             signature=scores[0].signature,
+            stored=stored,
             checks=mean_figures([seed.checks for seed in scores]),
             against_shuffled=gain_over_shuffled(scores),
         )

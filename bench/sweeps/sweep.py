@@ -82,7 +82,7 @@ class Sweep:
         result = self.result().model_copy(deep=True)
         for row in result.rows:
             if row.seeds:
-                row.measured = dict.fromkeys(self._columns, Measured(missing=PENDING))
+                row.measured = self._missing(PENDING)
         return result
 
     def postpone(self, models: Container[str]) -> None:
@@ -90,7 +90,7 @@ class Sweep:
         for row in self.rows:
             if row.plans and row.plans[0][0].spec.model in models:
                 row.plans = []
-                row.result.measured = dict.fromkeys(self._columns, Measured(missing=PENDING))
+                row.result.measured = self._missing(PENDING)
 
     @property
     def plans(self) -> list[Plan]:
@@ -110,10 +110,11 @@ class Sweep:
         dispatcher.caption(self.wanted)
         for row in self.rows:
             if any(dispatcher.failure(ensemble, self.study.split) for ensemble in row.plans):
-                row.result.measured = dict.fromkeys(self._columns, Measured(missing=FAILED))
+                row.result.measured = self._missing(FAILED)
             elif row.plans:
                 row.predictions = [self._predictions(ensemble) for ensemble in row.plans]
-            self.entries += [("predictions", stored.key) for stored in row.predictions]
+            row.result.predictions = [stored.key for stored in row.predictions]
+            self.entries += [("predictions", key) for key in row.result.predictions]
 
     def score(self, dispatcher: Dispatcher) -> StudyResult:
         self.train(dispatcher)  # all of it first, so that a scoring failure holds up no training
@@ -171,6 +172,9 @@ class Sweep:
         """Each set of references by its label, with how many of an image's it takes."""
         online: dict[str, int | None] = {f"c{count}": count for count in self.study.references}
         return online or {ALL_REFERENCES: self._settings.score.max_refs}
+
+    def _missing(self, reason: str) -> dict[str, Measured]:
+        return dict.fromkeys(self._columns, Measured(missing=reason))
 
     @property
     def _spice(self) -> bool:

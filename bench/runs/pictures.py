@@ -1,15 +1,9 @@
 """What the figures of single photos are drawn from. Maps are row by row over a square grid."""
 
-import base64
-import io
 from math import isqrt
 from typing import Annotated
 
-import numpy as np
-from PIL import Image
 from pydantic import BaseModel, Field
-
-_LOW, _HIGH = np.array([25, 15, 110, 150]), np.array([255, 225, 0, 215])  # RGBA
 
 Jpeg = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 """In base64. It is empty where the photo may not be shown, or is not there."""
@@ -52,12 +46,3 @@ class PhotoFigures(BaseModel):
 
 def side(cells: int) -> int:
     return isqrt(cells)
-
-
-def shade(weights: list[float]) -> str:
-    """A PNG with a pixel for each cell, in base64, to lay over light and dark photos alike."""
-    values = np.reshape(weights, (side(len(weights)), -1, 1))
-    colours = _LOW + (_HIGH - _LOW) * values / max(values.max(), 1e-12)
-    data = io.BytesIO()
-    Image.fromarray(np.round(colours).astype(np.uint8)).save(data, "PNG")
-    return base64.b64encode(data.getvalue()).decode()

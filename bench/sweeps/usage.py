@@ -1,19 +1,11 @@
 """Which runs something still points to, in any workspace that shares the store."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench.reporting.results import StudyResult
 from bench.reporting.server import ServerResult
-from bench.storage.files import write_text
-from bench.storage.keys import digest
 from bench.storage.store import Store
-
-
-def register_workspace(store: Store, root: Path) -> None:
-    if not (path := store.scratch("workspaces") / digest(str(root))).exists():
-        write_text(path, json.dumps(str(root)))
 
 
 def trial_marker(store: Store, run: str) -> Path:
@@ -23,9 +15,8 @@ def trial_marker(store: Store, run: str) -> Path:
 
 def users_of_runs(store: Store, root: Path) -> dict[str, Path]:
     """For each run that is in use, one file that uses it."""
-    known = (Path(json.loads(p.read_text())) for p in store.scratch("workspaces").glob("[!.]" * 16))
     users = {path.name: path for path in store.scratch("trials").glob("*")}
-    for folder in dict.fromkeys([*known, root]):
+    for folder in dict.fromkeys([*store.workspaces(), root]):
         users.update(_users(folder))
     return users
 
@@ -35,6 +26,11 @@ def _users(root: Path) -> Iterator[tuple[str, Path]]:
         yield from ((path.name, path.parents[1]) for path in root.glob(pattern))
     for pattern in ("outputs/*/*/studies/*.json", "reports/**/result.json"):
         for path in root.glob(pattern):
-            yield from ((run, path) for row in StudyResult.load(path).rows for run in row.runs)
+            result = StudyResult.load(path)
+            yield from ((run, path) for row in result.rows for run in row.runs)
+            if search := result.search:
+                yield from (
+                    (t.run, path) for t in search.trials if t.run and t.number == search.best
+                )
     for path in root.glob("ablations/server/*.json"):
         yield from ((run, path) for run in ServerResult.load(path).runs)

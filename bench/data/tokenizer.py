@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS, STANFORD_CORENLP_3_4_1_JAR
 
 from bench.errors import BenchError
-from bench.scoring.java import jar, java_command
+from bench.java import jar, java_command
 
 TIMEOUT_SECONDS = 120
 _DROPPED = frozenset(PUNCTUATIONS)

@@ -7,8 +7,8 @@ from bench.config.workspace import Workspace
 from bench.errors import UserError
 from bench.runs.attempts import all_attempts, attempt_path, drop_resume_state, resume_path
 from bench.runs.records import Run, all_runs, document_path
-from bench.runs.usage import users_of_runs
 from bench.storage.store import Entry, Store
+from bench.sweeps.usage import users_of_runs
 
 
 def remove_runs(workspace: Workspace, ids: Sequence[str]) -> int:
