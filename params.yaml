@@ -142,12 +142,22 @@ profiles:
       ensembles: [fpdt]
       set:
         data.train_images: 1500
+        vocabulary.prior: true
         stage: xe
-        xe: {epochs: 6, lr: 1.5e-3, warmup_steps: 100, decay: [[5, 0.3], [6, 0.1]], batch_captions: 50, val_beam: 1}
+        xe: {epochs: 5, lr: 1.5e-3, warmup_steps: 100, decay: [[5, 0.2]], batch_captions: 50, val_beam: 1}
         scst: {epochs: 2, lr: 1e-4, val_beam: 1}
       models:
         cptr: {decoder_dim: 128, head_dim: 32}
         fpdt: {decoder_dim: 128}
+        lstm: &flickr8k_recurrent {xe.lr: 4e-3}
+        lstm_a: *flickr8k_recurrent
+        att2in: *flickr8k_recurrent
+        updown: *flickr8k_recurrent
+        lbpf: *flickr8k_recurrent
+        gcn_lstm: *flickr8k_recurrent
+        rfnet: *flickr8k_recurrent
+        sgae: *flickr8k_recurrent
+        aoanet: *flickr8k_recurrent
     stand_ins:
       resolution: {224: 112, 384: 224}
       decoder_dim: {512: 96, 768: 128}

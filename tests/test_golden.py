@@ -75,7 +75,7 @@ GOLDEN = {
 }
 
 DEFAULTS = {
-    VocabularySettings: {"min_count": 5, "max_words": 20},
+    VocabularySettings: {"min_count": 5, "max_words": 20, "prior": False},
     VitSettings: {"frozen": False},
     DetectorSettings: {
         "weights": "facebook/detr-resnet-50",

@@ -148,3 +148,9 @@ def test_nor_more_often_with_three_noisy_seeds(karpathy, seeds, noise):
     rate = np.mean([difference.p < 0.05 for difference in found.values()])
     print(f"Rejection rate with {seeds} seeds and noise {noise}:", rate)
     assert (0.03 if seeds == 1 else 0.01) <= rate <= 0.07
+
+
+def test_an_interval_stays_on_its_metrics_scale():
+    seeds = [scores_of({"ROUGE-L": np.full((5, 1), share)}) for share in (0.9, 0.99)]
+    estimate = estimates(resample(seeds))["ROUGE-L"]
+    assert (estimate.low < 50, estimate.high) == (True, 100)

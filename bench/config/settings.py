@@ -34,6 +34,8 @@ class DataSettings(Section):
 class VocabularySettings(Section):
     min_count: Count = 5
     max_words: Annotated[Count, Field(le=256)] = 20
+    prior: bool = False
+    """Start the output layer's bias at the words' log frequencies."""
 
 
 class VitSettings(Section):

@@ -25,7 +25,7 @@ def snapshot_data(workspace: Workspace) -> Path:
 
 def save_snapshot(workspace: Workspace) -> Path:
     """Of what `dvc repro` has scored. An older snapshot goes only once the new data are whole."""
-    if not (results := scored_results(workspace, "score")):
+    if not (results := scored_results(workspace, "score") or scored_results(workspace, "preview")):
         raise UserError(
             f"Profile {workspace.profile_name} has no scores to keep. Run `dvc repro` first."
         )
@@ -53,7 +53,8 @@ def render_snapshot(workspace: Workspace) -> Path:
 
 def _documents(store: Store, results: Sequence[StudyResult]) -> Iterator[tuple[Entry, Document]]:
     for row in (row for result in results for row in result.rows):
-        for run in (Run.load(document_path(store, "runs", key)) for key in row.runs):
+        for key in row.runs if row.predictions else []:
+            run = Run.load(document_path(store, "runs", key))
             yield ("runs", run.id), run
             for key in run.checkpoints.values():
                 phase = Checkpoint.load(document_path(store, "checkpoints", key))

@@ -27,7 +27,9 @@ class Evaluation:
             raise UserError(f"The dataset has no {self.split} split.")
         first = self.members[0]
         for other in self.members[1:]:
-            same_length = other.run.settings.vocabulary == first.run.settings.vocabulary
+            same_length = (
+                len({run.run.settings.vocabulary.max_words for run in (first, other)}) == 1
+            )
             if not same_length or other.vocabulary.words != first.vocabulary.words:
                 raise UserError(
                     f"Runs {first.run.id} and {other.run.id} have different vocabularies, "

@@ -24,6 +24,7 @@ from bench.storage.keys import derived_seed
 from bench.training.checkpoints import load_weights, save_weights
 from bench.training.loop import Trainer, describe_epoch
 from bench.training.objectives import TrainingText, objective_for
+from bench.training.prior import start_at_word_frequencies
 from bench.training.schedule import best_epoch
 
 
@@ -74,7 +75,10 @@ class PhaseJob:
         spec = self.plan.spec
         torch.manual_seed(derived_seed(self.settings.seed, "weights"))
         context = self.plan.sources.context(len(self.text.vocabulary), self.widths, pretrained)
-        return self.models.build(spec.model, spec.model_settings, context).to(self.device)
+        model = self.models.build(spec.model, spec.model_settings, context)
+        if self.settings.vocabulary.prior:
+            start_at_word_frequencies(model, self.text)
+        return model.to(self.device)
 
     def trainer(self, model: Captioner[Any]) -> Trainer:
         plan, rows = self.plan, self.plan.train_rows
