@@ -71,7 +71,10 @@ class Workload:
         )
         fused = round(0.72 * CELLS)
         grid[:, :fused] += 2 * regions[:, rng.integers(0, REGIONS, fused)]
-        arrays = {"grid": _Cycle(grid), "regions": _Cycle(regions)}
+        arrays = {
+            "grid": lambda row: grid[row % _DISTINCT_IMAGES],
+            "regions": lambda row: regions[row % _DISTINCT_IMAGES],
+        }
         return InputReader({name: arrays[name] for name in self.model_settings.inputs()})
 
     def load(self, batches: Sequence[Sequence[int]]) -> Iterator[Inputs]:
@@ -91,11 +94,3 @@ class Workload:
             resume_file=Path(),
             passes=self.settings,
         )
-
-
-@dataclass(frozen=True)
-class _Cycle:
-    arrays: Any
-
-    def __call__(self, row: int) -> Any:
-        return self.arrays[row % len(self.arrays)]

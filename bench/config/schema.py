@@ -17,7 +17,11 @@ class Section(BaseModel):
     """A group of settings that refuses unknown names."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
     )
 
     def keyed(self, *without: str) -> dict[str, Any]:

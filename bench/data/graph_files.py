@@ -1,4 +1,4 @@
-"""Reading the scene graphs that users supply. docs/data.md describes both formats."""
+"""Reading the scene graphs that users supply. docs/baselines.md describes both formats."""
 
 from collections.abc import Iterator
 from pathlib import Path
