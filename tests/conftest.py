@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("long") and not os.environ.get("BENCH_TEST_LONG"):
-        pytest.skip("BENCH_TEST_LONG=1 runs the tests that start many processes")
+        pytest.skip("BENCH_TEST_LONG=1 runs the slow tests")
 
 
 @pytest.fixture(scope="session")
