@@ -203,7 +203,9 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     with pytest.raises(BenchError, match="diverged in epoch 2, step 1"):
         diverging.run()
     assert (tmp_path / "resume.pt").read_bytes() == saved
-    assert all(weight.isfinite().all() for weight in copy_weights(diverging.model).values())
+    resumed = trainer(XE, tmp_path)
+    assert len(resumed.run().history) == 3
+    assert all(weight.isfinite().all() for weight in copy_weights(resumed.model).values())
 
 
 def test_a_failed_write_leaves_the_old_checkpoint(tmp_path, monkeypatch):
