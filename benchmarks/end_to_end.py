@@ -19,9 +19,15 @@ from bench.runs.phase import PhaseJob
 from bench.runs.runner import Runner
 from bench.training.objectives import CrossEntropy, Item
 
-SETTINGS = {"vit.frozen": False, "resolution": 112, "data.train_images": 300, "xe.epochs": 3}
-SETTINGS |= {"xe.batch_captions": 20, "xe.warmup_steps": 30}
-LEARNING_RATE = 2e-4
+SETTINGS = {
+    "vit.frozen": False,
+    "resolution": 112,
+    "data.train_images": 300,
+    "vocabulary.prior": True,
+    "decoder_dim": 512,
+    "decoder_layers": 1,
+    "xe": {"epochs": 3, "lr": 5e-5, "warmup_steps": 10, "batch_captions": 20},
+}
 VAL_IMAGES, BATCH = 100, 10
 
 
@@ -48,7 +54,7 @@ def validation_losses(job: PhaseJob, model: Captioner[Any]) -> tuple[float, floa
 def main() -> None:
     keep_freed_memory()
     with Runner(Workspace.open("flickr8k")) as runner, tempfile.TemporaryDirectory() as folder:
-        plan = runner.plan(runner.spec("cptr", {}, {**SETTINGS, "xe.lr": LEARNING_RATE}))
+        plan = runner.plan(runner.spec("cptr", {}, SETTINGS))
         job = PhaseJob(plan, "xe", runner.models, plan.sources.reader(plan.dataset, plan.rows()))
         model = job.model(pretrained=True)
         encoder = list(model.get_submodule("encoder").parameters())
