@@ -1,0 +1,70 @@
+"""The committed study. Its files are of format version 1, and every later release must open them."""
+
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.config.workspace import Workspace
+from bench.registry import Models
+from bench.reporting.results import StudyResult
+from bench.runs.records import Checkpoint, Predictions, Run, document_path
+from bench.runs.spec import resolve
+from bench.scoring.aggregation import corpus_scores, summable
+from bench.scoring.scores import Scores
+from bench.storage.store import Store
+
+ROOT = Path(__file__).parents[1]
+FOLDER = ROOT / "reports/snapshots/flickr8k"
+STORE = Store(FOLDER / "data")
+STUDIES = {r.name: r for r in map(StudyResult.load, sorted(FOLDER.glob("data/studies/*.json")))}
+
+
+def load(document, kind, key):
+    return document.load(document_path(STORE, kind, key))
+
+
+def test_it_has_every_study_and_model():
+    assert list(STUDIES) == Workspace.open(root=ROOT).params.studies
+    rows = [row for study in STUDIES.values() for row in study.rows if row.predictions]
+    assert {row.model for row in rows} == set(Models().entries)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_each_number_follows_from_the_per_image_statistics(name):
+    study = STUDIES[name]
+    lines = list(csv.DictReader((FOLDER / f"{name}.csv").read_text().splitlines()))
+    for row, line in zip(study.rows, lines, strict=True):
+        for references, measured in row.measured.items():
+            seeds = [load(Scores, "scores", key) for key in measured.stored]
+            assert len(seeds) == (row.seeds if measured.scores else 0)
+            sums = [
+                {f: summable(f, x).sum(0)[None] for f, x in s.statistics.items()} for s in seeds
+            ]
+            for metric in measured.scores.keys() & set(study.metrics):
+                mean = np.mean([corpus_scores(each, 1000)[metric] for each in sums])
+                assert float(line[f"{metric} {references}".strip()]) == pytest.approx(
+                    mean, abs=1e-6
+                )
+            for seed, key in zip(seeds, row.predictions, strict=False):
+                assert list(load(Predictions, "predictions", key).captions) == seed.images
+
+
+def test_its_runs_are_those_of_todays_profile():
+    workspace, models = Workspace.open("flickr8k", ROOT), Models()
+    for name, scaled in (("headline", False), ("cptr_table2", True), ("fpdt_table2", True)):
+        for row in STUDIES[name].rows:
+            run = load(Run, "runs", row.runs[0])
+            today = resolve(workspace, models, row.model, {}, {}, scaled).settings
+            assert run.settings.phases_to_run() == today.phases_to_run()
+            assert (run.settings.model, run.settings.data) == (today.model, today.data)
+            assert not run.is_outdated(models)
+
+
+def test_it_holds_no_photo_reference_or_vocabulary():
+    assert not any(e.photo or e.references for s in STUDIES.values() for e in s.examples)
+    assert not any(Checkpoint.load(p).vocabulary for p in FOLDER.glob("data/checkpoints/*/*"))
+    for file in filter(Path.is_file, FOLDER.rglob("*")):
+        assert not re.search(rb"image/jpeg|/9j/4", file.read_bytes()), file
