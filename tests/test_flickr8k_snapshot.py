@@ -1,4 +1,4 @@
-"""The committed study. Its files are of format version 1, and every later release must open them."""
+"""The committed study. Its files are of format version 1, which every later release must open."""
 
 import csv
 import re
