@@ -1,25 +1,20 @@
 # The profile and the studies come from params.yaml. Stages compute in the store, which lies outside
 # their outputs and keeps what an interrupted stage had done. docs/architecture.md has the reasons.
+#
+# `data` and `plan` always run, since DVC cannot watch files outside the workspace or behind a link.
+# If nothing has changed they write the same keys, and DVC skips the other stages.
 stages:
   data:
     matrix: &profile {profile: ["${profile}"]}
     cmd: bench stage data --profile ${item.profile}
-    params: ["profiles.${item.profile}.data"]
-    deps:
-      - data
-      - bench/revisions.py # checkout only
+    always_changed: true
     outs: ["outputs/${item.profile}/data"]
 
   plan:
     matrix: *profile
     cmd: bench stage plan --profile ${item.profile}
-    deps:
-      - outputs/${item.profile}/data
-      - data
-      - params.yaml
-      - ablations
-      - models
-      - bench # checkout only
+    always_changed: true
+    deps: ["outputs/${item.profile}/data"]
     outs: ["outputs/${item.profile}/plan"]
 
   features:

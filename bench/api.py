@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from bench.config.overrides import flatten, short_name
 from bench.config.settings import SpiceSettings, Split
 from bench.config.workspace import Workspace
+from bench.progress import say
 from bench.registry import Models
-from bench.runs.comparison import References, Scoring, System
-from bench.runs.listing import list_runs
+from bench.runs.comparison import FileColumns, References, Scoring, System
+from bench.runs.listing import DAMAGED, list_runs
 from bench.runs.records import find_run
 from bench.scoring.scores import Difference, Estimate
 from bench.scoring.statistics import differences, estimates, resample
@@ -45,13 +46,21 @@ def score(
     split: Split = "test",
     spice: SpiceSettings | None = None,
     workspace: Location = ".",
+    profile: str | None = None,
+    pred_column: str | None = None,
+    pred_image_column: str | None = None,
+    ref_column: str | None = None,
+    ref_image_column: str | None = None,
 ) -> ScoreResult:
     """Scores x100, each with its 95% interval.
 
     `predictions` is a file, a run's id or a mapping from image id to caption, or a list of those
-    for several seeds. `references` is a dataset or a mapping to lists; a run brings its own.
+    for several seeds. `references` is a dataset or a mapping to lists; a run brings its own,
+    and so does a `profile`. The last four arguments name the files' columns.
     """
-    (seeds,) = Scoring(references, max_refs, split, spice, Path(workspace)).score(predictions)
+    columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns)
+    (seeds,) = scoring.score(predictions)
     first = seeds[0]
     return ScoreResult(len(first.images), len(seeds), first.signature, estimates(resample(seeds)))
 
@@ -65,9 +74,21 @@ def compare(
     split: Split = "test",
     spice: SpiceSettings | None = None,
     workspace: Location = ".",
+    profile: str | None = None,
+    pred_column: str | tuple[str, str] | None = None,
+    pred_image_column: str | None = None,
+    ref_column: str | None = None,
+    ref_image_column: str | None = None,
+    shared_images: bool = False,
 ) -> dict[str, Difference]:
-    """A minus B for each metric, paired over images. The arguments are those of `score`."""
-    first, second = Scoring(references, max_refs, split, spice, Path(workspace)).score(a, b)
+    """A minus B for each metric, paired over images. The arguments are those of `score`.
+
+    `pred_column` may name one column for each system. With `shared_images`, images that only one
+    system has are left out instead of refused.
+    """
+    columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns)
+    first, second = scoring.score(a, b, shared_images=shared_images)
     return differences(resample(first), resample(second))
 
 
@@ -99,6 +120,10 @@ def results(*, profile: str | None = None, workspace: Location = ".") -> "pd.Dat
     """A row for each scored split of each run: its identity, its scores, then its settings."""
     import pandas as pd
 
+    runs = list_runs(Workspace.open(profile, Path(workspace)), profile)
+    for run in runs:
+        if run["status"] == DAMAGED:
+            say(f"Warning: run {run['run']} is left out. {run['cause']}")
     rows = [
         {name: run[name] for name in ("run", "model", "profile", "outdated")}
         | {"split": split, **scores}
@@ -107,7 +132,7 @@ def results(*, profile: str | None = None, workspace: Location = ".") -> "pd.Dat
             for n, value in flatten(run["settings"]).items()
             if value is not None
         }
-        for run in list_runs(Workspace.open(profile, Path(workspace)), profile)
+        for run in runs
         for split, scores in run["scores"].items()
     ]
     return pd.DataFrame(rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class BenchError(Exception):
@@ -10,6 +11,33 @@ class BenchError(Exception):
 
 class UserError(BenchError):
     """The input or the settings are wrong. Exit status 2."""
+
+
+class DamagedError(UserError):
+    """A stored file cannot be read. The message ends with what to do about it."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path = path
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged: {self.reason}. {self.remedy()}"
+
+    def remedy(self) -> str:
+        if self.path.parent.parent.name in ("runs", "checkpoints", "predictions", "scores"):
+            return (
+                "`bench runs` lists the runs that this affects, and `bench runs --remove RUN` "
+                "clears it away. The command that made the run then repeats only what was lost."
+            )
+        return "Delete it, and repeat the command that made it."
+
+
+class NewerVersionError(DamagedError):
+    """A stored file is whole, but a later captionbench wrote it."""
+
+    def __str__(self) -> str:
+        return f"{self.path} is of a newer captionbench: {self.reason}. Upgrade captionbench."
 
 
 def cause(error: BaseException) -> str:

@@ -3,13 +3,14 @@
 Listing them imports nothing. A model's file, and torch with it, is imported on first use.
 """
 
-import ast
 import importlib
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from bench import zoo
 from bench.config.schema import Count, Section, validated
 from bench.errors import UserError, unknown
+from bench.source_keys import ModelCode, model_code
 from bench.storage.keys import digest
 from bench.text import read_yaml
 
@@ -57,16 +59,35 @@ class ModelEntry:
             text = (self.folder / f"{self.name}.yaml").read_text("utf-8")
             (revision,) = re.findall(r"(?m)^  revision: (\d+)", text)
             return f"{self.name}@{revision}"
-        trees = _syntax_trees(self.folder / f"{self.name}.py", {})
-        return digest(self.about.revision, list(trees.values()))
+        code = self._own_code
+        revisions = sorted(
+            ModelEntry(name, BUILT_IN).code
+            for name in code.built_in
+            if (BUILT_IN / f"{name}.yaml").is_file()
+        )
+        # Like a setting at its default, a first revision is left out.
+        raised = [revision for revision in revisions if not revision.endswith("@1")]
+        return digest(self.about.revision, [*code.trees.values(), *raised])
 
-    @property
-    def package(self) -> str:
+    @cached_property
+    def _own_code(self) -> ModelCode:
+        return model_code(self.folder / f"{self.name}.py")
+
+    def import_module(self) -> ModuleType:
+        """Import the model's file as it is now, which is the code that its key names."""
         if self.folder == BUILT_IN:
-            return zoo.__name__
-        name = f"bench_workspace_{digest(str(self.folder))}"
-        sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(self.folder)]
-        return name
+            return importlib.import_module(f"{zoo.__name__}.{self.name}")
+        # Edited code gets a package of its own, or a notebook would go on running the old one.
+        package = f"bench_workspace_{digest(str(self.folder), self.code)}"
+        if package not in sys.modules:
+            sys.modules[package] = ModuleType(package)
+            sys.modules[package].__path__ = [str(self.folder)]
+            importlib.invalidate_caches()
+            for file in self._own_code.trees:
+                # Python trusts its bytecode while the file keeps its size and its time.
+                with suppress(OSError):
+                    Path(cache_from_source(str(file))).unlink()
+        return importlib.import_module(f"{package}.{self.name}")
 
 
 class Models:
@@ -105,7 +126,7 @@ class Models:
         from bench.layers import Captioner
 
         if name not in self._registry.module_dict:
-            module = importlib.import_module(f"{self.entry(name).package}.{name}")
+            module = self.entry(name).import_module()
             classes = {
                 value
                 for value in vars(module).values()
@@ -135,29 +156,3 @@ def _recipes(folder: Path) -> list[Path]:
 def _is_built_in(file: Path) -> bool:
     """True of the checkout's own `models/`, also when a copy of it is what is installed."""
     return file.read_bytes() == (BUILT_IN / file.name).read_bytes()
-
-
-def _syntax_trees(file: Path, found: dict[Path, str]) -> dict[Path, str]:
-    """A file and those it imports relatively, without comments, docstrings and layout."""
-    if file in found or not file.is_file():
-        return found
-    try:
-        tree = ast.parse(file.read_bytes(), str(file))
-    except SyntaxError as error:
-        raise UserError(f"{file}, line {error.lineno}: {error.msg}.") from error
-    imported = []
-    for node in ast.walk(tree):
-        if isinstance(body := getattr(node, "body", None), list):
-            body[:] = [statement for statement in body if not _is_docstring(statement)]
-        if isinstance(node, ast.ImportFrom) and node.level:
-            module = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            imported += [module, *(module / alias.name for alias in node.names)]
-    found[file] = ast.unparse(tree)  # `ast.dump` differs between Python versions
-    for module in imported:
-        _syntax_trees(module.parent / f"{module.name}.py", found)
-        _syntax_trees(module / "__init__.py", found)
-    return found
-
-
-def _is_docstring(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)

@@ -1,44 +1,63 @@
 """Reading the text, JSON and YAML files that users bring."""
 
+import gzip
 import json
+import zlib
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from bs4.dammit import UnicodeDammit
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from bench.errors import UserError
+from bench.progress import say
 
 MAX_TEXT_BYTES = 4 * 2**30
 MAX_YAML_BYTES = 2**20
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000
+_LARGE_BYTES = 50_000_000
+
+
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    """Return a file's content, unpacked if its name ends in `.gz`."""
+    try:
+        size = path.stat().st_size
+        if size > limit:
+            raise UserError(f"{path} is larger than the limit of {limit:,} bytes.")
+        if size > _LARGE_BYTES:
+            say(f"Reading {path} ({size / 1e6:,.0f} MB).")
+        if path.suffix.lower() != ".gz":
+            return path.read_bytes()
+        with gzip.open(path) as file:
+            # Seeking measures the content without holding it in memory.
+            if file.seek(limit + 1) > limit:
+                raise UserError(f"{path} unpacks to more than the limit of {limit:,} bytes.")
+            file.rewind()
+            return file.read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is not a whole gzip file: {error}.") from error
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, empty: bool = False) -> str:
-    """The file's text: by its byte-order mark if it has one, else as UTF-8 or Windows-1252."""
-    try:
-        if path.stat().st_size > limit:
-            raise UserError(f"{path} is larger than the limit of {limit:,} bytes.")
-        data = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    if (text := _decoded(data)) is None or "\0" in text:
+    """Return a file's text, and say which encoding was taken if that is not UTF-8."""
+    decoded = UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if text and (decoded.contains_replacement_characters or "\0" in text):
         raise UserError(f"{path} is not text. Save it as UTF-8.")
     if not empty and (not text or text.isspace()):
         raise UserError(f"{path} is empty.")
+    if text and decoded.original_encoding != "utf-8":
+        say(
+            f"Warning: {path} is not UTF-8, and was read as {decoded.original_encoding}. "
+            "If it has another encoding, save it as UTF-8."
+        )
     return text
-
-
-def _decoded(data: bytes) -> str | None:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        from bs4.dammit import UnicodeDammit  # its import would slow every command
-
-        return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:

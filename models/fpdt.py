@@ -1,5 +1,6 @@
 """FPDT (Zhu, Ye and Lu): fused grid and region features, and a parallel-input decoder."""
 
+from collections.abc import Collection
 from math import ceil
 from typing import Literal, Self
 
@@ -29,6 +30,13 @@ class FpdtSettings(Sizes):
             return self
         nothing_fuses = {"fusion": False, "fusion_threshold": 1.0, "fusion_rule": "best"}
         return self.model_copy(update=nothing_fuses)
+
+    def unused_settings(self, inputs: Collection[str]) -> tuple[str, ...]:
+        if self.features != "both":
+            return ("fusion", "fusion_threshold", "fusion_rule")
+        if not self.fusion:
+            return ("fusion_threshold", "fusion_rule")
+        return ("fusion_rule",) if self.fusion_threshold == 1 else ()
 
 
 class Fpdt(TransformerCaptioner):

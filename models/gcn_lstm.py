@@ -1,5 +1,6 @@
 """GCN-LSTM (Yao et al., 2018): Up-Down over regions that a gated graph convolution has refined."""
 
+from collections.abc import Collection
 from math import log
 from typing import Annotated
 
@@ -23,6 +24,10 @@ class GcnLstmSettings(UpDownSettings):
 
     def optional_inputs(self) -> tuple[str, ...]:
         return ("relations",)
+
+    def unused_settings(self, inputs: Collection[str]) -> tuple[str, ...]:
+        unused = super().unused_settings(inputs)
+        return unused if "relations" in inputs else (*unused, "semantic_weight")
 
 
 class GraphConvolution(nn.Module):

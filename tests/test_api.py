@@ -94,7 +94,8 @@ def test_score_and_compare_import_no_torch_and_ignore_javas_locale(tmp_path, mon
     expected = api.score(CAPTIONS, REFERENCES).scores
     for name, content in {"a": CAPTIONS, "refs": REFERENCES}.items():
         (tmp_path / f"{name}.json").write_text(json.dumps(content))
-    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE -XX:+UseG1GC")
+    monkeypatch.setenv("_JAVA_OPTIONS", "-Duser.language=fr -Duser.country=FR")
     start = [sys.executable, "-X", "importtime", "-m", "bench"]
     pipes = {"cwd": tmp_path, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     both = [  # two scorers at once

@@ -6,7 +6,7 @@ from PIL import Image
 
 from bench.config.settings import DataSettings
 from bench.data.images import open_image
-from bench.data.listing import image_id
+from bench.data.names import image_id
 from bench.data.prepare import prepare
 from bench.data.readers import read_listing
 from bench.data.vocabulary import END, UNKNOWN, Vocabulary

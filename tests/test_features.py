@@ -12,7 +12,7 @@ from bench.features.detector import Detector, pool_features
 from bench.features.extraction import Extracted
 from bench.features.store import FeatureStore
 from bench.features.vit import Vit
-from bench.storage.files import tensor_metadata
+from bench.storage.formats import Format
 from bench.storage.store import Store
 
 CPU = torch.device("cpu")
@@ -177,6 +177,6 @@ def test_the_store_refuses_what_it_cannot_trust(tmp_path):
     features.path(0).write_bytes(b"not a shard")
     with pytest.raises(UserError, match="damaged"):
         features.read("grid", 0)
-    save_file({}, features.path(0), tensor_metadata("features", 2))
+    save_file({}, features.path(0), Format("features", (dict,)).tensor_metadata())
     with pytest.raises(UserError, match="Upgrade captionbench"):
         features.read("grid", 0)

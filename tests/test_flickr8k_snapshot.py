@@ -10,9 +10,10 @@ import pytest
 from bench.config.workspace import Workspace
 from bench.registry import Models
 from bench.reporting.results import StudyResult
-from bench.runs.records import Checkpoint, Predictions, Run, document_path
+from bench.runs.records import Checkpoint, Run, document_path
 from bench.runs.spec import resolve
 from bench.scoring.aggregation import corpus_scores, summable
+from bench.scoring.predictions import Predictions
 from bench.scoring.scores import Scores
 from bench.storage.store import Store
 

@@ -11,6 +11,7 @@ from bench.config.settings import DataSettings
 from bench.data.prepare import prepare
 from bench.errors import UserError
 from bench.features.importing import Imported
+from bench.features.store import FeatureStore
 from bench.storage.store import Store
 
 RNG = np.random.default_rng(0)
@@ -105,6 +106,22 @@ def test_bad_features_are_named(imported, tmp_path, change, message):
         imported("regions", write_arrays(tmp_path / "att", arrays))
 
 
+def test_features_that_are_the_same_for_all_images_are_refused(imported, tmp_path):
+    same = write_arrays(tmp_path / "same", dict.fromkeys(COUNTS, GRIDS[11]))
+    with pytest.raises(UserError, match="grid features are the same for 4 different images"):
+        imported("grid", same)
+    assert not list(tmp_path.glob("store/features/*/*"))
+
+
+def test_stored_features_that_are_the_same_for_all_images_are_refused(imported, tmp_path):
+    path = write_arrays(tmp_path / "grids", GRIDS)
+    imported("grid", path)
+    (folder,) = tmp_path.glob("store/features/*")
+    FeatureStore(folder).write(0, [{"grid": GRIDS[11]}] * 4)
+    with pytest.raises(UserError, match=f"the same for 4 .* delete {folder}"):
+        imported("grid", path)
+
+
 def test_cut_files_are_named(imported, tmp_path):
     for path in (write_tsv(tmp_path / "a.tsv"), write_hdf5(tmp_path / "a.hdf5")):
         path.write_bytes(path.read_bytes()[:-9])
@@ -132,7 +149,7 @@ def test_fpdt_trains_from_one_file_and_warns_of_two_sources(workspace, bench):
     outcome = bench("train", "fpdt", *common, "--set=imported.regions=other.tsv")
     assert "different sources" in outcome.err
     assert "different sources" in outcome.out
-    write_arrays(workspace / "wide", {image: np.ones((2, 9)) for image in COUNTS})
+    write_arrays(workspace / "wide", {image: np.full((2, 9), image) for image in COUNTS})
     assert "equally wide" in bench("train", "fpdt", *common, "--set=imported.regions=wide").err
     assert "without_images" in bench("train", "cptr", *common).err
 

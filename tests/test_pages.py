@@ -165,6 +165,17 @@ def test_the_latex_of_every_table_compiles(runner, workspace, program):
     assert done.returncode == 0, done.stdout[-2000:]
 
 
+def test_latex_prints_dashes_and_quotation_marks_as_they_were_typed(runner, workspace, program):
+    result = result_of(runner, "fpdt_threshold")
+    result.title = typed = 'a--b---c "d" ``e !`f'
+    render(result)
+    (table,) = workspace.glob("reports/sweeps/*/*.tex")
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (workspace / "one.tex").write_text(f"{start}\n{table.read_text()}\\end{{document}}")
+    subprocess.run([program("pdflatex"), "-interaction=batchmode", "one.tex"], check=True)
+    assert typed in subprocess.check_output([program("pdftotext"), "one.pdf", "-"], text=True)
+
+
 def test_csv_and_markdown_keep_text_as_text_and_numbers_as_numbers(runner, workspace):
     render(awkward_result(runner))
     folder = workspace / "reports/sweeps/awkward"

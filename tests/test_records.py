@@ -1,17 +1,26 @@
 """Tables, JSON Lines, lists and sidecar files, as datasets and as predictions."""
 
+import gzip
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
+from bench.data.columns import Wanted
+from bench.data.matching import ImageIndex
 from bench.data.readers import read_listing
 from bench.errors import UserError
-from bench.scoring.files import read_predictions
+from bench.scoring.files import mapped_references, read_predictions
+from bench.text import read_text
 
 CLEAN = {"1": ["A dog, running", 'A "café" sign'], "b_2": ["NA"]}
 CSV = 'image,caption\n1.jpg,"A dog, running"\n1.jpg,"A ""café"" sign"\nb_2.jpg,NA\n'
 ROWS = [(f"{name}.jpg", text) for name, texts in CLEAN.items() for text in texts]
+FRAME = pd.DataFrame(ROWS, columns=["image", "caption"])
+BY_IMAGE = pd.DataFrame({"image": list(CLEAN), "caption": list(CLEAN.values())})
+ORIENTS = ("columns", "index", "records", "split", "table", "values")
 FORMS = {
     "csv": CSV,
     "crlf and empty rows": CSV.replace("\n", "\r\n\r\n,\r\n"),
@@ -33,6 +42,24 @@ FORMS = {
         [{"image": f"val/{n}.jpg", "caption": t} for n, t in CLEAN.items()], indent=1
     ),
     "map": json.dumps(CLEAN),
+    "pycocoevalcap": json.dumps({n: [{"caption": t, "id": 9} for t in CLEAN[n]] for n in CLEAN}),
+    "pairs": json.dumps(ROWS),
+    "columns as lists": json.dumps(FRAME.to_dict("list")),
+    **{f"pandas {orient}": FRAME.to_json(orient=orient) for orient in ORIENTS},
+    "pandas, indexed by image": BY_IMAGE.set_index("image").to_json(),
+    "a JSON list in a cell": BY_IMAGE.assign(
+        caption=list(map(json.dumps, CLEAN.values()))
+    ).to_csv(),
+    "a Python list in a cell": BY_IMAGE.to_csv(index=False),
+    "a numpy array in a cell": BY_IMAGE.assign(
+        caption=list(map(np.array, CLEAN.values()))
+    ).to_csv(),
+    "id, tab, caption": "".join(f"{name[:-4]}\t{text}\n" for name, text in ROWS),
+    "id, space, caption": "".join(f"{name[:-4]} {text}\n" for name, text in ROWS),
+    "language tags": "".join(f"{name}#enc#0 {text}\n" for name, text in ROWS),
+    "textcaps": json.dumps(
+        {"data": [{"image_id": n[:-4], "caption_str": t, "reference_strs": ["x"]} for n, t in ROWS]}
+    ),
 }
 
 
@@ -52,6 +79,50 @@ def test_every_form_reads_as_the_clean_file(tmp_path, form, encoding):
     assert captions(write(tmp_path, FORMS[form], encoding=encoding)) == CLEAN
 
 
+def test_spreadsheets_parquet_and_packed_files_read_as_the_clean_file(tmp_path):
+    with pd.ExcelWriter(tmp_path / "title.xlsx") as book:
+        pd.DataFrame([["Notes"]]).to_excel(book, sheet_name="Read me", index=False, header=False)
+        FRAME.to_excel(book, startrow=2, startcol=1)
+    FRAME.to_excel(tmp_path / "bare.XLSX", index=False, header=False, engine="openpyxl")
+    FRAME.to_parquet(tmp_path / "rows.parquet")
+    BY_IMAGE.set_index("image").to_parquet(tmp_path / "lists.parquet")
+    pictures = [{"bytes": b"\xff", "path": name} for name in FRAME["image"]]
+    FRAME.assign(image=pictures).to_parquet(tmp_path / "pictures.parquet")
+    for form in ("csv", "json lines", "tokens", "map"):
+        (tmp_path / f"{form}.gz").write_bytes(gzip.compress(FORMS[form].encode()))
+    assert [captions(file) for file in tmp_path.iterdir()] == [CLEAN] * 9
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz"])
+def test_a_binary_file_that_is_something_else_is_named(tmp_path, name):
+    with pytest.raises(UserError, match=f"{name} is not a (readable|whole)"):
+        captions(write(tmp_path, CSV, name))
+
+
+def test_a_packed_file_meets_the_limit_of_its_content(tmp_path):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"a" * 1001))
+    assert len(read_text(tmp_path / "a.gz", 1001)) == 1001
+    with pytest.raises(UserError, match="unpacks to more than the limit of 1,000"):
+        read_text(tmp_path / "a.gz", 1000)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "said"), [("utf-8-sig", ""), ("utf-16", "utf-16le"), ("cp1252", "windows-1252")]
+)
+def test_an_encoding_other_than_utf8_is_named(tmp_path, capfd, encoding, said):
+    assert read_text(write(tmp_path, CSV, encoding=encoding)) == CSV
+    warning = capfd.readouterr().err
+    assert f"read as {said}" in warning if said else warning == ""
+
+
+def test_a_caption_in_brackets_is_no_list(tmp_path):
+    texts = ['["Stop"] on a sign', "[blurred]", "(a dog)", "('tis a cat)"]
+    assert captions(write(tmp_path, json.dumps({"1": texts[0], "2": texts[1:]}))) == {
+        "1": texts[:1],
+        "2": texts[1:],
+    }
+
+
 def test_quotation_marks_and_line_breaks_inside_captions(tmp_path):
     bars = 'image|caption\n1.jpg| " Stop " it says\n2.jpg| an " open one\n'
     assert captions(write(tmp_path, bars)) == {"1": ['" Stop " it says'], "2": ['an " open one']}
@@ -69,8 +140,19 @@ def test_quotation_marks_and_line_breaks_inside_captions(tmp_path):
         ("image,caption\n,a\n", "line 2 names no image"),
         ("image,image,caption\n1,2,a\n", "Two columns are named 'image'"),
         ("image,caption,split\n1.jpg,a,train\n1.jpg,b,test\n", "1.jpg is in two splits"),
-        ("image,caption,split\n1.jpg,a,holdout\n", "line 2: the split 'holdout'"),
-        ("image,caption\na/1.jpg,a\nb/1.jpg,b\n", "would both have the id 1"),
+        ("image,caption,split\n1.jpg,a,holdout\n", "line 2 has the split 'holdout'"),
+        ("image_id,image,caption\n1,a/1.jpg,a\n1,b/1.jpg,b\n", "both have the id 1"),
+        ("image,caption\n1.jpg,a\ncats/1.jpg,b\n", "may be one image or two"),
+        (
+            "image,caption\n1.jpg," + "a" * 140_000,
+            "line 2 has a cell that is longer than the limit",
+        ),
+        ("1.jpg#enc#0 a dog\n1.jpg#zhc#0 b\n", "line 2 starts a second language"),
+        ("image,caption\n1.jpg,['a dog' ... 'a cat']\n", "line 2 has a list of captions that"),
+        ("a dog runs\ntwo cats sleep\n", "needs a header"),
+        ("1\t0\ta dog\n1\t1\ta cat\n", "more columns needs a header"),
+        ("img_key,answer\npic_1,a dog runs\n", "found are: 'img_key', 'answer'.*--image-column"),
+        ('{"caption": {"0": "a", "1": "b"}}', "found are: 'caption', 'index'"),
         ("image,split\n1.jpg,train\n", "needs a header"),
         ("1.jpg#0\ta\n1.jpg#1\tb\tchecked\n", "line 2: expected"),
         ("photo,words\n1,a\n", "needs a header"),
@@ -98,7 +180,8 @@ def test_what_is_ambiguous_or_broken_is_named(tmp_path, text, message):
     ],
 )
 def test_forms_of_predictions(tmp_path, text):
-    assert read_predictions(write(tmp_path, text)) == {"42": "a, b", "7": ""}
+    index = ImageIndex(mapped_references({42: [], 7: []}).values())
+    assert read_predictions(write(tmp_path, text)).by_image(index) == {"42": "a, b", "7": ""}
 
 
 def test_files_named_for_their_splits(tmp_path):
@@ -124,8 +207,8 @@ def test_images_with_text_files_beside_them(tmp_path, bench):
 
 def test_kaggles_file_has_the_official_captions(real_data):
     kaggle = captions(real_data / "formats/kaggle_captions.txt")
-    official = read_listing(real_data / "flickr8k")
-    official = {key: image.captions for key, image in official.images.items()} | official.unsplit
+    official = read_listing(real_data / "flickr8k", Wanted("references"))
+    official = {key: image.captions for key, image in official.images.items()}
     assert len(kaggle) == 200
     assert kaggle == {key: [text.strip() for text in official[key]] for key in kaggle}
 

@@ -124,6 +124,29 @@ def test_the_gain_over_shuffled_images_is_a_paired_t_test():
 
 
 @pytest.mark.parametrize(
+    ("variable", "options"),
+    [
+        ("_JAVA_OPTIONS", "-Duser.language=de -Duser.country=DE -Dfile.encoding=ISO-8859-1"),
+        ("JAVA_TOOL_OPTIONS", "-XX:+UseG1GC -Duser.language.format=fr -verbose:gc -Xmx1g"),
+        ("JDK_JAVA_OPTIONS", "-XX:+UseParallelGC -XX:+PrintCommandLineFlags"),
+    ],
+)
+def test_the_users_java_options_change_no_token(monkeypatch, variable, options):
+    monkeypatch.setenv(variable, options)
+    assert tokenize(["A café, at night."]) == ["a café at night"]
+
+
+def test_a_java_that_cannot_start_gives_its_reason(monkeypatch):
+    monkeypatch.setenv("_JAVA_OPTIONS", "-Xmx1k")
+    with pytest.raises(BenchError, match="Too small maximum heap"):
+        tokenize(["a"])
+    process = meteor.Meteor()
+    with pytest.raises(BenchError, match="Too small maximum heap"):
+        process.score(["a"], [["a"]])
+    process.close()
+
+
+@pytest.mark.parametrize(
     ("program", "message"),
     [
         ("import sys; sys.exit('Out of memory')", "Out of memory"),

@@ -1,13 +1,16 @@
+import json
 import shutil
 import signal
 
 import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
-from processes import Process, doomed_command
+from processes import Process, command, doomed_command
+from test_faults import FRAGILE, FRAGILE_RECIPE
 
 from bench.jobs.dispatch import Dispatcher
-from bench.runs.records import all_runs, document_path
+from bench.runs.damage import read_records
+from bench.runs.records import document_path
 from bench.search.searching import Searching, search_study
 from bench.storage.store import Store
 
@@ -108,7 +111,7 @@ def test_the_winner_is_tested_on_fresh_seeds_and_becomes_a_recipe(workspace, stu
     best = max(found["trials"], key=lambda trial: trial["CIDEr"])
     assert found["best"] == best["number"]
     store = Store(workspace / ".store")
-    runs = all_runs(store)
+    runs = read_records(store).finished
     assert not any(
         document_path(store, "predictions", r.predictions["test"]).exists() for r in runs
     )
@@ -131,6 +134,21 @@ def test_a_trial_that_diverges_is_named_and_the_search_goes_on(workspace, bench)
     outcome = bench("search", "--model=fpdt", "--param=xe.lr=1e30,0.01", "--trials=2", "--seeds=2")
     assert (outcome.status, "diverged" in outcome.err) == (1, True)
     assert all(word in outcome.out for word in ("failed", "complete", "best.yaml"))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_trial_that_always_kills_its_worker_fails_and_the_search_goes_on(workspace, bench, jobs):
+    (workspace / "models/fragile.py").write_text(FRAGILE)
+    (workspace / "models/fragile.yaml").write_text(FRAGILE_RECIPE)
+    search = ["search", "--model=fragile", "--param=fault=killed,none,fine", "--trials=3"]
+    search += ["--seeds=2", f"--jobs={jobs}", "--json"]
+    if jobs == 1:  # the trial runs in the command's own process, until it has killed that once
+        assert Process(workspace, command, *search).wait() == -signal.SIGKILL
+    outcome = bench(*search)
+    assert (outcome.status, "ended its worker again" in outcome.err) == (1, True)
+    found = {t["settings"]["fault"]: t["status"] for t in json.loads(outcome.out)["trials"]}
+    assert found == {"killed": "failed", "none": "complete", "fine": "complete"}
 
 
 @pytest.mark.parametrize("profile", ["demo", "paper"])
@@ -165,6 +183,7 @@ def test_the_ready_spaces_cover_the_five_axes_the_rate_and_dropout(workspace, pr
         (["--param=seed=1,2"], "cannot be searched"),
         (["--param=scst.lr=1e-5,1e-4"], "Add --set stage=scst"),
         (["--param=t=0:1", "--set=t=1"], "both --param and --set"),
+        (["--param=imported.grid=A,B"], "cptr reads no grid"),
         (["base"], "nothing to search"),
         (["cptr_table3"], "bench ablate"),
         (["on_test"], "must never see"),

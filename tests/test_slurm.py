@@ -172,6 +172,20 @@ def test_a_run_on_two_ranks_is_cancelled_by_ctrl_c_and_then_resumes(cluster, wor
     assert json.loads(path.read_text())["environment"]["ranks"] == 2
 
 
+def test_a_killed_command_waits_for_the_jobs_that_it_had_sent(cluster, workspace):
+    configure(workspace)
+    sweep = ["ablate", "--grid=t=0.3,0.5", "--set=xe.epochs=150", "--set=xe.patience=null"]
+    killed = cluster.bench(*sweep)
+    eventually(lambda: len(list(workspace.glob(".store/local/resume/*.pt"))) == 2)
+    killed.kill()
+    killed.communicate()
+    out, err = cluster.bench(*sweep, "--json").communicate(timeout=600)
+    assert "Waiting for the Slurm jobs" in err
+    assert "Submitted" not in err
+    assert all(row["scores"] for row in json.loads(out))
+    assert len(list(workspace.glob(".store/local/slurm/*_log.out"))) == 2
+
+
 def test_what_slurm_refuses_or_cancels_is_reported(cluster, workspace):
     configure(workspace, partition="elsewhere")
     process = cluster.bench("ablate", "--grid=t=0.3")

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -87,6 +88,18 @@ def test_a_sweep_of_t_prints_the_fused_share_and_the_token_count(bench):
         (["--grid", "decoder_layers=1,0"], "greater than or equal to 1"),
         (["--grid", "pretrain=scratch,vit21"], "Did you mean 'vit21k'"),
         (["--grid", "scst.lr=1e-5,1e-4"], "Add --set stage=scst"),
+        (["--grid", "imported.grid=A,B", "--model", "cptr"], "cptr reads no grid"),
+        (["--grid", "imported.path=A", "--model", "rfnet"], "rfnet reads no grid"),
+        (["--grid", "imported.grid=A,B", "--model", "m2"], "m2 reads regions, which would not"),
+        (["--grid", "imported.max_regions=5,9", "--model", "m2"], "no imported regions"),
+        (["--grid", "detector.max_regions=20,30", "--model", "att2in"], "only the grid"),
+        (["--grid", "detector.resolution=32,64", "--set", "imported.path=A"], "from imported"),
+        (["--grid", "graphs.captions=A,B", "--model", "gcn_lstm"], "not read caption_graphs"),
+        (["--grid", "graphs.predicates=5,9", "--model", "sgae"], "names no file"),
+        (["--grid", "semantic_weight=0.2,0.4", "--model", "gcn_lstm"], "does not use it"),
+        (["--grid", "t=0.2,0.4", "--set", "features=grid"], "does not use it"),
+        (["--grid", "micro_batch=1,2"], "not its result"),
+        (["--grid", "t=1", "--seeds", "101"], "limit is 100"),
         (["--grid", "seed=,"], "no values"),
         (["--grid", "t=0.1", "--set", "fusion_threshold=0.2"], "both the grid and --set"),
         (["--grid", f"seed={','.join(map(str, range(1001)))}"], "limit is 1,000"),
@@ -102,6 +115,27 @@ def test_a_wrong_sweep_is_refused_before_any_training(workspace, bench, argument
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
     assert not (workspace / ".store/checkpoints").exists()
+
+
+def test_a_typed_setting_that_no_run_reads_gets_a_warning(bench):
+    idle = "--set=imported.grid=A"
+    trained = bench("train", "cptr", "--set=stage=xe", idle, "--json")
+    others = [bench("evaluate", trained.json["run"], idle), bench("ablate", "--grid=seed=0", idle)]
+    for outcome in (trained, *others):
+        assert outcome.status == 0
+        assert "Warning: imported.grid has no effect: cptr reads no grid" in outcome.err
+    assert "no effect" not in bench("train", "fpdt", "--set=t=0.5", "--set=micro_batch=4").err
+
+
+def test_rows_that_are_one_run_say_so(workspace, bench):
+    printed = bench("ablate", "--grid=fusion=false,true", "--grid=t=0.2,1").out
+    note = "fusion=true t=1.0 is the same run as fusion=false t=0.2."
+    assert note in printed
+    assert len(re.findall(r"(?m)same run +$", printed)) == 2
+    assert "+0.00" not in printed
+    for pattern in ("index.html", "*.md", "*.tex"):
+        (page,) = workspace.glob(f"reports/sweeps/*/{pattern}")
+        assert note in page.read_text()
 
 
 def test_online_columns_use_their_own_references_or_say_what_is_missing(workspace, bench):

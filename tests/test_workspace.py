@@ -56,7 +56,7 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
     index = (workspace / "reports/tiny/index.html").read_text()
     assert "FPDT Table 2" in index
     assert "pending" not in index
-    assert dvc(workspace, "repro")[0] == []
+    assert dvc(workspace, "repro")[0] == ["data@tiny", "plan@tiny"]
 
     dvc(workspace, "remote", "add", "--default", "shelf", tmp_path / "remote")
     dvc(workspace, "push")
@@ -79,9 +79,53 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
 
     params["profiles"]["tiny"]["models"]["fpdt"]["t"] = 0.5
     yaml.dump(params, workspace / "params.yaml")
-    assert dvc(workspace, "repro", "plan@tiny")[0] == ["plan@tiny"]
+    assert dvc(workspace, "repro", "plan@tiny")[0] == ["data@tiny", "plan@tiny"]
     stale = json.loads(dvc(workspace, "status", "--json", stages=False)[0][0])
-    assert set(stale) == {"train@tiny-fpdt_table2", "preview@tiny", "score@tiny"}
+    assert set(stale) - {"data@tiny", "plan@tiny"} == {
+        "train@tiny-fpdt_table2",
+        "preview@tiny",
+        "score@tiny",
+    }
+
+
+@pytest.mark.long
+def test_dvc_repro_notices_files_outside_the_workspace_and_behind_a_link(workspace, tmp_path):
+    (source,) = workspace.glob(".store/local/demo/*/")
+    outside = shutil.copytree(source, tmp_path / "outside")
+    (workspace / "data/linked").symlink_to(outside)
+    listing = outside / "dataset_demo.json"
+    theirs = {f"val-{number:05}.png": "a red circle" for number in range(6)}
+    (tmp_path / "theirs.json").write_text(json.dumps(theirs))
+    (workspace / "ablations/mine.yaml").write_text(
+        "extends: base\ntitle: T\nrows: [{model: fpdt}, {predictions: ../theirs.json}]"
+    )
+    yaml = YAML()
+    params = yaml.load(workspace / "params.yaml") | {"studies": ["mine"], "first": None}
+    params["profiles"]["tiny"]["data"] = {"path": "data/linked"}
+    yaml.dump(params, workspace / "params.yaml")
+
+    def repro():
+        _, log = dvc(workspace, "repro")
+        _, ours, others = (workspace / "reports/tiny/mine.csv").read_text().splitlines()
+        return trained_models(log), ours, others
+
+    _, ours, others = repro()
+    (tmp_path / "theirs.json").write_text(json.dumps(theirs).replace("red circle", "blue square"))
+    trained, same, changed = repro()
+    assert (trained, same) == (set(), ours)
+    assert changed != others
+
+    listing.write_text(listing.read_text().replace("picture", "drawing"))
+    trained, retrained, _ = repro()
+    assert trained == {"fpdt"}
+    assert retrained != ours
+
+
+def test_an_older_dvc_yaml_is_told_what_it_misses(workspace, bench):
+    assert "always_changed" not in bench("stage", "data").err
+    pipeline = workspace / "dvc.yaml"
+    pipeline.write_text(pipeline.read_text().replace("    always_changed: true\n", ""))
+    assert "Add `always_changed: true`" in bench("stage", "data").err
 
 
 def test_the_first_models_rows_can_be_read_before_any_baseline_trains(workspace, bench):

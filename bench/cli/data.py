@@ -15,6 +15,11 @@ def data(
     ],
     name: Annotated[str | None, typer.Argument(help="After `download`: coco or flickr8k.")] = None,
     images: Annotated[Path | None, typer.Option(help="The folder of the images.")] = None,
+    image_column: Annotated[str | None, typer.Option(help="A table's column of images.")] = None,
+    caption_column: Annotated[str | None, typer.Option(help="Its column of captions.")] = None,
+    split_column: Annotated[
+        str | None, typer.Option(help="Its column of splits, or `none` for a seeded split.")
+    ] = None,
     to: Annotated[Path | None, typer.Option(help="Download here. Default: data/NAME.")] = None,
     mirror: Mirror = None,
     profile: Profile = None,
@@ -22,8 +27,10 @@ def data(
 ) -> None:
     """Detect a dataset's format and check it, or download one and check that."""
     from bench.data.checking import survey
+    from bench.data.columns import Wanted
     from bench.data.download import download_dataset
     from bench.data.readers import read_listing
+    from bench.progress import say
 
     check_profile(profile)
     if str(path) == "download" and name:
@@ -31,7 +38,9 @@ def data(
         download_dataset(name, path, mirror)
     elif name or to or mirror or (str(path) == "download" and not path.exists()):
         raise UserError("Use `bench data PATH`, or `bench data download coco` or `flickr8k`.")
-    listing = read_listing(path)
+    listing = read_listing(path, Wanted("dataset", image_column, caption_column, split_column))
+    for note in listing.notes:
+        say(note)
     found = survey(listing, images)
     sizes = ", ".join(f"{count:,} {split}" for split, count in found["images"].items())
     lines = [f"{listing.format}: {sizes} images; {found['captions']:,} captions."]

@@ -52,6 +52,7 @@ def features(
     workspace, typed = Workspace.open(profile), parse_assignments(settings or [])
 
     from bench.jobs.dispatch import Dispatcher
+    from bench.runs.ignored import warn_of_ignored
     from bench.runs.plan import HELD_OUT
     from bench.runs.runner import Runner
     from bench.sweeps.preparation import Needs, extract_features, fetch_weights, study_specs
@@ -61,6 +62,7 @@ def features(
             specs: Needs = {split: [runner.spec(model, {}, typed)] for split in HELD_OUT}
         else:
             specs = study_specs(runner, typed)
+        warn_of_ignored([spec for each in specs.values() for spec in each], typed)
         if weights_only:
             fetch_weights(runner, specs)
             print("The pretrained weights are cached.")
@@ -83,6 +85,7 @@ def train(
     workspace = Workspace.open(profile or recipe.profile)
 
     from bench import ranks
+    from bench.runs.ignored import warn_of_ignored
     from bench.runs.plan import HELD_OUT
     from bench.runs.runner import Runner
     from bench.runs.spec import setting_names
@@ -90,7 +93,9 @@ def train(
     with ranks.joined(), Runner(workspace) as runner:
         names = setting_names(runner.models, recipe.model)
         literal = names.expand(recipe.set) | names.expand(typed)
-        plan = runner.plan(runner.spec(recipe.model, {}, literal))
+        spec = runner.spec(recipe.model, {}, literal)
+        warn_of_ignored([spec], typed)
+        plan = runner.plan(spec)
         run = runner.train(plan)
         splits = filter(plan.dataset.rows, HELD_OUT)
         predictions = {split: runner.evaluation([run], split).predict() for split in splits}
@@ -127,8 +132,10 @@ def evaluate(
     from bench import ranks
     from bench.runs.runner import Runner, evaluation_settings
 
-    chosen = evaluation_settings(found[0], parse_assignments(settings or []))
+    typed = parse_assignments(settings or [])
+    chosen = evaluation_settings(found[0], typed)
     with ranks.joined(), Runner(workspace) as runner:
+        runner.warn_of_ignored(found, chosen, typed)
         stored = runner.evaluation(found, split, chosen).predict()
         if not ranks.leading():
             return
@@ -181,7 +188,7 @@ def caption(
 
 
 def _described(splits: "Mapping[Split, Scores]") -> str:
-    from bench.scoring.scores import GAIN, coverage_note
+    from bench.scoring.scores import GAIN, coverage_note, missing_interval_note
     from bench.scoring.statistics import estimates, gain_over_shuffled, resample
 
     figures = {
@@ -189,4 +196,8 @@ def _described(splits: "Mapping[Split, Scores]") -> str:
         for split, s in splits.items()
     }
     signatures = [f"{split}: {scores.signature}" for split, scores in splits.items()]
-    return "\n".join([estimate_lines(figures), *signatures, coverage_note(1)])
+    shown = (figure for each in figures.values() for figure in each.values())
+    missing = missing_interval_note(f for f in shown if not isinstance(f, float))
+    return "\n".join(
+        filter(None, [estimate_lines(figures), *signatures, coverage_note(1), missing])
+    )

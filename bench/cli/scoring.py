@@ -13,7 +13,6 @@ from bench.cli.common import (
     Profile,
     Runs,
     Set,
-    check_profile,
     columns,
     estimate_lines,
     show,
@@ -30,7 +29,13 @@ Refs = Annotated[
     Path | None, typer.Option(help="References, in any dataset format. A run has its own.")
 ]
 MaxRefs = Annotated[int | None, typer.Option(min=1, help="Use each image's first N references.")]
-RunSplit = Annotated[Literal["val", "test"], typer.Option(help="Which of a run's captions.")]
+RunSplit = Annotated[Literal["val", "test"], typer.Option(help="Of a run, or of a profile's data.")]
+ScoringProfile = Annotated[
+    str | None, typer.Option(help="Take this profile's references and its score.max_refs.")
+]
+PredImageColumn = Annotated[str | None, typer.Option(help="The predictions' column of images.")]
+RefColumn = Annotated[str | None, typer.Option(help="The references' column.")]
+RefImageColumn = Annotated[str | None, typer.Option(help="The references' column of images.")]
 CoreNlp = Annotated[str | None, typer.Option(help="For SPICE: the folder of CoreNLP's jars.")]
 Java = Annotated[str | None, typer.Option(help="For SPICE: a Java 11 executable.")]
 
@@ -40,18 +45,30 @@ def score(
     refs: Refs = None,
     max_refs: MaxRefs = None,
     split: RunSplit = "test",
+    pred_column: Annotated[str | None, typer.Option(help="The predictions' column.")] = None,
+    pred_image_column: PredImageColumn = None,
+    ref_column: RefColumn = None,
+    ref_image_column: RefImageColumn = None,
     corenlp: CoreNlp = None,
     java: Java = None,
-    profile: Profile = None,
+    profile: ScoringProfile = None,
     as_json: Json = False,
 ) -> None:
     """Score anyone's captions, with intervals."""
     from bench import api
-    from bench.scoring.scores import coverage_note
+    from bench.scoring.scores import coverage_note, missing_interval_note
 
-    check_profile(profile)
     found = api.score(
-        _seeds(preds), refs, max_refs=max_refs, split=split, spice=_spice(corenlp, java)
+        _seeds(preds),
+        refs,
+        max_refs=max_refs,
+        split=split,
+        spice=_spice(corenlp, java),
+        profile=profile,
+        pred_column=pred_column,
+        pred_image_column=pred_image_column,
+        ref_column=ref_column,
+        ref_image_column=ref_image_column,
     )
     value = {"images": found.images, "scores": found.scores, "signature": found.signature}
     value["intervals"] = {metric: [e.low, e.high] for metric, e in found.estimates.items()}
@@ -60,6 +77,7 @@ def score(
         found.signature,
         coverage_note(found.seeds),
     ]
+    _note_missing_intervals(missing_interval_note(found.estimates.values()), lines, as_json)
     show(as_json, value, "\n".join(lines))
 
 
@@ -69,22 +87,32 @@ def compare(
     refs: Refs = None,
     max_refs: MaxRefs = None,
     split: RunSplit = "test",
+    pred_column: Annotated[
+        list[str] | None, typer.Option(help="The predictions' column. Twice: A's, then B's.")
+    ] = None,
+    pred_image_column: PredImageColumn = None,
+    ref_column: RefColumn = None,
+    ref_image_column: RefImageColumn = None,
+    shared_images: Annotated[
+        bool, typer.Option("--shared-images", help="Take only the images that both have.")
+    ] = False,
     corenlp: CoreNlp = None,
     java: Java = None,
-    profile: Profile = None,
+    profile: ScoringProfile = None,
     as_json: Json = False,
 ) -> None:
     """Test A minus B, paired over images."""
-    from bench.runs.comparison import Scoring
-    from bench.scoring.scores import coverage_note, shown_p
+    from bench.runs.comparison import FileColumns, Scoring
+    from bench.scoring.scores import coverage_note, missing_interval_note
     from bench.scoring.statistics import differences, estimates, resample
 
-    check_profile(profile)
-    scored = Scoring(refs, max_refs, split, _spice(corenlp, java)).score(_seeds(a), _seeds(b))
+    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    scoring = Scoring(refs, max_refs, split, _spice(corenlp, java), profile=profile, columns=named)
+    scored = scoring.score(_seeds(a), _seeds(b), shared_images=shared_images)
     first, second = map(resample, scored)
     found, ours, theirs = differences(first, second), estimates(first), estimates(second)
     rows = [
-        {"metric": metric, "A": ours[metric], "B": theirs[metric], "A - B": d, "p": shown_p(d.p)}
+        {"metric": metric, "A": ours[metric], "B": theirs[metric], "A - B": d, "p": d.shown_p(d.p)}
         for metric, d in found.items()
     ]
     lines = [columns(rows), *(f"{n}: {s[0].signature}" for n, s in zip("AB", scored, strict=True))]
@@ -92,6 +120,8 @@ def compare(
         coverage_note(*map(len, scored)),
         "The p-values are two-sided, each for its metric alone.",
     ]
+    note = missing_interval_note([*found.values(), *ours.values(), *theirs.values()])
+    _note_missing_intervals(note, lines, as_json)
     show(as_json, {metric: d.model_dump() for metric, d in found.items()}, "\n".join(lines))
 
 
@@ -161,6 +191,16 @@ def setup_spice(
 
     settings = set_up_spice(folder, java, mirror)
     print(f"SPICE works. Add this line to params.yaml:\nspice: {json.dumps(settings.model_dump())}")
+
+
+def _note_missing_intervals(note: str, lines: list[str], as_json: bool) -> None:
+    """JSON has no place for the note, so there it goes to standard error."""
+    from bench.progress import say
+
+    if note and as_json:
+        say(f"Warning: {note}")
+    elif note:
+        lines.append(note)
 
 
 def _seeds(system: str) -> list[str]:

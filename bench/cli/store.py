@@ -22,7 +22,7 @@ def runs(
     """List the runs, failed and unfinished ones too, or remove some."""
     from bench.config.workspace import Workspace
     from bench.progress import say, size
-    from bench.runs.listing import list_runs
+    from bench.runs.listing import DAMAGED, list_runs
     from bench.runs.records import matching_id
 
     if remove and not (run or unused):
@@ -42,6 +42,7 @@ def runs(
 
         freed = remove_runs(workspace, [each["run"] for each in found])
         say(f"Removed {len(found):,} runs, of {size(freed)}.")
+        found = [each | {"cause": None} if each["status"] == DAMAGED else each for each in found]
     rows = [
         {name: each[name] for name in ("run", "model", "profile", "stage", "status")}
         | {f"{s} CIDEr": each["scores"].get(s, {}).get("CIDEr") for s in ("val", "test")}

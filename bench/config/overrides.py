@@ -13,9 +13,10 @@ ALIASES = {
     "resolution": "vit.resolution",
     "t": "model.fusion_threshold",
 }
+COLUMN_SETTINGS = ("data.image_column", "data.caption_column", "data.split_column")
 _SHORT_SECTIONS = ("model.", "phases.")
 _TEXT_SETTINGS: tuple[str, ...] = ("data.path", "data.images", "vit.pretrain", "detector.weights")
-_TEXT_SETTINGS += ("graphs.images", "graphs.captions")
+_TEXT_SETTINGS += ("graphs.images", "graphs.captions", *COLUMN_SETTINGS)
 _TEXT_SETTINGS += tuple(f"imported.{name}" for name in ("path", "grid", "regions", "boxes"))
 
 
@@ -96,8 +97,9 @@ class Names:
 
 
 def with_own_images(dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """Typed values. Another `data.path` drops the image folder of the dataset that it replaces."""
-    return {"data.images": None, **dotted} if "data.path" in dotted else dict(dotted)
+    """Another `data.path` drops the image folder and the columns of the dataset it replaces."""
+    dropped = ("data.images", *COLUMN_SETTINGS) if "data.path" in dotted else ()
+    return {**dict.fromkeys(dropped), **dotted}
 
 
 def shown(value: Any) -> str:

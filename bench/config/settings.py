@@ -29,6 +29,10 @@ class DataSettings(Section):
     without_images: bool = False
     train_images: Count | None = None
     demo_images: tuple[Count, Count, Count] = (400, 100, 100)
+    image_column: str | None = None
+    caption_column: str | None = None
+    split_column: str | None = None
+    """These three name a table's columns, where the usual names do not find them."""
 
 
 class VocabularySettings(Section):

@@ -22,6 +22,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 
 Launcher = Literal["local", "slurm"]
 MAX_JOBS = 1000
+MAX_SEEDS = 100
 _Word = Annotated[str, Field(pattern=r"^[^\x00-\x1f%]*$")]
 
 
@@ -53,7 +54,7 @@ class Changes(Section):
 class StudyScale(Changes):
     """What a profile changes further for studies, sweeps and searches, which make many runs."""
 
-    main_seeds: Annotated[Count, Field(le=100)] = 1
+    main_seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
     """The fewest seeds of a row that its study marks as `main`."""
     ensembles: list[str] | None = None
     """The models whose ensembles are trained. None is all of them."""

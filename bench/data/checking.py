@@ -8,7 +8,10 @@ from typing import Any
 
 from bench.data.folders import image_files
 from bench.data.images import open_image
-from bench.data.listing import SPLITS, Listed, Listing, collector_paused, image_id
+from bench.data.listing import SPLITS, Listed, Listing, collector_paused
+from bench.data.matching import NameIndex
+from bench.data.names import base_name
+from bench.data.text_checks import text_warnings
 from bench.errors import UserError, first_few
 from bench.progress import progress_bar
 from bench.storage.keys import file_checksum
@@ -18,7 +21,7 @@ _CHUNK = 256
 
 @collector_paused()
 def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
-    """Each image's path: as listed if that exists, else the one file with its id in or near there.
+    """Return each image's path: as listed if that exists, else the file of that name nearby.
 
     An image that is nowhere keeps its listed path, and `check_images` reports it.
     """
@@ -26,17 +29,36 @@ def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
         raise UserError(f"The image folder {folder} does not exist.")
     root = folder or listing.folder
     paths = {key: root / image.file for key, image in listing.images.items()}
-    if lost := [key for key, path in paths.items() if not os.path.isfile(path)]:
-        found: dict[str, list[Path]] = {}
-        for path in image_files(root):
-            found.setdefault(image_id(path.name), []).append(path)
-        for key in lost:
-            candidates = found.get(key) or found.get(image_id(paths[key].name), [paths[key]])
-            if len({path.resolve() for path in candidates}) > 1:
-                names = first_few([str(path) for path in candidates])
-                raise UserError(f"Several files could be the image {key}: {names}.")
-            paths[key] = candidates[0]
+    lost = {key: listing.images[key].file for key in paths if not os.path.isfile(paths[key])}
+    if not lost:
+        return paths
+
+    on_disk = NameIndex(path.relative_to(root).as_posix() for path in image_files(root))
+    found = _find_files(lost, on_disk, root)
+    if not found and len(lost) == len(paths):
+        # No listed name is a file here (they may be addresses), so the files may be named by id.
+        found = _find_files(
+            {key: listing.images[key].given_id or key for key in lost}, on_disk, root
+        )
+
+    # A file that the listing gives to one image is never a guess for another.
+    owners = {paths[key]: listing.images[key].file for key in paths if key not in lost}
+    for key in sorted(found, key=lambda key: found[key].name != base_name(lost[key])):
+        if owners.setdefault(found[key], lost[key]) == lost[key]:
+            paths[key] = found[key]
     return paths
+
+
+def _find_files(names: dict[str, str], on_disk: NameIndex, root: Path) -> dict[str, Path]:
+    found = {}
+    for key, name in names.items():
+        candidates = [root / file for file in on_disk.find(name)]
+        if len(candidates) > 1 and len({path.resolve() for path in candidates}) > 1:
+            files = first_few([str(path) for path in candidates])
+            raise UserError(f"Several files could be the image {name}: {files}.")
+        if candidates:
+            found[key] = candidates[0]
+    return found
 
 
 def check_images(paths: dict[str, Path]) -> tuple[dict[str, str], dict[str, str]]:
@@ -80,6 +102,7 @@ def survey(listing: Listing, folder: Path | None) -> dict[str, Any]:
         problems.append(f"{len(bare):,} images have no captions: {first_few(bare)}.")
     if blank := [i.file for i in images if not all(map(str.strip, i.captions))]:
         problems.append(f"{len(blank):,} images have an empty caption: {first_few(blank)}.")
+    problems += text_warnings("captions", [text for image in images for text in image.captions])
     sizes = Counter(image.split for image in images)
     return {
         "images": {split: sizes[split] for split in SPLITS if sizes[split]},

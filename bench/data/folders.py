@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bench.config.settings import Split
-from bench.data.listing import IMAGE_SUFFIXES, split_named
+from bench.data.listing import known_split
+from bench.data.names import is_file_name
 from bench.errors import UserError, first_few
 
 SEARCH_DEPTH = 2
@@ -20,28 +21,53 @@ _FAMILIES = [  # the first family that matches any file is the dataset
     rf"(.*[._-])?{_SPLIT}{_TABLE}",
     rf"(captions|results|metadata|annotations)({_TABLE}|\.txt)",
 ]
+# These come last, so that a packed or converted copy beside a text file is no second dataset.
+_FAMILIES += [rf"{family}\.gz" for family in _FAMILIES]
+_FAMILIES += [
+    rf"(.*[._-])?{_SPLIT}(-[0-9]+-of-[0-9]+)?\.(parquet|xlsx)",
+    r"(captions|results|metadata|annotations)\.(parquet|xlsx)",
+]
+_METADATA = rf"metadata({_TABLE}|\.parquet)"
 
 
 def caption_files(folder: Path) -> dict[Path, Split | None]:
-    """One file that holds everything, or several that are each named for a split."""
+    """Return one file that holds everything, or several that each stand for a split."""
     files = sorted(f for f in (*folder.glob("[!.]*"), *folder.glob("annotations/*")) if f.is_file())
     for family in _FAMILIES:
         found = {f: m for f in files if (m := re.fullmatch(family, f.name, re.IGNORECASE))}
         if len(found) == 1:
             return dict.fromkeys(found)
         if found and _SPLIT not in family:
-            names = first_few([file.name for file in found])
-            raise UserError(f"{folder} holds several caption files ({names}). Name one.")
+            raise _several(folder, found)
         if found:
-            return {file: split_named(match["split"], str(file)) for file, match in found.items()}
-    return {}
+            return {file: known_split(match["split"]) for file, match in found.items()}
+    return _metadata_files(folder)
+
+
+def _metadata_files(folder: Path) -> dict[Path, Split | None]:
+    """Return the files of Hugging Face's image folders: `train/metadata.jsonl`, and so on."""
+    files: dict[Path, Split | None] = {}
+    for part in sorted(folder.iterdir()):
+        split = known_split(part.name)
+        if split is None or not part.is_dir():
+            continue
+        found = [f for f in sorted(part.iterdir()) if re.fullmatch(_METADATA, f.name.lower())]
+        if len(found) > 1:
+            raise _several(part, found)
+        files |= dict.fromkeys(found, split)
+    return files if len(files) > 1 else dict.fromkeys(files)
+
+
+def _several(folder: Path, files: Iterable[Path]) -> UserError:
+    names = first_few([file.name for file in files])
+    return UserError(f"{folder} holds several caption files ({names}). Name one.")
 
 
 def image_files(folder: Path, depth: int = SEARCH_DEPTH) -> Iterator[Path]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith("."):
             continue
-        if entry.name.lower().endswith(IMAGE_SUFFIXES):
+        if is_file_name(entry.name):
             yield Path(entry.path)
         elif depth and entry.is_dir() and os.access(entry, os.R_OK | os.X_OK):
             yield from image_files(Path(entry.path), depth - 1)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.data.listing import image_id
+from bench.data.names import spelled
 from bench.data.parser import Fact
-from bench.data.records import parse_structured
+from bench.data.tables.structured import parse_structured
 from bench.data.tokenizer import tokenize
 from bench.errors import UserError
 from bench.text import read_text
@@ -18,10 +18,11 @@ Relation = list[int]
 
 
 def read_relations(path: Path, predicates: int) -> dict[str, list[Relation]]:
-    """By image id."""
+    """Return each image's relations, under the name that the file gives it."""
     found: dict[str, list[Relation]] = {}
     for name, rows in _entries(path, "image_id", ("relations",)):
-        if (image := image_id(name)) in found:
+        image = spelled(name)
+        if image in found:
             raise UserError(f"{path} lists image {image} twice.")
         for row in rows:
             whole = isinstance(row, list) and all(type(n) is int and n >= 0 for n in row)
@@ -61,7 +62,7 @@ def _fact(row: Any, where: str) -> Fact:
 
 def _entries(path: Path, name: str, graph: tuple[str, ...]) -> Iterator[tuple[Any, list[Any]]]:
     """From a list of objects, JSON Lines, or a map from each name to its graph."""
-    content = parse_structured(read_text(path), path)
+    content = parse_structured(read_text(path), str(path))
     if content is None:
         raise UserError(f"{path} must be JSON or JSON Lines.")
     if isinstance(content, dict) and name not in content:

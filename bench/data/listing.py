@@ -2,29 +2,30 @@
 
 import gc
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from numbers import Integral
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.config.settings import Split
+from bench.data.names import ImageName, folder_of, image_id, is_file_name, without_suffix
 from bench.errors import UserError
 from bench.storage.keys import digest
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm")
 SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    "test": "test",
+    **dict.fromkeys(("test", "testing"), "test"),
 }
-_NUMBERED = re.compile(r"(?:COCO_[a-z]+[0-9]{4}_|coco_)?0*([0-9]+)(?:\.0)?")
+_YEAR = re.compile(r"(?<=[a-z])20[0-9]{2}$")
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """While millions of acyclic objects are built, which it would walk again and again."""
+    """Pause the garbage collector, which would walk millions of new objects again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -34,30 +35,31 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def image_id(name: object) -> str:
-    """One spelling for 42, "000000000042" and "val2014/COCO_val2014_000000000042.jpg"."""
-    if isinstance(name, float) and name.is_integer():
-        name = int(name)
-    if isinstance(name, bool) or not isinstance(name, str | Integral) or not str(name).strip():
-        raise UserError(f"{name!r:.80} is not an image id: expected a whole number or a name.")
-    text = str(name).strip().replace("\\", "/").rpartition("/")[2]
-    if text.lower().endswith(IMAGE_SUFFIXES):
-        text = text.rpartition(".")[0]
-    return match[1] if (match := _NUMBERED.fullmatch(text)) else text
+def known_split(name: object) -> Split | None:
+    """Return the split that a name such as "Validation" or "val2014" stands for."""
+    return SPLIT_NAMES.get(_YEAR.sub("", str(name).strip().lower()))
 
 
-def split_named(name: object, where: str) -> Split:
-    if (split := SPLIT_NAMES.get(str(name).strip().lower())) is None:
-        raise UserError(f"{where}: the split {name!r} is not one of {', '.join(SPLIT_NAMES)}.")
-    return split
+class Record(NamedTuple):
+    """One row of a file: an image, and some of its captions."""
+
+    name: ImageName
+    captions: list[str]
+    split: Split | None = None
+    rejected: int = 0
+    """The number of captions that were left out because the dataset marks them as rejected."""
 
 
 @dataclass(slots=True)
 class Listed:
     id: str
+    """The id under which the store knows the image: the short form of its name, if unique."""
     file: str
+    """The listed file name, or the id where the listing gives none."""
+    given_id: str | None
     split: Split | None
-    captions: list[str] = field(default_factory=list)
+    captions: list[str]
+    rejected: int = 0
 
 
 @dataclass
@@ -65,22 +67,10 @@ class Listing:
     format: str
     folder: Path
     """Where to look for the images when the user names no folder."""
-    images: dict[str, Listed] = field(default_factory=dict)
+    images: dict[str, Listed]
     problems: list[str] = field(default_factory=list)
-    unsplit: dict[str, list[str]] = field(default_factory=dict)
-    """Captions of images that the source's split leaves out. They still serve as references."""
-
-    def add(self, name: object, file: str, split: Split | None = None) -> Listed:
-        """The entry for an image, new or listed before."""
-        key = image_id(name)
-        image = self.images.setdefault(key, Listed(key, file, split))
-        if image.split != split:
-            raise UserError(f"The image {file} is in two splits: {image.split} and {split}.")
-        if image.file.lower() != file.lower() and all(
-            f.lower().endswith(IMAGE_SUFFIXES) for f in (image.file, file)
-        ):
-            raise UserError(f"{image.file} and {file} would both have the id {key}. Rename one.")
-        return image
+    notes: list[str] = field(default_factory=list)
+    """How the files were read, such as which columns were taken."""
 
     def assign_splits(self) -> None:
         """Split 80/10/10 by image if the source gave no split. The ids alone decide."""
@@ -93,3 +83,70 @@ class Listing:
         for rank, image in enumerate(sorted(without, key=lambda image: digest("split", image.id))):
             image.split = "test" if rank < held_out else "val" if rank < 2 * held_out else "train"
         self.problems.append("No split was given, so the images got a seeded 80/10/10 split.")
+
+
+def gather_images(records: Iterable[Record], one_split: bool = True) -> dict[str, Listed]:
+    """Join the records of each image. With `one_split`, an image in two splits is an error."""
+    namesakes: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        namesakes[image_id(record.name.main)].append(record)
+
+    images: dict[str, Listed] = {}
+    for short, group in namesakes.items():
+        distinct = _tell_apart(group)
+        for own in distinct:
+            image = _joined(short if len(distinct) == 1 else own[0].name.main, own, one_split)
+            if image.id in images:
+                raise UserError(
+                    f"{images[image.id].file} and {image.file} both have the id {image.id}. "
+                    "Give each image an id of its own."
+                )
+            images[image.id] = image
+    return images
+
+
+def _tell_apart(records: list[Record]) -> list[list[Record]]:
+    """Sort records whose names have one short form into images.
+
+    42 and "000042" are one image. `cats/1` and `dogs/1` are two, and so are `1.jpg` and `01.jpg`.
+    """
+    names = dict.fromkeys(record.name for record in records)
+    if len(names) == 1:
+        return [records]
+
+    files = {name: name.file.lower() for name in names if name.file and is_file_name(name.file)}
+    stems = {without_suffix(file): file for file in files.values()}
+    marks = dict(files)
+    for name in names:
+        if name not in files and folder_of(name.main):
+            marks[name] = stems.get(name.main.lower(), folder_of(name.main))
+    distinct = set(marks.values())
+    if len(distinct) < 2:
+        return [records]
+
+    # `1.jpg` beside `cats/1.jpg` may be that file again, or another one.
+    endings = {mark.split("/", n)[n] for mark in distinct for n in range(1, mark.count("/") + 1)}
+    images: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        name = record.name
+        has_own_id = name.id is not None and name in files
+        if name not in marks or (marks[name] in endings and not has_own_id):
+            other = next(each for each in marks if marks[each] != marks.get(name))
+            raise UserError(
+                f"{name.main} and {other.main} may be one image or two. "
+                "Give each image one name, with its folder."
+            )
+        images[marks[name]].append(record)
+    return list(images.values())
+
+
+def _joined(key: str, records: list[Record], one_split: bool) -> Listed:
+    names = [record.name for record in records]
+    file = next((name.file for name in names if name.file), names[0].main)
+    given_id = next((name.id for name in names if name.id is not None), None)
+    splits = list(dict.fromkeys(record.split for record in records))
+    if one_split and len(splits) > 1:
+        raise UserError(f"The image {file} is in two splits: {splits[0]} and {splits[1]}.")
+    captions = [caption for record in records for caption in record.captions]
+    rejected = sum(record.rejected for record in records)
+    return Listed(key, file, given_id, splits[0], captions, rejected)

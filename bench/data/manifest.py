@@ -1,5 +1,6 @@
 """The manifest: the one form that every dataset takes before anything else reads it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,9 +8,12 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from bench.config.settings import Split
+from bench.data.matching import ImageIndex, by_image
+from bench.data.names import image_name
 from bench.errors import UserError
 from bench.revisions import REVISIONS
 from bench.storage.files import Document
+from bench.storage.formats import Format
 from bench.storage.keys import digest
 
 
@@ -19,12 +23,23 @@ class ManifestImage(BaseModel):
     checksum: str
     references: list[str]
     """PTB tokens joined by spaces, in the source's order."""
+    listed_file: str | None = None
+    listed_id: str | None = None
+    """What the listing calls the image. These are in no key, and older manifests lack them."""
+
+    @property
+    def file(self) -> str:
+        return self.listed_file or self.id
+
+    @property
+    def given_id(self) -> str | None:
+        return self.listed_id if self.listed_file else self.id
 
 
 class Manifest(Document):
     """Images by split, and in a seeded order within one, so that any prefix is a fair sample."""
 
-    FORMAT = "manifest"
+    FORMAT = Format("manifest")
 
     images: list[ManifestImage]
     skipped: list[str] = []
@@ -52,6 +67,14 @@ class Dataset:
     def images_key(self) -> str:
         """Features hang on this, so that correcting a caption extracts nothing again."""
         return digest([image.checksum for image in self.manifest.images])
+
+    @cached_property
+    def index(self) -> ImageIndex:
+        return ImageIndex(self.manifest.images)
+
+    def names_in(self, names: Iterable[str], where: str) -> dict[str, str]:
+        """Return, by image id, which of a file's names means that image."""
+        return by_image(self.index, list(map(image_name, names)), where, self.index.images)
 
     def rows(self, split: Split) -> list[int]:
         return [row for row, image in enumerate(self.manifest.images) if image.split == split]

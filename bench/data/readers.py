@@ -1,57 +1,142 @@
 """Detecting a dataset's format and reading it into a listing."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bench.config.settings import Split
+from bench.data.columns import NO_SPLIT, Wanted, choose_columns, describe_columns
 from bench.data.folders import caption_files, image_files
-from bench.data.listing import SPLIT_NAMES, Listing, collector_paused, image_id, split_named
-from bench.data.records import Record, json_records, parse_structured, table_records
+from bench.data.listing import (
+    SPLIT_NAMES,
+    Listing,
+    Record,
+    collector_paused,
+    gather_images,
+    known_split,
+)
+from bench.data.matching import ImageIndex
+from bench.data.names import ImageName, image_name
+from bench.data.records import as_table, has_numbered_captions, read_content, table_records
+from bench.data.tables.structured import objects_table
+from bench.data.tables.table import Table
 from bench.errors import UserError, first_few
 from bench.text import numbered_lines, read_text
 
-_TOKEN_LINE = re.compile(r"([^\t]+?#[0-9]+)(?:\s+([^\t]*))?")
-_TOKEN_FILE = re.compile(r'\s*("?)[^\t\r\n,;|]+\.\w+#[0-9]+(["\s,;])')
-_COCO_FILE = re.compile(r"(?:captions|image_info)_([a-z]+[0-9]{4})\.json")
+_COCO_FILE = re.compile(r"(?:captions|image_info)_([a-z]+[0-9]{4})\.json(\.gz)?")
 _FLICKR_LIST = re.compile(r"(?:.*[._])?(train|dev|val|test)(?:images)?\.txt", re.IGNORECASE)
+_FLICKR_TOKENS = "Flickr tokens"
+
+
+class _Source(NamedTuple):
+    """What one caption file holds."""
+
+    format: str
+    records: list[Record]
+    note: str = ""
 
 
 @collector_paused()
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
     """Read a caption file, or the folder that holds a dataset. Splits may still be unassigned."""
     if not path.exists():
         raise UserError(f"The dataset {path} does not exist.")
+    wanted = wanted or Wanted()
     folder = path if path.is_dir() else path.parent
-    listing = Listing("", folder.parent if folder.name == "annotations" else folder)
+    root = folder.parent if folder.name == "annotations" else folder
     files = caption_files(path) if path.is_dir() else {path: None}
-    for file, split in files.items():
-        listing.format = _add_file(listing, file, split)
-    if not files:
-        listing.format = _add_sidecars(listing)
-    if not listing.images:
+
+    sources = [_read_file(file, split, root, wanted) for file, split in files.items()]
+    sources = sources or [_read_sidecars(root)]
+    records: Iterable[Record] = (record for source in sources for record in source.records)
+    splits_matter = wanted.role == "dataset" and (wanted.split or "").lower() != NO_SPLIT
+    images = gather_images(records, one_split=splits_matter)
+    if not images:
         raise UserError(f"{path} lists no images.")
+
+    notes = [source.note for source in sources if source.note]
+    listing = Listing(sources[-1].format, root, images, notes=notes)
+    rejected = sum(image.rejected for image in images.values())
+    if rejected:
+        listing.notes.append(
+            f"Left out {rejected:,} captions that {path} marks as rejected or precanned."
+        )
+    if splits_matter:
+        if listing.format == _FLICKR_TOKENS:
+            _split_by_lists(listing, next(iter(files)))
+        _split_by_folders(listing)
+    elif wanted.role == "dataset":
+        listing.images = {key: replace(image, split=None) for key, image in images.items()}
     return listing
 
 
-def _add_file(listing: Listing, path: Path, split: Split | None) -> str:
-    """Returns the format's name, as the other `_add` functions do."""
-    text = read_text(path)
-    if (content := parse_structured(text, path)) is None:
-        if token := _TOKEN_FILE.match(text):
-            as_published = not token[1] and token[2].isspace()  # or else saved by a spreadsheet
-            read = _token_records if as_published else table_records
-            return _add_flickr(listing, read(text, path), path)
-        return _add_records(listing, table_records(text, path), split, "Table")
-    del text
-    if isinstance(content, dict) and "images" in content:
-        images = _field(content, "images", list, str(path))
-        if images and isinstance(images[0], dict) and "sentences" in images[0]:
-            return _add_karpathy(listing, images, path)
-        if images:
-            return _add_coco(listing, content, path, split)
-    return _add_records(listing, json_records(content, path), split, "JSON records")
+def _read_file(path: Path, split: Split | None, root: Path, wanted: Wanted) -> _Source:
+    """Read one caption file. `split` is the one that its name or its folder stands for."""
+    content = read_content(path, wanted)
+    images = content.get("images") if isinstance(content, dict) else None
+    first = images[0] if isinstance(images, list) and images else None
+    if isinstance(first, dict) and "sentences" in first:
+        source = _read_karpathy(content["images"], path, wanted)
+    elif isinstance(first, dict) and (
+        "annotations" in content or not wanted.is_header(list(first))
+    ):
+        source = _read_coco(content, path, wanted)
+    else:
+        source = _read_table(as_table(content, path, wanted), wanted)
+
+    records = source.records
+    if split is not None:
+        records = [record._replace(split=record.split or split) for record in records]
+    if path.parent != root and path.parent.name != "annotations":
+        # Hugging Face's `train/metadata.jsonl` names its images from its own folder.
+        inside = path.parent.relative_to(root).as_posix()
+        records = [record._replace(name=_inside(inside, record.name)) for record in records]
+    return source._replace(records=records)
+
+
+def _inside(folder: str, name: ImageName) -> ImageName:
+    if name.file is None:
+        return name
+    file = f"{folder}/{name.file}"
+    return ImageName(file if name.main == name.file else name.main, name.id, file)
+
+
+def _read_table(table: Table, wanted: Wanted) -> _Source:
+    columns = choose_columns(table, wanted)
+    records = list(table_records(table, columns, wanted))
+    if has_numbered_captions(table):
+        return _Source(_FLICKR_TOKENS, records)
+    note = describe_columns(table, columns, wanted.role) if table.has_header else ""
+    return _Source("Table" if table.unit in ("line", "row") else "JSON records", records, note)
+
+
+def _read_karpathy(images: list[Any], path: Path, wanted: Wanted) -> _Source:
+    """Without a `cocoid`, the stored id comes from the file name, and `imgid` is the given id."""
+    records = []
+    for number, image in enumerate(images, 1):
+        where = f"{path}, image {number}"
+        file = _field(image, "filename", str, where)
+        if image.get("filepath"):
+            file = f"{image['filepath']}/{file}"
+        given_id = image.get("cocoid", image.get("imgid"))
+        name = image_name(image.get("cocoid", file), given_id=given_id, file=file)
+
+        split = known_split(image.get("split"))
+        if split is None and wanted.role == "dataset" and not wanted.split:
+            raise UserError(
+                f"{where}: the split {image.get('split')!r} is not one of {', '.join(SPLIT_NAMES)}."
+            )
+        sentences = _field(image, "sentences", list, where)
+        captions = [_field(sentence, "raw", str, where) for sentence in sentences]
+        kept = [
+            caption
+            for caption, sentence in zip(captions, sentences, strict=True)
+            if not (sentence.get("is_rejected") or sentence.get("is_precanned"))
+        ]
+        records.append(Record(name, kept, split, rejected=len(captions) - len(kept)))
+    return _Source("Karpathy JSON", records)
 
 
 def _field(record: Any, name: str, kind: Any, where: str) -> Any:
@@ -60,82 +145,109 @@ def _field(record: Any, name: str, kind: Any, where: str) -> Any:
     return record[name]
 
 
-def _add_records(
-    listing: Listing, records: Iterable[Record], split: Split | None, format_name: str
-) -> str:
-    for record in records:
-        own = split if record.split is None else split_named(record.split, record.where)
-        listing.add(record.name, record.file or str(record.name), own).captions += record.captions
-    return format_name
+def _read_coco(content: dict[str, Any], path: Path, wanted: Wanted) -> _Source:
+    images = _coco_images(content["images"], path, wanted)
+    annotations = content.get("annotations")
+    if not annotations:  # test2014 has none
+        return _Source("COCO JSON", images)
+
+    table = as_table(annotations, path, wanted)
+    of_annotations = replace(wanted, split=None if wanted.split != NO_SPLIT else NO_SPLIT)
+    columns = choose_columns(table, of_annotations)
+    listed = gather_images(images, one_split=False)
+    records = list(table_records(table, columns, wanted))
+    owners = ImageIndex(listed.values()).owners([record.name for record in records], str(path))
+    names = {(image.name.id, image.name.file or image.name.main): image.name for image in images}
+    captions = []
+    for row, record, owner in zip(table.rows, records, owners, strict=True):
+        if owner is None:
+            raise UserError(
+                f"{table.where(row)} is for the image {record.name.main}, which is not listed."
+            )
+        image = listed[owner]
+        name = names[image.given_id, image.file]
+        captions.append(record._replace(name=name, split=image.split or record.split))
+
+    # Where only the annotations give splits, an image's own entry must not count as having none.
+    splits = {record.name: record.split for record in captions}
+    images = [image._replace(split=splits.get(image.name, image.split)) for image in images]
+    return _Source("COCO JSON", images + captions, describe_columns(table, columns, wanted.role))
 
 
-def _add_karpathy(listing: Listing, images: list[Any], path: Path) -> str:
-    for number, record in enumerate(images, 1):
-        where = f"{path}, image {number}"
-        name = _field(record, "filename", str, where)
-        file = f"{record['filepath']}/{name}" if record.get("filepath") else name
-        split = split_named(_field(record, "split", str, where), where)
-        listing.add(record.get("cocoid", name), file, split).captions += [
-            _field(sentence, "raw", str, where)
-            for sentence in _field(record, "sentences", list, where)
-        ]
-    return "Karpathy JSON"
+def _coco_images(images: list[Any], path: Path, wanted: Wanted) -> list[Record]:
+    """Return a record without captions for each entry of a COCO file's `images`."""
+    named = _COCO_FILE.fullmatch(path.name)
+    for number, image in enumerate(images, 1):
+        _field(image, "id", int | float | str, f"{path}, image {number}")
+    table = objects_table(images, f"{path}, images")
+    of_images = replace(wanted, image="id")
+    columns = choose_columns(table, of_images, with_captions=False)
+
+    records = []
+    for record in table_records(table, columns, of_images):
+        name = record.name
+        if named:
+            name = name._replace(file=f"{named[1]}/{name.file or name.main}")
+        records.append(record._replace(name=name))
+    return records
 
 
-def _add_coco(listing: Listing, content: dict[str, Any], path: Path, split: Split | None) -> str:
-    subfolder = f"{match[1]}/" if (match := _COCO_FILE.fullmatch(path.name)) else ""
-    for number, image in enumerate(content["images"], 1):
-        name = _field(image, "id", int | float | str, f"{path}, image {number}")
-        listing.add(name, subfolder + str(image.get("file_name", name)), split)
-    for record in json_records(content.get("annotations", []), path):  # test2014 has none
-        if (listed := listing.images.get(image_id(record.name))) is None:
-            raise UserError(f"{record.where} is for the image {record.name}, which is not listed.")
-        listed.captions += record.captions
-    return "COCO JSON"
-
-
-def _token_records(text: str, path: Path) -> Iterator[Record]:
-    for number, line in numbered_lines(text):
-        where = f"{path}, line {number}"
-        if not (match := _TOKEN_LINE.fullmatch(line.strip())):
-            raise UserError(f"{where}: expected `image#n<tab>caption`, and one tab: {line:.80}")
-        yield Record(where, match[1], None, [match[2] or ""], None)
-
-
-def _add_flickr(listing: Listing, records: Iterable[Record], path: Path) -> str:
-    captions: dict[str, list[str]] = {}
-    for record in records:
-        captions.setdefault(re.sub("#[0-9]+$", "", record.name), []).extend(record.captions)
-    named = {image_id(name): name for name in captions}  # Flickr30k's lists omit the suffix
-    for file in sorted(path.parent.glob("[!.]*")):
-        if match := _FLICKR_LIST.fullmatch(file.name):
-            for _, line in numbered_lines(read_text(file)):
-                name = named.get(image_id(line), line.strip())
-                image = listing.add(name, name, split_named(match[1], str(file)))
-                image.captions += captions.pop(name, [])
-    if not listing.images:
-        for name, texts in captions.items():
-            listing.add(name, name).captions += texts
-    elif captions:
-        names = sorted(captions, key=lambda name: name.lower().endswith(".jpg"))
-        listing.problems.append(
-            f"Left out {len(names):,} captioned names that are in no split: {first_few(names)}."
-        )
-        listing.unsplit = {image_id(name): texts for name, texts in captions.items()}
-    return "Flickr tokens"
-
-
-def _add_sidecars(listing: Listing) -> str:
-    """Images with a text file beside each, a caption a line. A folder's name may give the split."""
-    for path in image_files(listing.folder):
-        file = path.relative_to(listing.folder)
-        image = listing.add(path.name, file.as_posix(), SPLIT_NAMES.get(file.parts[0].lower()))
+def _read_sidecars(root: Path) -> _Source:
+    """Read images with a text file beside each, a caption a line. A folder may give the split."""
+    records = []
+    for path in image_files(root):
+        file = path.relative_to(root)
         names = (path.with_suffix(".txt"), path.with_suffix(".TXT"), Path(f"{path}.txt"))
-        if sidecar := next(filter(Path.is_file, names), None):
-            image.captions += [line for _, line in numbered_lines(read_text(sidecar, empty=True))]
-    if not any(image.captions for image in listing.images.values()):
+        sidecar = next(filter(Path.is_file, names), None)
+        lines = numbered_lines(read_text(sidecar, empty=True)) if sidecar else []
+        split = SPLIT_NAMES.get(file.parts[0].lower())
+        records.append(Record(image_name(file.as_posix()), [line for _, line in lines], split))
+    if not any(record.captions for record in records):
         raise UserError(
-            f"Found no captions in {listing.folder}: no Karpathy, COCO or Flickr file, no "
+            f"Found no captions in {root}: no Karpathy, COCO or Flickr file, no "
             "captions.csv, and no .txt files beside images. Name the caption file itself."
         )
-    return "Images with text files"
+    return _Source("Images with text files", records)
+
+
+def _split_by_lists(listing: Listing, tokens: Path) -> None:
+    """If a token file has train, dev and test lists beside it, keep the images that they name."""
+    index = ImageIndex(listing.images.values())
+    records = []
+    for file in sorted(tokens.parent.glob("[!.]*")):
+        named = _FLICKR_LIST.fullmatch(file.name)
+        if not named or file == tokens:
+            continue
+        names = [image_name(line) for _, line in numbered_lines(read_text(file))]
+        for name, key in zip(names, index.match(names, str(file)), strict=True):
+            known = name if key is None else image_name(listing.images[key].file)
+            records.append((key, Record(known, [], known_split(named[1]))))
+    if not records:
+        return
+
+    unsplit = dict(listing.images)
+    listing.images = gather_images(
+        record._replace(captions=unsplit.pop(key).captions) if key in unsplit else record
+        for key, record in records
+    )
+    if unsplit:
+        files = sorted(image.file for image in unsplit.values())
+        files.sort(key=lambda name: name.lower().endswith(".jpg"))
+        listing.problems.append(
+            f"Left out {len(files):,} captioned names that are in no split: {first_few(files)}."
+        )
+
+
+def _split_by_folders(listing: Listing) -> None:
+    """If no image has a split, and all lie in folders such as `train/` and `val/`, take those."""
+    splits = {}
+    for image in listing.images.values():
+        folders = image.file.lower().split("/")[:-1]
+        named = [SPLIT_NAMES[folder] for folder in folders if folder in SPLIT_NAMES]
+        if image.split is not None or not named:
+            return
+        splits[image.id] = named[-1]
+    if len(set(splits.values())) > 1:
+        for key, split in splits.items():
+            listing.images[key].split = split
+        listing.notes.append("The splits were taken from the images' folders.")

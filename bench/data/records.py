@@ -1,177 +1,174 @@
-"""Rows of an image and its captions, from a table, JSON Lines or a JSON list.
+"""Rows of an image and its captions, from a table in any kind of file.
 
-Datasets and predictions come in the same shapes, so both are read here.
+Datasets, references and predictions come in the same shapes, so all three are read here.
 """
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from bench.data.listing import IMAGE_SUFFIXES
+from bench.config.settings import Split
+from bench.data.cells import captions_in
+from bench.data.columns import NO_SPLIT, Columns, Wanted
+from bench.data.listing import SPLIT_NAMES, Record, known_split
+from bench.data.names import ImageName, folder_of, image_name, is_file_name, spelled
+from bench.data.tables.binary import excel_tables, parquet_table
+from bench.data.tables.delimited import text_table
+from bench.data.tables.structured import json_table, parse_structured
+from bench.data.tables.table import Row, Table
 from bench.errors import UserError
-from bench.text import numbered_lines, parse_json
+from bench.text import read_text
 
-MAX_TITLE_LINES = 50
-
-# Column names, in lower case and without punctuation. An earlier name wins.
-_ID = ("imageid", "cocoid", "imgid")
-_FILE = ("image", "imagename", "filename", "imagefile", "imagepath", "file", "img", "path")
-_CAPTION = ("caption", "comment", "sentence", "text", "description", "prediction", "raw")
-_DELIMITERS = ",\t;|"
-_LOST_SEPARATOR = re.compile(r"\s*([0-9]+)\s+(\S.*)", re.DOTALL)
-_UNUSED_KEYS = frozenset({"tokens", "sentids"})  # most of a Karpathy file's memory
+# Flickr numbers an image's captions as `1.jpg#0`, and its translations as `1.jpg#enc#0`.
+_CAPTION_NUMBER = re.compile(r"(.+\.\w+)(?:#(\w+))?#[0-9]+")
 
 
-class Record(NamedTuple):
-    where: str
-    name: Any
-    file: str | None
-    captions: list[str]
-    split: Any
+def read_content(path: Path, wanted: Wanted) -> Any:
+    """Return a file's parsed JSON, or else its `Table`. Sheets that are splits become one table."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".parquet", ".pq"):
+        return parquet_table(path)
+    if suffix in (".xlsx", ".xlsm"):
+        return _one_table(excel_tables(path, wanted.is_header), path)
+    text = read_text(path)
+    content = parse_structured(text, str(path))
+    return text_table(text, str(path), wanted.is_header) if content is None else content
 
 
-class _Columns(NamedTuple):
-    name: int
-    file: int | None
-    captions: tuple[int, ...]
-    split: int | None
+def as_table(content: Any, path: Path, wanted: Wanted) -> Table:
+    """Return what `read_content` gave as a table."""
+    if isinstance(content, Table):
+        return content
+    if isinstance(content, dict) and _is_by_split(content):
+        parts = {
+            split: json_table(items, f"{path}, {split}", wanted.is_header)
+            for split, items in content.items()
+            if items
+        }
+        return _one_table(parts, path)
+    return json_table(content, str(path), wanted.is_header)
 
 
-def parse_structured(text: str, path: Path) -> Any:
-    """The content of JSON, the list of JSON Lines' objects, or None for other text."""
-    if not re.match(r"\s*[\[{]", text):
-        return None
-    if re.match(r"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{", text):
-        return [parse_json(line, f"{path}, line {n}") for n, line in numbered_lines(text)]
-    return parse_json(text, str(path), _UNUSED_KEYS)
+def _is_by_split(content: dict[str, Any]) -> bool:
+    """Tell whether JSON is like `{"train": [{...}], "val": [{...}]}`."""
+    if not all(known_split(key) and isinstance(items, list) for key, items in content.items()):
+        return False
+    return any(items and isinstance(items[0], dict) for items in content.values())
 
 
-def json_records(content: Any, path: Path) -> Iterator[Record]:
-    """From a list of objects, one such object, or a map from image to captions."""
-    if isinstance(content, dict):
-        for wrapper in ("annotations", "predictions", "results", "data"):
-            if isinstance(content.get(wrapper), list):
-                content = content[wrapper]
-                break
-    if isinstance(content, dict) and not _find_columns(tuple(content)):
-        for name, value in content.items():
-            where = f"{path}, image {name}"
-            yield Record(where, name, None, _texts([value], where), None)
-        return
-    for number, item in enumerate(content if isinstance(content, list) else [content], 1):
-        where = f"{path}, item {number}"
-        if not isinstance(item, Mapping) or not (columns := _find_columns(tuple(item))):
-            raise UserError(f"{where} needs an image_id and a caption: {item!r:.120}")
-        yield _record(list(item.values()), columns, where)
+def _one_table(parts: dict[str, Table], path: Path) -> Table:
+    """Join tables that are named for their splits, and give them a column that says so."""
+    first = next(iter(parts.values()))
+    if len(parts) == 1:
+        return first
+    rows = []
+    for split, table in parts.items():
+        if sorted(table.header) != sorted(first.header):
+            raise UserError(f"{table.source} and {first.source} have different columns.")
+        order = [table.header.index(name) for name in first.header]
+        for place, cells in table.rows:
+            rows.append(Row(f"{place} of {split}", [*(cells[n] for n in order), split]))
+    header = [*first.header, "set" if "split" in first.header else "split"]
+    return Table(str(path), first.unit, header, rows, first.has_header, first.is_text)
 
 
-def table_records(text: str, path: Path) -> Iterator[Record]:
-    """From CSV with any usual separator. Lines above the header are a title."""
-    lines = io.StringIO(text, newline="").readlines()
-    start, delimiter, header, columns = _find_header(lines, path)
-    try:
-        rows = list(_rows(lines, start, delimiter, csv.QUOTE_MINIMAL, path))
-    except UserError:
-        if delimiter not in "\t|":
-            raise
-        # Tab and bar files are mostly written unquoted, with quotation marks as plain text.
-        rows = list(_rows(lines, start, delimiter, csv.QUOTE_NONE, path))
-    for where, cells in rows:
-        if not any(cells) or cells == header:
-            continue
-        if header[1:] == ["comment_number", "comment"] and not any(cells[2:]):
-            lost = _LOST_SEPARATOR.fullmatch("".join(cells[1:]))  # one row of Flickr30k is so
-            cells = [cells[0], *lost.groups()] if lost else cells
-        if any(cells[len(header) :]):
+def table_records(table: Table, columns: Columns, wanted: Wanted) -> Iterator[Record]:
+    """Yield a record for each row."""
+    needed = max([columns.main, *columns.captions[:1]])
+    languages = set()
+    for row in table.rows:
+        if len(row.cells) <= needed:
             raise UserError(
-                f"{where} has more cells than the header. Quote a caption that holds {delimiter!r}."
+                f"{table.where(row)} has fewer cells than the header: {row.cells!r:.120}"
             )
-        if len(cells) <= max(columns.name, columns.captions[0]):
-            raise UserError(f"{where} has fewer cells than the header: {cells!r:.120}")
-        record = _record(cells + [""] * len(header), columns, where)
-        yield record._replace(captions=[c for c in record.captions if c] or [""])
+        cells = row.cells
+        if len(cells) < len(table.header):
+            cells = [*cells, *[""] * len(table.header)]
 
-
-def _rows(
-    lines: Sequence[str], start: int, delimiter: str, quoting: Any, path: Path
-) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(
-        lines[start:], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
-    )
-    suffixes = "|".join(map(re.escape, IMAGE_SUFFIXES))
-    swallowed_row = re.compile(rf"\n.*({suffixes})\s*{re.escape(delimiter)}", re.IGNORECASE)
-    while True:
-        where = f"{path}, line {start + reader.line_num + 1}"
         try:
-            cells = next(reader, None)
-        except csv.Error as error:
-            raise UserError(f"{where} has a stray quotation mark ({error}).") from error
-        if cells is None:
-            return
-        if any("\n" in cell and swallowed_row.search(cell) for cell in cells):
-            raise UserError(f"{where} opens a quotation that runs on into later rows.")
-        yield where, [cell.strip() for cell in cells]
+            name, language = _name(cells, columns)
+            captions = _captions(cells, columns, table.is_text)
+            split = _split(cells, columns, wanted)
+        except (ValueError, UserError) as error:
+            raise UserError(f"{table.where(row)} {error}") from None
+
+        languages.add(language)
+        if len(languages) > 1 and None not in languages:
+            raise UserError(
+                f"{table.where(row)} starts a second language, {language}. "
+                "Keep one language in a file."
+            )
+        if any(_is_true(cells[place]) for place in columns.flags):
+            yield Record(name, [], split, rejected=len(captions))
+        else:
+            yield Record(name, captions, split)
 
 
-def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str], _Columns]:
-    """The first data line's index, the separator, the header and its columns."""
-    filled = ((index, line) for index, line in enumerate(lines) if line.strip())
-    for above, (index, line) in enumerate(islice(filled, MAX_TITLE_LINES)):
-        for delimiter in _DELIMITERS:
-            reader = csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)
-            cells = [cell.strip() for cell in next(reader)]
-            while cells and not cells[-1]:
-                cells.pop()
-            if columns := _find_columns(tuple(cells)):
-                return index + 1, delimiter, cells, columns
-            if len(cells) > 1 and cells[0].lower().partition("#")[0].endswith(IMAGE_SUFFIXES):
-                if above or len(cells) > 2:  # only a plain `image,caption` file can do without
-                    raise _no_header(path)
-                return index, delimiter, ["image", "caption"], _Columns(0, 0, (1,), None)
-    raise _no_header(path)
+def has_numbered_captions(table: Table) -> bool:
+    """Tell whether this is a Flickr token file, whose splits are in lists beside it."""
+    if table.has_header or not table.is_text or not table.rows:
+        return False
+    return _CAPTION_NUMBER.fullmatch(table.rows[0].cells[0]) is not None
 
 
-def _no_header(path: Path) -> UserError:
-    return UserError(
-        f"{path} is in no known format. A table needs a header that names an image column (such as "
-        f"image or image_id) and a caption column, within its first {MAX_TITLE_LINES} lines."
-    )
+def _name(cells: Any, columns: Columns) -> tuple[ImageName, str | None]:
+    """Return the row's image, and the language tag that came with its name."""
+    file = None if columns.file is None else _file(cells, columns.file, columns.folder)
+    main = file if columns.main == columns.file else cells[columns.main]
+    if main in (None, ""):
+        main = file
+    if main in (None, ""):
+        raise ValueError("names no image.")
+
+    language = None
+    if isinstance(main, str) and "#" in main:
+        numbered = _CAPTION_NUMBER.fullmatch(main)
+        if numbered:
+            file = None if file == main else file
+            main, language = numbered.groups()
+    given_id = None if columns.given_id is None else cells[columns.given_id]
+    try:
+        return image_name(main, given_id=given_id, file=file), language
+    except UserError as error:
+        raise ValueError(f"names no image: {error}") from None
 
 
-@lru_cache(maxsize=64)
-def _find_columns(header: tuple[str, ...]) -> _Columns | None:
-    names = [re.sub(r"[^a-z0-9]", "", name.lower()) for name in header]
-
-    def first(known: Iterable[str]) -> int | None:
-        name = next((name for name in known if name in names), None)
-        if name is not None and names.count(name) > 1:
-            raise UserError(f"Two columns are named {header[names.index(name)]!r}. Rename one.")
-        return None if name is None else names.index(name)
-
-    name = first([*_ID, *_FILE, "id"])  # beside another, "id" numbers the captions
-    for word in _CAPTION:  # caption, captions, or caption1 to caption5
-        captions = [i for i, n in enumerate(names) if re.fullmatch(rf"{word}(s|[0-9]+)?", n)]
-        if captions and name is not None:
-            return _Columns(name, first(_FILE), tuple(captions), first(["split"]))
-    return None
+def _file(cells: Any, place: int, folder_place: int | None) -> Any:
+    file = cells[place]
+    if isinstance(file, dict):  # Hugging Face keeps a picture as its bytes and its path
+        file = file.get("path")
+    if not isinstance(file, str | int | float):
+        return None
+    folder = None if folder_place is None else cells[folder_place]
+    if file and folder and isinstance(folder, str) and not folder_of(spelled(file)):
+        return folder if is_file_name(folder) else f"{folder.rstrip('/')}/{spelled(file)}"
+    return file
 
 
-def _record(values: Sequence[Any], columns: _Columns, where: str) -> Record:
-    if values[columns.name] in (None, ""):
-        raise UserError(f"{where} names no image.")
-    file = None if columns.file is None else values[columns.file]
-    captions = _texts([values[index] for index in columns.captions], where)
-    split = None if columns.split is None else values[columns.split]
-    return Record(where, values[columns.name], str(file) if file else None, captions, split or None)
+def _captions(cells: Any, columns: Columns, is_text: bool) -> list[str]:
+    values = [cells[place] for place in columns.captions]
+    if len(values) > 1:  # an image need not fill all of caption_1 to caption_5
+        filled = [value for value in values if value is not None and (value or not is_text)]
+        values = filled or values[:1]
+    try:
+        return [caption for value in values for caption in captions_in(value)]
+    except ValueError as error:
+        raise ValueError(f"has {error}") from None
 
 
-def _texts(values: Sequence[Any], where: str) -> list[str]:
-    texts = [text for value in values for text in (value if isinstance(value, list) else [value])]
-    if not all(isinstance(text, str) for text in texts):
-        raise UserError(f"{where} has a caption that is not text: {texts!r:.120}")
-    return texts
+def _split(cells: Any, columns: Columns, wanted: Wanted) -> Split | None:
+    if columns.split is None or cells[columns.split] in (None, ""):
+        return None
+    split = known_split(cells[columns.split])
+    if split is None and wanted.role == "dataset":
+        raise ValueError(
+            f"has the split {cells[columns.split]!r}, which is not one of "
+            f"{', '.join(SPLIT_NAMES)}. For a seeded split, give --split-column {NO_SPLIT} "
+            f"(for training, data.split_column={NO_SPLIT})."
+        )
+    return split
+
+
+def _is_true(flag: Any) -> bool:
+    return str(flag).strip().lower() in ("true", "1", "1.0", "yes")

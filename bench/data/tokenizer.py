@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS, STANFORD_CORENLP_3_4_1_JAR
 
 from bench.errors import BenchError
-from bench.java import jar, java_command
+from bench.java import jar, java_command, java_environment
 
 TIMEOUT_SECONDS = 120
 _DROPPED = frozenset(PUNCTUATIONS)
@@ -28,7 +28,11 @@ def tokenize(captions: Sequence[str]) -> list[str]:
     timeout = TIMEOUT_SECONDS + len(text) / 100_000
     try:
         result = subprocess.run(
-            command, input=text.encode(errors="replace"), capture_output=True, timeout=timeout
+            command,
+            input=text.encode(errors="replace"),
+            capture_output=True,
+            timeout=timeout,
+            env=java_environment(),
         )
     except subprocess.TimeoutExpired:
         raise BenchError(f"The PTB tokenizer did not finish in {timeout:.0f} s.") from None

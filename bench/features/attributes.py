@@ -26,11 +26,12 @@ from bench.features.word_predictor import WordPredictor, attribute_words, train_
 from bench.progress import say
 from bench.revisions import REVISIONS
 from bench.storage.files import Document
+from bench.storage.formats import Format
 from bench.storage.keys import derived_seed, digest
 
 
 class PredictedWords(Document):
-    FORMAT = "attributes"
+    FORMAT = Format("attributes")
 
     words: list[str]
     losses: list[list[float]]

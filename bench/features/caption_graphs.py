@@ -18,6 +18,7 @@ from bench.features.source import Source, TrainingSet
 from bench.features.store import FeatureStore
 from bench.revisions import REVISIONS
 from bench.storage.files import Document
+from bench.storage.formats import Format
 from bench.storage.keys import digest
 from bench.storage.store import Store
 
@@ -26,7 +27,7 @@ RARE = 0
 
 
 class Labels(Document):
-    FORMAT = "labels"
+    FORMAT = Format("labels")
 
     labels: list[str]
 

@@ -1,14 +1,14 @@
 """Reading one image at a time from the feature files that the field already has."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.data.listing import image_id
+from bench.data.names import spelled
 from bench.errors import UserError, first_few
 
 HDF5_SUFFIXES = (".hdf5", ".h5")
@@ -20,7 +20,8 @@ ImageSize = Callable[[], tuple[int, int]]
 
 
 class FeatureFiles(Protocol):
-    def __contains__(self, image: str) -> bool: ...
+    def names(self) -> Iterable[str]:
+        """The images that it has, as it calls them."""
 
     def read(self, image: str, size: ImageSize) -> NDArray[Any]:
         """[tokens, width]. Boxes are fractions of the image."""
@@ -76,8 +77,10 @@ class _Hdf5:
             names = first_few([str(path) for path in paths])
             raise UserError(f"Cannot open {names} as HDF5: {error}") from error
 
-    def __contains__(self, image: str) -> bool:
-        return any(f"{image}_{self._key}" in file for file in self._files)
+    def names(self) -> Iterable[str]:
+        ending = f"_{self._key}"
+        keys = (key for file in self._files for key in file if key.endswith(ending))
+        return dict.fromkeys(key.removesuffix(ending) for key in keys)
 
     def read(self, image: str, size: ImageSize) -> NDArray[Any]:
         file = next(file for file in self._files if f"{image}_{self._key}" in file)
@@ -108,11 +111,11 @@ class _Tsv:
                         .decode("utf-8-sig", "replace")
                         .strip()
                     ):
-                        self._places.setdefault(image_id(first), (path, offset))
+                        self._places.setdefault(spelled(first), (path, offset))
                     offset += len(line)
 
-    def __contains__(self, image: str) -> bool:
-        return image in self._places
+    def names(self) -> Iterable[str]:
+        return self._places
 
     def read(self, image: str, size: ImageSize) -> NDArray[Any]:
         path, offset = self._places[image]
@@ -140,12 +143,12 @@ class _Arrays:
 
     def __init__(self, paths: list[Path], name: str) -> None:
         self._name = name
-        self._paths = {image_id(path.stem): path for path in paths}
+        self._paths = {spelled(path.stem): path for path in paths}
         if len(self._paths) < len(paths):
             raise UserError(f"{paths[0].parent} has several files for one image.")
 
-    def __contains__(self, image: str) -> bool:
-        return image in self._paths
+    def names(self) -> Iterable[str]:
+        return self._paths
 
     def read(self, image: str, size: ImageSize) -> NDArray[Any]:
         loaded = np.load(self._paths[image], allow_pickle=False)

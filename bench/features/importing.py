@@ -1,6 +1,7 @@
 """Filling the feature store from a researcher's own files, one shard at a time."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -42,22 +43,29 @@ class Imported(Source):
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
         files, images = open_features(self.path, self.name), dataset.manifest.images
-        if absent := [images[r].id for rows in shards for r in rows if images[r].id not in files]:
+        names = dataset.names_in(files.names(), str(self.path))
+        if absent := [images[r].id for rows in shards for r in rows if images[r].id not in names]:
             raise UserError(
                 f"{self.path} has no {self.name} for {len(absent):,} images: {first_few(absent)}."
             )
+        read = partial(self._read, files, names, dataset)
         # Every image must be as wide as the first one that has any token.
-        first = (self._read(files, dataset, row) for rows in shards for row in rows)
+        first = (read(row) for rows in shards for row in rows)
         width = next((array.shape[1] for array in first if len(array)), 1)
         for rows in shards:
-            yield [{self.name: self._read(files, dataset, row, width)} for row in rows]
+            yield [{self.name: read(row, width)} for row in rows]
 
     def _read(
-        self, files: FeatureFiles, dataset: Dataset, row: int, width: int | None = None
+        self,
+        files: FeatureFiles,
+        names: dict[str, str],
+        dataset: Dataset,
+        row: int,
+        width: int | None = None,
     ) -> NDArray[Any]:
         image = dataset.manifest.images[row].id
         try:
-            array = files.read(image, lambda: open_image(dataset.photos[row]).size)
+            array = files.read(names[image], lambda: open_image(dataset.photos[row]).size)
             array = array if self.name == "grid" else array[: self.max_regions]
             if width is not None and len(array) and array.shape[1] != width:
                 raise ValueError(f"they are {array.shape[1]} wide, and other images' {width}")

@@ -47,7 +47,9 @@ class Relations(Source):
         return Sample([np.zeros((0, 3), np.int64)], {})
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
-        graphs = read_relations(self.path, self.predicates)
+        given = read_relations(self.path, self.predicates)
+        names = dataset.names_in(given, str(self.path))
+        graphs = {image: given[name] for image, name in names.items()}
         ids = {row: dataset.manifest.images[row].id for rows in shards for row in rows}
         if absent := [image for image in ids.values() if image not in graphs]:
             raise UserError(

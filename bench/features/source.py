@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bench.data.manifest import Dataset
@@ -21,6 +22,7 @@ NewPhotos = Callable[[Extractor], list[Features]]
 """What an extractor finds in a few photos that belong to no dataset."""
 
 USUAL_WIDTHS = {"grid": 2048, "regions": 2048, "patches": 768, "boxes": 4}
+_SHOW_THE_PICTURE = ("grid", "regions", "patches")
 
 
 @dataclass(frozen=True)
@@ -112,22 +114,48 @@ class Source(ABC):
         key, rows = self.key(dataset), list(rows)
         features = FeatureStore(self.store.folder("features", key))
         if not features.missing_shards(rows):
+            # An earlier version may have stored them unchecked.
+            first = _rows_of(min(rows) // SHARD_IMAGES, dataset) if rows else range(0)
+            arrays = (features.read(self.name, row) for row in first)
+            self._refuse_constant(arrays, dataset, first, f" Then delete {features.folder}.")
             return features
         with self.store.lock("features", key):
             if shards := features.missing_shards(rows):
-                every = range(len(dataset.manifest.images))
-                spans = [every[s * SHARD_IMAGES : (s + 1) * SHARD_IMAGES] for s in shards]
+                spans = [_rows_of(shard, dataset) for shard in shards]
                 total = sum(map(len, spans))
                 say(f"{self.VERB} features of {total:,} images: {self.label}.")
                 with progress_bar(self.label, total, "image") as bar:
                     for shard, images in zip(shards, self.compute(dataset, spans), strict=True):
+                        if shard == shards[0]:
+                            arrays = (image[self.name] for image in images)
+                            self._refuse_constant(arrays, dataset, spans[0])
                         features.write(shard, images)
                         bar.update(len(images))
         return features
 
+    def _refuse_constant(
+        self, arrays: Iterator[NDArray[Any]], dataset: Dataset, rows: range, remedy: str = ""
+    ) -> None:
+        """A model trains on features that show no picture, and its scores look plausible."""
+        images = (dataset.manifest.images[row] for row in rows)
+        pictures = {image.checksum or image.id for image in images}
+        if self.name not in _SHOW_THE_PICTURE or len(pictures) < 2:
+            return
+        first = next(arrays)
+        if first.size and all(np.array_equal(first, other) for other in arrays):
+            raise UserError(
+                f"The {self.name} features are the same for {len(pictures)} different images "
+                f"({self.label}). Check the weights or the feature file, and that transformers is "
+                f"5.1 or later.{remedy}"
+            )
+
     def reader(self, dataset: Dataset, rows: Iterable[int]) -> Callable[[int], NDArray[Any]]:
         """From one of these manifest rows to its array."""
         return partial(self.ensure(dataset, rows).read, self.name)
+
+
+def _rows_of(shard: int, dataset: Dataset) -> range:
+    return range(len(dataset.manifest.images))[shard * SHARD_IMAGES : (shard + 1) * SHARD_IMAGES]
 
 
 def key_with_ids(source: Source, dataset: Dataset) -> str:

@@ -11,21 +11,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from bench.errors import BenchError, UserError
+from bench.errors import BenchError
 from bench.features.extractor import Features
-from bench.storage.files import check_tensor_format, tensor_metadata, write_bytes
+from bench.storage.files import write_bytes
+from bench.storage.formats import Format
+from bench.storage.tensors import open_tensors, read_tensors
 
-FORMAT, VERSION = "features", 1
+FORMAT = Format("features")
 SHARD_IMAGES = 64
 
 
 class FeatureStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._open: dict[int, Any] = {}
+        self._open: dict[int, tuple[Any, int]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return FeatureStore, (self.folder,)  # a loader process opens its own maps
@@ -45,26 +46,22 @@ class FeatureStore:
             arrays[f"{name}.offsets"] = np.cumsum([0, *(len(image[name]) for image in images)])
             if not np.isfinite(arrays[name]).all():
                 raise BenchError(f"The {name} features are not finite in half precision.")
-        write_bytes(self.path(shard), save(arrays, tensor_metadata(FORMAT, VERSION)))
+        write_bytes(self.path(shard), save(arrays, FORMAT.tensor_metadata()))
 
     def read(self, name: str, row: int) -> NDArray[Any]:
         shard, index = divmod(row, SHARD_IMAGES)
-        file = self._shard(shard)
+        file, version = self._shard(shard)
+        if version < FORMAT.version:  # it has to be migrated whole, which is slower
+            arrays = read_tensors(self.path(shard), FORMAT, "numpy")
+            start, end = arrays[f"{name}.offsets"][index : index + 2]
+            return np.asarray(arrays[name][start:end])
         start, end = map(int, file.get_tensor(f"{name}.offsets")[index : index + 2])
         array = file.get_slice(name)
         if start == end:  # an image with no regions; safetensors cannot slice nothing
             return np.zeros((0, *array.get_shape()[1:]), file.get_tensor(name).dtype)
         return np.asarray(array[start:end])
 
-    def _shard(self, shard: int) -> Any:
+    def _shard(self, shard: int) -> tuple[Any, int]:
         if shard not in self._open:
-            path = self.path(shard)
-            try:
-                file: Any = safe_open(path, "numpy")
-            except (SafetensorError, FileNotFoundError) as error:
-                raise UserError(
-                    f"{path} is damaged ({error}). Delete it, and it is extracted again."
-                ) from error
-            check_tensor_format(file.metadata(), FORMAT, VERSION, path)
-            self._open[shard] = file
+            self._open[shard] = open_tensors(self.path(shard), FORMAT, "numpy")
         return self._open[shard]

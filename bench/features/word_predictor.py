@@ -6,11 +6,10 @@ A word is in an image when at least one of its cells or regions shows it: a nois
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 from torch.nn.functional import linear, logsigmoid
@@ -22,9 +21,11 @@ from bench.errors import BenchError, UserError
 from bench.features.inputs import InputReader
 from bench.layers import Tokens
 from bench.progress import progress_bar
-from bench.storage.files import check_tensor_format, tensor_metadata, write_bytes
+from bench.storage.files import write_bytes
+from bench.storage.formats import Format
+from bench.storage.tensors import read_tensors
 
-_FORMAT = ("word_predictor", 1)
+_FORMAT = Format("word_predictor")
 _IMAGES_FOR_SCALE = 256
 
 
@@ -41,16 +42,12 @@ class WordPredictor(NamedTuple):
 
     def save(self, path: Path) -> None:
         tensors = {name: tensor.detach().cpu() for name, tensor in self._asdict().items()}
-        write_bytes(path, save(tensors, tensor_metadata(*_FORMAT)))
+        write_bytes(path, save(tensors, _FORMAT.tensor_metadata()))
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            file: Any = safe_open(path, "pt")
-            check_tensor_format(file.metadata(), *_FORMAT, path)
-            return cls(*(file.get_tensor(name).to(default_device()) for name in cls._fields))
-        except (SafetensorError, FileNotFoundError) as error:
-            raise UserError(f"Cannot load the attribute predictor {path}: {error}") from error
+        tensors = read_tensors(path, _FORMAT, "pt")
+        return cls(*(tensors[name].to(default_device()) for name in cls._fields))
 
 
 def attribute_words(references: Sequence[Sequence[str]], count: int) -> list[str]:

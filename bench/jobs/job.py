@@ -11,6 +11,7 @@ from bench.runs.fitting import fit
 from bench.runs.plan import Plan
 from bench.runs.runner import Runner
 from bench.runs.spec import Spec
+from bench.storage.keys import digest
 
 Kind = Literal["features", "runs", "trials"]
 """Features take the whole of this machine in turn. On a cluster, only runs get several ranks."""
@@ -19,6 +20,10 @@ Kind = Literal["features", "runs", "trials"]
 class Job(Protocol):
     @property
     def label(self) -> str: ...
+
+    @property
+    def key(self) -> str:
+        """The same for the same work, in whichever command asks for it."""
 
     def run(self, runner: Runner) -> None:
         """Running it again, after any interruption, goes on where it stopped."""
@@ -71,6 +76,10 @@ class Extraction:
     def label(self) -> str:
         return f"features of {self.request.model}"
 
+    @property
+    def key(self) -> str:
+        return digest("extraction", self.request.id, self.splits)
+
     def run(self, runner: Runner) -> None:
         plan = self.request.plan(runner)
         plan.sources.ensure(plan.dataset, plan.rows(self.splits))
@@ -87,6 +96,10 @@ class Captioning:
     def label(self) -> str:
         ids = "+".join(request.id[:8] for request in self.requests)
         return f"{self.requests[0].model} {ids}"
+
+    @property
+    def key(self) -> str:
+        return digest("captioning", [request.id for request in self.requests], self.splits)
 
     def run(self, runner: Runner) -> None:
         runs = [fit(request.plan(runner), runner.models) for request in self.requests]

@@ -60,14 +60,17 @@ class LocalLauncher:
         self.threads = threads_for(self.slots)
         self._workers: dict[int, _Worker] = {}
 
-    def launch(self, jobs: Sequence[Job], kind: Kind) -> Iterator[tuple[int, Failure | None]]:
+    def launch(
+        self, jobs: Sequence[Job], kind: Kind, apart: bool = False
+    ) -> Iterator[tuple[int, Failure | None]]:
         """Each job's place and outcome, as it ends.
 
         Another number of threads rounds differently, so a job's threads depend on `slots` alone,
-        and not on how many jobs an interruption has left.
+        and not on how many jobs an interruption has left. With `apart`, even a single job gets a
+        worker, so that its death is not this process's.
         """
         shared = kind != "features"
-        if not shared or min(self.slots, len(jobs)) == 1:
+        if not apart and (not shared or min(self.slots, len(jobs)) == 1):
             for place, job in enumerate(jobs):
                 with threads(self.threads if shared else threads_for(1)):
                     failure = perform(job, self.runner)

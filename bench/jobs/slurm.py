@@ -16,8 +16,9 @@ import submitit
 from bench import ranks, stopping
 from bench.allocator import keep_freed_memory
 from bench.config.workspace import MAX_JOBS, Workspace
-from bench.errors import BenchError, UserError
+from bench.errors import BenchError, UserError, first_few
 from bench.jobs.job import Failure, Job, Kind, perform
+from bench.jobs.submissions import Submissions
 from bench.progress import say
 from bench.runs.runner import Runner
 
@@ -63,14 +64,42 @@ class SlurmLauncher:
         self.workspace, self.slots = runner.workspace, jobs or MAX_JOBS
         self.threads = self.workspace.params.slurm.cpus_per_task
         self._live: dict[int, submitit.Job[Any]] = {}
+        self._others: set[str] = set()
+        """The ids of jobs that another living command has sent, which are not ours to cancel."""
+        self._submissions = Submissions(self.workspace.store)
 
-    def launch(self, jobs: Sequence[Job], kind: Kind) -> Iterator[tuple[int, Failure | None]]:
-        """Each job's place and outcome, as it ends."""
+    def launch(
+        self, jobs: Sequence[Job], kind: Kind, apart: bool = True
+    ) -> Iterator[tuple[int, Failure | None]]:
+        """Each job's place and outcome, as it ends. Every job runs apart from this process."""
         for start in range(0, len(jobs), _ARRAY_SIZE):
-            tasks = [_Task(self.workspace, job) for job in jobs[start : start + _ARRAY_SIZE]]
-            with stopping.deferred():  # or `close` might not know of a submitted job
-                self._live = dict(enumerate(self._submit(tasks, kind == "runs"), start))
+            batch = dict(enumerate(jobs[start : start + _ARRAY_SIZE], start))
+            with self.workspace.store.file_lock("slurm-submit"):
+                self._live = self._still_queued(batch)
+                new = {place: job for place, job in batch.items() if place not in self._live}
+                tasks = [_Task(self.workspace, job) for job in new.values()]
+                with stopping.deferred():  # or `close` might not know of a submitted job
+                    sent = self._submit(tasks, kind == "runs") if tasks else []
+                    self._live |= dict(zip(new, sent, strict=True))
+                    for place, job in new.items():
+                        self._submissions.record(job.key, self._live[place].job_id)
             yield from self._outcomes()
+
+    def _still_queued(self, jobs: dict[int, Job]) -> dict[int, submitit.Job[Any]]:
+        """Return the jobs that an earlier command has sent for the same work, and that go on."""
+        earlier = {place: self._submissions.slurm_id(job.key) for place, job in jobs.items()}
+        queued = _queued(ending=False) if any(earlier.values()) else set()
+        folder = self.workspace.store.scratch("slurm")
+        found: dict[int, submitit.Job[Any]] = {}
+        for place, slurm_id in earlier.items():
+            if slurm_id is not None and slurm_id in queued:
+                found[place] = submitit.SlurmJob(folder, slurm_id)
+                if not self._submissions.take_over(jobs[place].key):
+                    self._others.add(slurm_id)
+        if found:
+            ids = first_few([job.job_id for job in found.values()])
+            say(f"Waiting for the Slurm jobs that an earlier command sent: {ids}.")
+        return found
 
     def _submit(self, tasks: list[_Task], shared: bool) -> list[submitit.Job[Any]]:
         settings, folder = self.workspace.params.slurm, self.workspace.store.scratch("slurm")
@@ -102,24 +131,34 @@ class SlurmLauncher:
 
     def _outcomes(self) -> Iterator[tuple[int, Failure | None]]:
         """From `squeue` and the result files, since `sacct` needs accounting to be set up."""
-        pause, answered = 1.0, time.monotonic()
+        pause = 1.0
         while self._live:
             time.sleep(pause)
             pause = min(1.1 * pause, SLOWEST_POLL_SECONDS)
-            command = ["squeue", "--me", "--all", "--noheader", "--array", "--format=%i"]
-            queue = subprocess.run(command, capture_output=True, text=True)
-            if queue.returncode:
-                if time.monotonic() - answered > _QUEUE_SILENCE_SECONDS:
-                    raise BenchError(f"Slurm does not answer: {queue.stderr.strip()}")
-                continue
-            answered, queued = time.monotonic(), set(queue.stdout.split())
+            queued = _queued(ending=True)
             for place in [place for place, job in self._live.items() if job.job_id not in queued]:
                 yield place, _outcome(self._live.pop(place))
 
     def close(self) -> None:
-        if ids := [job.job_id for job in self._live.values()]:
+        ids = [job.job_id for job in self._live.values() if job.job_id not in self._others]
+        if ids:
             say(f"Cancelling {len(ids):,} Slurm jobs, which save their state.")
             subprocess.run(["scancel", *ids], check=False)
+        self._submissions.close()
+
+
+def _queued(ending: bool) -> set[str]:
+    """Return the ids of the user's jobs. With `ending`, also those that are on their way out."""
+    command = ["squeue", "--me", "--all", "--noheader", "--array", "--format=%i %T"]
+    deadline = time.monotonic() + _QUEUE_SILENCE_SECONDS
+    while True:
+        queue = subprocess.run(command, capture_output=True, text=True)
+        if not queue.returncode:
+            states = (line.partition(" ") for line in queue.stdout.splitlines())
+            return {job for job, _, state in states if ending or state != "COMPLETING"}
+        if time.monotonic() > deadline:
+            raise BenchError(f"Slurm does not answer: {queue.stderr.strip()}")
+        time.sleep(SLOWEST_POLL_SECONDS)
 
 
 def _outcome(job: submitit.Job[Any]) -> Failure | None:

@@ -5,7 +5,7 @@ Captions are [B, K, T] word numbers that end in END and are filled with PAD. The
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -85,6 +85,13 @@ class ModelSettings(Section, ABC):
     def canonical(self) -> Self:
         """One spelling for settings that give the same model, so that it is trained once."""
         return self
+
+    def unused_settings(self, inputs: Collection[str]) -> tuple[str, ...]:
+        """Those that have no effect beside the other settings and these inputs of the run.
+
+        A grid or a search over one of them is refused.
+        """
+        return ()
 
 
 class Captioner(nn.Module, ABC, Generic[Memory]):

@@ -1,6 +1,7 @@
 """What all recurrent models share: teacher forcing, scheduled sampling and the word layers."""
 
 from abc import abstractmethod
+from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,9 @@ class RecurrentSettings(ModelSettings):
     """The highest chance that XE feeds the model its own last word (Bengio et al., 2015)."""
     sampling_every: Count
     """The chance starts at 0, and rises by 0.05 after every so many epochs."""
+
+    def unused_settings(self, inputs: Collection[str]) -> tuple[str, ...]:
+        return () if self.scheduled_sampling else ("sampling_every",)
 
 
 class RecurrentCaptioner(Captioner[Memory]):

@@ -19,7 +19,10 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",  # after a row's end, this and the star would be read as its arguments
     "]": "{]}",
     "*": "{*}",
+    '"': r"{\ttfamily\char34}",  # the text font has a closing quotation mark in its place
+    "`": r"\textasciigrave{}",
 }
+_LIGATURE = re.compile(r"([-',])(?=\1)")
 
 
 def as_csv(table: Table, context: dict[str, str]) -> str:
@@ -31,7 +34,8 @@ def as_csv(table: Table, context: dict[str, str]) -> str:
         for name, cell in zip(table.names, row.cells, strict=True):
             line[name] = cell if isinstance(cell, str) else number(cell)
             if isinstance(cell, Estimate):
-                line |= {f"{name} low": cell.low, f"{name} high": cell.high}
+                low, high = (cell.low, cell.high) if cell.has_interval else (None, None)
+                line |= {f"{name} low": low, f"{name} high": high}
                 line |= {} if cell.deviation is None else {f"{name} sd": cell.deviation}
         lines.append(line | {"runs": " ".join(row.runs)})
     names = list(
@@ -114,7 +118,8 @@ def as_latex(table: Table, caption: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
+    escaped = "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
+    return _LIGATURE.sub(r"\1{\\kern0pt}", escaped)  # or `--` would become a dash
 
 
 def _width(table: Table) -> int:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bench.config.workspace import Workspace
-from bench.errors import UserError
+from bench.errors import DamagedError, UserError
+from bench.progress import say
 from bench.reporting.exports import as_csv, as_latex, as_markdown
 from bench.reporting.plots import axis_plots, cost_plots, search_plots
 from bench.reporting.published import difference_table, published_table, read_published
@@ -23,7 +24,7 @@ _RESULT = "result.json"
 def scored_results(workspace: Workspace, stage: str) -> list[StudyResult]:
     """Of the studies that a stage of `dvc repro` has scored."""
     paths = [workspace.outputs / stage / "studies" / f"{n}.json" for n in workspace.params.studies]
-    return [_load(path, workspace) for path in paths if path.exists()]
+    return [_shown(StudyResult.load(path), workspace) for path in paths if path.exists()]
 
 
 def render_profile(workspace: Workspace, stage: str) -> Path | None:
@@ -66,21 +67,21 @@ def save_sweep(workspace: Workspace, result: StudyResult) -> Path:
     """Keep an ad hoc sweep's result, and return its page."""
     page = sweep_page(workspace, result.name)
     result.save(page.with_name(_RESULT))
-    _render_sweep(workspace, page.with_name(_RESULT))
+    _render_sweep(workspace, result.name, StudyResult.load(page.with_name(_RESULT)))
     _render_index(workspace)
     return page
 
 
 def render_all(workspace: Workspace) -> list[Path]:
     overview = render_profile(workspace, "score") or render_profile(workspace, "preview")
-    sweeps = _sweep_results(workspace)
+    sweeps = _sweep_results(workspace, warn=True)
     if not (overview or sweeps):
         raise UserError(
             f"Nothing to report for profile {workspace.profile_name}. "
             "Run `dvc repro` or `bench ablate` first, or give --from-snapshot."
         )
-    for path in sweeps:
-        _render_sweep(workspace, path)
+    for name, result in sweeps.items():
+        _render_sweep(workspace, name, result)
     return [_render_index(workspace), *filter(None, [overview])]
 
 
@@ -91,25 +92,32 @@ def render_photos(workspace: Workspace, run: Run, figures: Sequence[PhotoFigures
     return site.page(name, "photos.html", title=f"{run.model} {run.id}", figures=figures)
 
 
-def _sweep_results(workspace: Workspace) -> list[Path]:
-    return sorted(workspace.root.glob(f"reports/sweeps/*/{_RESULT}"))
+def _sweep_results(workspace: Workspace, warn: bool = False) -> dict[str, StudyResult]:
+    """Return each sweep's result by its folder. A damaged one keeps no other from its page."""
+    results = {}
+    for path in sorted(workspace.root.glob(f"reports/sweeps/*/{_RESULT}")):
+        try:
+            results[path.parent.name] = StudyResult.load(path)
+        except DamagedError as error:
+            if warn:
+                say(f"Warning: {error}")
+    return results
 
 
-def _load(path: Path, workspace: Workspace) -> StudyResult:
-    result = StudyResult.load(path)
+def _shown(result: StudyResult, workspace: Workspace) -> StudyResult:
     return result if workspace.params.photos else result.without_photos()
 
 
-def _render_sweep(workspace: Workspace, path: Path) -> None:
-    site = site_in(workspace, "sweeps", path.parent.name)
-    studies = [("index.html", _load(path, workspace))]
+def _render_sweep(workspace: Workspace, name: str, result: StudyResult) -> None:
+    site = site_in(workspace, "sweeps", name)
+    studies = [("index.html", _shown(result, workspace))]
     _render_studies(site, workspace, studies, "../../index.html")
 
 
 def _render_index(workspace: Workspace) -> Path:
     site = site_in(workspace)
     profiles = [n for n in workspace.params.profiles if (site.folder / n / "index.html").exists()]
-    sweeps = [(path.parent.name, StudyResult.load(path)) for path in _sweep_results(workspace)]
+    sweeps = list(_sweep_results(workspace).items())
     snapshots = [page.parent.name for page in sorted(site.folder.glob("snapshots/*/index.html"))]
     lists = {"profiles": profiles, "snapshots": snapshots, "sweeps": sweeps}
     return site.page("index.html", "index.html", title="Reports", **lists)

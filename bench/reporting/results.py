@@ -5,9 +5,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from bench.config.schema import Count, Positive, Section
+from bench.reporting.migrations import drop_tests_without_variance
 from bench.runs.pictures import Example, PhotoFigures
 from bench.scoring.scores import Difference, Estimate
 from bench.storage.files import Document
+from bench.storage.formats import Format
 
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
 ALL_REFERENCES = ""
@@ -97,6 +99,8 @@ class Measured(BaseModel):
     """CIDEr."""
     against_shuffled: Difference | None = None
     missing: str = ""
+    warnings: list[str] = []
+    """What in the text of outside predictions makes the scores doubtful."""
 
 
 class ResultRow(BaseModel):
@@ -153,7 +157,7 @@ class ResultRow(BaseModel):
 
 
 class StudyResult(Document):
-    FORMAT = "study"
+    FORMAT = Format("study", (drop_tests_without_variance,))
 
     name: str
     title: str
@@ -181,6 +185,11 @@ class StudyResult(Document):
         examples = [e.model_copy(update={"photo": "", "references": []}) for e in self.examples]
         figures = [each.model_copy(update={"photo": ""}) for each in self.figures]
         return self.model_copy(update={"photos": False, "examples": examples, "figures": figures})
+
+    def first_with_runs_of(self, row: ResultRow) -> ResultRow:
+        """Return the first row with the very same runs or files, which may be this one."""
+        own = row.runs + row.file_keys
+        return next((r for r in self.rows if own and r.runs + r.file_keys == own), row)
 
     @property
     def is_papers_data(self) -> bool:

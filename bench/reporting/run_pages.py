@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from bench.config.overrides import flatten, short_name
 from bench.config.recipe_file import RecipeFile
+from bench.errors import DamagedError
+from bench.progress import say
 from bench.reporting.plots import learning_curves
 from bench.reporting.rendering import Site
 from bench.reporting.results import ResultRow, StudyResult
+from bench.runs.damage import damage_note
 from bench.runs.records import Checkpoint, Run, document_path
 
 
@@ -26,19 +29,30 @@ def render_runs(site: Site, root: Path, studies: Sequence[tuple[str, StudyResult
     appearances: dict[str, list[Appearance]] = {}
     for page, result in studies:
         for row in result.rows:
-            for place, run in enumerate(row.runs):
+            for place, key in enumerate(row.runs):
                 seed = place * row.seeds // len(row.runs)
                 if any(measured.scores for measured in row.measured.values()):
-                    appearances.setdefault(run, []).append(Appearance(page, result, row, seed))
-    stored = {run for run in appearances if document_path(site.store, "runs", run).exists()}
-    for run in stored:
-        _render(site, root, Run.load(document_path(site.store, "runs", run)), appearances[run])
-    return stored
+                    appearances.setdefault(key, []).append(Appearance(page, result, row, seed))
+    rendered = set()
+    for key, own in appearances.items():
+        path = document_path(site.store, "runs", key)
+        if not path.exists():
+            continue
+        try:
+            run = Run.load(path)
+            paths = (document_path(site.store, "checkpoints", k) for k in run.checkpoints.values())
+            phases = [Checkpoint.load(path) for path in paths]
+        except DamagedError as error:
+            say(f"Warning: run {key} gets no page. {damage_note(key, error)}")
+            continue
+        _render(site, root, run, phases, own)
+        rendered.add(key)
+    return rendered
 
 
-def _render(site: Site, root: Path, run: Run, appearances: list[Appearance]) -> None:
-    paths = (document_path(site.store, "checkpoints", key) for key in run.checkpoints.values())
-    phases = [Checkpoint.load(path) for path in paths]
+def _render(
+    site: Site, root: Path, run: Run, phases: list[Checkpoint], appearances: list[Appearance]
+) -> None:
     values = flatten(run.settings.model_dump(mode="json"))
     settings = {short_name(name): value for name, value in values.items()}
     # Every setting is spelt out, so that a later change to the profile does not change the run.

@@ -6,10 +6,11 @@ from pathlib import Path
 from bench.config.workspace import Workspace
 from bench.runs.records import Run
 from bench.storage.files import Document
+from bench.storage.formats import Format
 
 
 class ServerResult(Document):
-    FORMAT = "server"
+    FORMAT = Format("server")
 
     label: str
     profile: str

@@ -13,7 +13,8 @@ from bench.config.workspace import Workspace
 from bench.errors import UserError
 from bench.reporting.pages import render_overview, scored_results, site_in
 from bench.reporting.results import StudyResult
-from bench.runs.records import Checkpoint, Predictions, Run, document_path
+from bench.runs.records import Checkpoint, Run, document_path
+from bench.scoring.predictions import Predictions
 from bench.scoring.scores import Scores
 from bench.storage.files import Document
 from bench.storage.store import Entry, Store

@@ -6,7 +6,7 @@ from dataclasses import replace
 from bench.reporting.layout import Cell, Column, Table, TableRow
 from bench.reporting.results import ResultRow, StudyResult
 from bench.reporting.server import ServerResult
-from bench.scoring.scores import coverage_note, shown_p
+from bench.scoring.scores import Difference, Estimate, coverage_note, missing_interval_note
 
 NOT_RUN = "not run"
 NOT_COMPUTED = "not computed"
@@ -55,14 +55,19 @@ def comparison_table(result: StudyResult) -> Table | None:
     rows = [row for row in result.rows if row.seeds]
     if not any(m.against_baseline for row in rows for m in row.measured.values()):
         return None
+    control = next(result.first_with_runs_of(row) for row in rows if row.baseline)
 
     def cell(row: ResultRow, column: Column) -> Cell:
         measured = row.measured[column.references]
         if measured.against_baseline is None or measured.holm_p is None:
             return "" if column.metric == _HOLM else measured.missing or "baseline"
+        if result.first_with_runs_of(row) is control:
+            return "" if column.metric == _HOLM else "same run"
         if column.metric != _HOLM:
             return measured.against_baseline
-        return shown_p(measured.holm_p) + (" *" if measured.holm_p < 0.05 else "")
+        return measured.against_baseline.shown_p(measured.holm_p) + (
+            " *" if measured.holm_p < 0.05 else ""
+        )
 
     columns = [
         Column(name, refs) for name in ("CIDEr difference", _HOLM) for refs in result.references
@@ -84,7 +89,19 @@ def server_table(result: StudyResult, servers: list[ServerResult]) -> Table:
 
 
 def interval_note(result: StudyResult) -> str:
-    return coverage_note(*([row.seeds for row in result.rows if row.seeds] or [1]))
+    """Say what the table's intervals cover, and what else a reader of its numbers must know."""
+    figures: list[Estimate | Difference | None] = []
+    notes = []
+    for row in result.rows:
+        first = result.first_with_runs_of(row)
+        for measured in row.measured.values():
+            figures += [measured.scores.get(metric) for metric in result.metrics]
+            figures += [measured.against_baseline] if first is row else []
+            notes += [f"Warning for {row.shown_label}: {text}" for text in measured.warnings]
+        if first is not row:
+            notes.append(f"{row.shown_label} is the same run as {first.shown_label}.")
+    coverage = coverage_note(*([row.seeds for row in result.rows if row.seeds] or [1]))
+    return " ".join(filter(None, [coverage, missing_interval_note(figures), *dict.fromkeys(notes)]))
 
 
 def score_columns(result: StudyResult) -> list[Column]:

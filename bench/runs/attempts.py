@@ -6,6 +6,7 @@ from typing import Literal
 
 from bench.runs.records import Run, document_path
 from bench.storage.files import Document
+from bench.storage.formats import Format
 from bench.storage.store import Store
 
 Outcome = Literal["unfinished", "failed", "pruned"]
@@ -14,7 +15,7 @@ Outcome = Literal["unfinished", "failed", "pruned"]
 class Attempt(Document):
     """Written before training starts, so that a killed run leaves one too."""
 
-    FORMAT = "attempt"
+    FORMAT = Format("attempt")
 
     run: Run
     outcome: Outcome = "unfinished"
@@ -47,6 +48,7 @@ def unfinished_checkpoints(store: Store, phases: dict[str, str]) -> list[str]:
     return [key for key in phases.values() if not document_path(store, "checkpoints", key).exists()]
 
 
-def all_attempts(store: Store) -> list[Attempt]:
+def attempt_paths(store: Store) -> dict[str, Path]:
+    """Return the file of each run that was started and has not finished since, by its id."""
     paths = sorted(store.scratch("attempts").glob("*.json"))
-    return [Attempt.load(p) for p in paths if not document_path(store, "runs", p.stem).exists()]
+    return {p.stem: p for p in paths if not document_path(store, "runs", p.stem).exists()}

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bench.config.overrides import flatten, short_name, shown
+from bench.config.overrides import COLUMN_SETTINGS, flatten, short_name, shown
 from bench.config.settings import GraphSettings, PassSettings, RunSettings
 
 if TYPE_CHECKING:
@@ -15,9 +15,19 @@ MIXED_EXTRACTORS = (
 )
 _DETECTED = ("grid", "regions", "boxes", "labels", "scores")
 _NOT_DEPARTURES = {"seed", "decode.batch_images", "graphs.images", "graphs.captions"}
-_NOT_DEPARTURES |= set(PassSettings.model_fields)
+_NOT_DEPARTURES |= {*PassSettings.model_fields, *COLUMN_SETTINGS}
 _NOT_DEPARTURES |= {f"data.{name}" for name in ("path", "images", "demo_images", "without_images")}
 _NOT_DEPARTURES |= {f"imported.{name}" for name in ("path", "grid", "regions", "boxes")}
+
+
+def detected_inputs(settings: RunSettings, model: "ModelSettings") -> list[str]:
+    """Return the inputs that come from the detector, or from the files that replace it."""
+    inputs = [*model.inputs(), *model.optional_inputs()]
+    if "attributes" in inputs and settings.attributes:
+        inputs.append(settings.attributes.instances)
+    if "relations" in inputs:
+        inputs.append("regions")
+    return [name for name in dict.fromkeys(inputs) if name in _DETECTED]
 
 
 def input_remarks(settings: RunSettings, model: "ModelSettings") -> list[str]:
@@ -28,8 +38,7 @@ def input_remarks(settings: RunSettings, model: "ModelSettings") -> list[str]:
         if settings.vit.pretrain == "scratch":
             remarks.append("`scratch` is a frozen random encoder, not one trained from scratch.")
 
-    instances = [settings.attributes.instances] if settings.attributes else []
-    files = {n: settings.imported.source(n) for n in inputs + instances if n in _DETECTED}
+    files = {name: settings.imported.source(name) for name in detected_inputs(settings, model)}
     remarks += [f"The input {n} is imported from {Path(f).name}." for n, f in files.items() if f]
     if settings.detector and None in files.values():
         weights = settings.detector.weights

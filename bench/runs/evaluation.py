@@ -6,13 +6,14 @@ from functools import cached_property
 
 from bench.config.settings import DecodeSettings, Split
 from bench.data.manifest import Dataset
+from bench.data.names import is_file_name
 from bench.decoding.captioning import Member, caption_rows
 from bench.errors import UserError
 from bench.runs.plan import predictions_key
-from bench.runs.records import Predictions
 from bench.runs.scoring import StoredPredictions
 from bench.runs.together import once_together
 from bench.runs.trained import TrainedRun
+from bench.scoring.predictions import Predictions
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Evaluation:
         captions, diagnostics = caption_rows(
             members, rows, first.vocabulary, self.decode, max_words
         )
-        images = (self.dataset.manifest.images[row].id for row in rows)
+        images = [self.dataset.manifest.images[row] for row in rows]
         rewarded = any(
             phase.objective == "scst"
             for member in self.members
@@ -72,7 +73,8 @@ class Evaluation:
         )
         decoding = f"beam:{self.decode.beam}|eos:{'rewarded' if rewarded else 'xe'}"
         return Predictions(
-            captions=dict(zip(images, captions, strict=True)),
+            captions={image.id: text for image, text in zip(images, captions, strict=True)},
             decoding=decoding + (f"|ensemble:{len(members)}" if members[1:] else ""),
             diagnostics=diagnostics,
+            files={i.id: i.file for i in images if i.id.isdigit() and is_file_name(i.file)},
         )

@@ -12,6 +12,7 @@ from bench.registry import Models
 from bench.revisions import REVISIONS
 from bench.scoring.scores import Scores
 from bench.storage.files import Document
+from bench.storage.formats import Format
 from bench.storage.store import Kind, Store
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -37,7 +38,7 @@ def once(store: Store, kind: Kind, key: str, make: Callable[[], Document]) -> Pa
 class Checkpoint(Document):
     """The outcome of one phase. Its weights lie beside it."""
 
-    FORMAT = "checkpoint"
+    FORMAT = Format("checkpoint")
 
     phase: str
     vocabulary: list[str]
@@ -49,16 +50,8 @@ class Checkpoint(Document):
     environment: dict[str, Any]
 
 
-class Predictions(Document):
-    FORMAT = "predictions"
-
-    captions: dict[str, str]
-    decoding: str
-    diagnostics: dict[str, float]
-
-
 class Run(Document):
-    FORMAT = "run"
+    FORMAT = Format("run")
 
     id: Key
     model: str
@@ -91,13 +84,8 @@ class Run(Document):
         return {split: Scores.load_totals(path) for split, path in paths.items() if path.exists()}
 
 
-def all_runs(store: Store) -> list[Run]:
-    runs = [Run.load(path) for path in _run_paths(store).values()]
-    return sorted(runs, key=lambda run: (run.created, run.id))
-
-
 def find_run(store: Store, prefix: str) -> Run:
-    paths = _run_paths(store)
+    paths = run_paths(store)
     return Run.load(paths[matching_id(paths, prefix)])
 
 
@@ -118,5 +106,5 @@ def find_ensemble(store: Store, prefixes: list[str]) -> list[Run]:
     return runs
 
 
-def _run_paths(store: Store) -> dict[str, Path]:
+def run_paths(store: Store) -> dict[str, Path]:
     return {path.parent.name: path for path in store.root.glob(f"runs/*/{_DOCUMENTS['runs']}")}

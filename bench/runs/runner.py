@@ -15,6 +15,7 @@ from bench.registry import Models
 from bench.runs.departures import MIXED_EXTRACTORS
 from bench.runs.evaluation import Evaluation
 from bench.runs.fitting import fit, is_trained
+from bench.runs.ignored import warn_of_ignored
 from bench.runs.plan import Plan
 from bench.runs.records import Run
 from bench.runs.spec import Spec, resolve
@@ -90,6 +91,18 @@ class Runner:
             run = run.model_copy(update={"settings": run.settings.model_copy(update=files)})
             members.append(TrainedRun(run, self.models, self.store))
         return members
+
+    def warn_of_ignored(
+        self, runs: Sequence[Run], settings: RunSettings, typed: Mapping[str, Any]
+    ) -> None:
+        """Warn of each typed setting that none of these runs reads when it is evaluated."""
+        changes = {"data": settings.data, "imported": settings.imported}
+        specs = []
+        for run in runs:
+            own = run.settings.model_copy(update=changes)
+            model = self.models.settings(run.model, own.model)
+            specs.append(Spec(run.model, run.profile, own, model, [], []))
+        warn_of_ignored(specs, typed)
 
     @staticmethod
     def _warn_of_seen_images(trained_on: Manifest, dataset: Dataset, split: Split) -> None:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.config.settings import Split
+from bench.data.columns import Wanted
 from bench.data.manifest import Dataset
 from bench.errors import UserError, first_few
 from bench.progress import say
 from bench.revisions import REVISIONS
-from bench.runs.records import Predictions, document_path, once
+from bench.runs.records import document_path, once
 from bench.scoring.files import read_predictions
-from bench.scoring.metrics import Scorer
+from bench.scoring.metrics import OUTSIDE, Scorer
+from bench.scoring.predictions import Predictions
 from bench.scoring.scores import Scores
 from bench.storage.keys import digest
 from bench.storage.store import Store
@@ -63,14 +65,16 @@ class StoredPredictions:
         return Scores.load(once(self.store, "scores", key, compute))
 
 
-def store_outside(path: Path, dataset: Dataset, split: Split, store: Store) -> StoredPredictions:
+def store_outside(
+    path: Path, wanted: Wanted, dataset: Dataset, split: Split, store: Store
+) -> StoredPredictions:
     """Take in someone's predictions file. It may cover more images than the split, not fewer."""
-    given = read_predictions(path)
     images = [dataset.manifest.images[row].id for row in dataset.captioned_rows(split)]
+    given = read_predictions(path, wanted).by_image(dataset.index, needed=images)
     if missing := [image for image in images if image not in given]:
         raise UserError(f"{path} lacks {len(missing):,} {split} images: {first_few(missing)}.")
     captions = {image: given[image] for image in images}
     key = digest("outside", dataset.key, split, captions)
-    predictions = Predictions(captions=captions, decoding="outside", diagnostics={})
+    predictions = Predictions(captions=captions, decoding=OUTSIDE, diagnostics={})
     once(store, "predictions", key, lambda: predictions)
     return StoredPredictions(key, dataset, split, store)

@@ -30,8 +30,11 @@ class Spec:
     """Those that are not settings: of the model itself, and of where its inputs come from."""
 
     def value(self, name: str) -> Any:
-        values = self.settings.model_dump(mode="json")
-        return flatten(values)[Names(self.model, values).dotted(name)]
+        return flatten(self.settings.model_dump(mode="json"))[self.dotted(name)]
+
+    def dotted(self, name: str) -> str:
+        """Return a setting's full name."""
+        return Names(self.model, self.settings.model_dump(mode="json")).dotted(name)
 
 
 def recipe_settings(models: Models, model: str) -> tuple[RunSettings, "ModelSettings"]:

@@ -21,6 +21,7 @@ def submit(
     check_name(name)
     settings = evaluation_settings(runs[0], typed)
     data = settings.data.model_copy(update={"images": None, "skip_bad_images": False})
+    runner.warn_of_ignored(runs, settings, typed)
     members = runner.members(runs, settings)
     datasets = {}
     for part, file in LISTS.items():  # both are checked before either is decoded

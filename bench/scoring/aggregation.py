@@ -4,7 +4,7 @@ BLEU and METEOR are not means of per-image scores, so a resample has to be aggre
 formulas serve the bootstrap only. Tests hold them equal to pycocoevalcap's own results.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,14 @@ def corpus_scores(sums: Mapping[str, Array], images: int) -> dict[str, Array]:
         else:
             scores[family] = _meteor(counts) if family == "METEOR" else counts[:, 0] / images
     return {metric: 100 * values for metric, values in scores.items()}
+
+
+def unmatched_bleu(tables: Sequence[Array]) -> frozenset[str]:
+    """Return the BLEU orders for which these per-image counts have not one matching n-gram."""
+    if not tables:
+        return frozenset()
+    matches = np.concatenate(tables)[:, 6:10].sum(0)
+    return frozenset(f"BLEU-{n}" for n, count in enumerate(matches, 1) if not count)
 
 
 def _bleu(counts: Array) -> Array:

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from typing import IO, NamedTuple, cast
 
 from bench.errors import BenchError
-from bench.java import jar, java_command
+from bench.java import jar, java_command, java_environment
+from bench.progress import progress_bar
 
 TIMEOUT_SECONDS = 300.0
 """For any one answer, the first of which waits for the paraphrase table to load."""
@@ -33,7 +34,11 @@ class Meteor:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
         try:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env=java_environment(),
             )
         except OSError as error:
             self._errors.close()
@@ -60,7 +65,12 @@ class Meteor:
     def _ask(self, requests: list[str], answers: int) -> list[list[float]]:
         # From a thread, because writing to a Java that hangs would block past any timeout.
         threading.Thread(target=self._write, args=(requests,), daemon=True).start()
-        return [self._answer() for _ in range(answers)]
+        found = []
+        with progress_bar("METEOR", answers, "image") as bar:
+            for _ in range(answers):
+                found.append(self._answer())
+                bar.update()
+        return found
 
     def _answer(self) -> list[float]:
         try:

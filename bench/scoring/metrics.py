@@ -10,7 +10,9 @@ from pycocoevalcap.cider.cider_scorer import CiderScorer
 from pycocoevalcap.rouge.rouge import Rouge
 
 from bench.config.settings import SpiceSettings
+from bench.data.text_checks import dropped_letter_warnings, pairing_warnings, text_warnings
 from bench.data.tokenizer import tokenize
+from bench.progress import say
 from bench.scoring.meteor import Meteor
 from bench.scoring.scores import METRICS, Scores
 from bench.scoring.spice import Spice
@@ -18,6 +20,10 @@ from bench.scoring.spice import Spice
 References = Sequence[Sequence[str]]
 """The tokenized references of each image."""
 
+OUTSIDE = "outside"
+"""The `decoding` of captions that came from someone's file."""
+MANY_IMAGES = 2000
+"""From this many on, scoring takes long enough to report its steps."""
 SHUFFLED = "CIDEr, images shuffled"
 BAD_ENDINGS = "bad endings (%)"
 _DANGLING = frozenset(["a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for", "is"])
@@ -73,22 +79,33 @@ class Scorer:
     ) -> Scores:
         """Score raw captions. `decoding` describes how our own were made, and asks for checks."""
         self._meteor = self._meteor or Meteor()  # it loads while Python does the other metrics
+
+        def announce(step: str) -> None:
+            if len(images) >= MANY_IMAGES:
+                say(f"Scoring {len(images):,} captions: {step}.")
+
+        announce("tokenizing")
         candidates = tokenize(captions)
+        announce("BLEU and ROUGE-L")
         pairs = list(zip(candidates, references, strict=True))
         bleu = BleuScorer(n=4)
         for pair in pairs:
             bleu += pair
         bleus, _ = bleu.compute_score(option="closest")
         rouges = [Rouge().calc_score([candidate], texts) for candidate, texts in pairs]
+        announce("CIDEr")
         ciders = cider_per_image(candidates, references)
         shuffled = shuffled_cider(candidates, references) if decoding else []
+        announce("METEOR")
         meteor = self._meteor.score(candidates, references)
+        is_outside = decoding in (None, OUTSIDE)
         values = [*bleus, meteor.corpus, sum(rouges) / len(pairs), sum(ciders) / len(pairs)]
         return Scores(
             scores={name: 100 * value for name, value in zip(METRICS, values, strict=True)},
             signature=_signature(references, decoding),
             checks=sanity_checks(candidates, shuffled) if decoding else {},
             shuffled=shuffled,
+            warnings=_warnings(captions, candidates, references) if is_outside else [],
             images=list(images),
             statistics={
                 "BLEU": [_bleu_counts(counts) for counts in bleu.ctest],
@@ -97,6 +114,16 @@ class Scorer:
                 "CIDEr": [[score] for score in ciders],
             },
         )
+
+
+def _warnings(
+    captions: Sequence[str], candidates: Sequence[str], references: References
+) -> list[str]:
+    return [
+        *text_warnings("predictions", captions),
+        *dropped_letter_warnings("predictions", captions, candidates),
+        *pairing_warnings(candidates, references),
+    ]
 
 
 def _bleu_counts(cooked: dict[str, Any]) -> list[float]:

@@ -1,19 +1,21 @@
 """Scores as they are stored and shown."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from bench.storage.files import Document, check_format
+from bench.storage.files import Document
+from bench.storage.formats import Format
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
 GAIN = "CIDEr minus shuffled"
 
 
 class Scores(Document):
-    FORMAT = "scores"
+    FORMAT = Format("scores")
 
     scores: dict[str, float]
     """On the papers' scale, x100."""
@@ -25,14 +27,16 @@ class Scores(Document):
     """For each metric, a row per image from which the score of any set of images follows."""
     shuffled: list[float] = []
     """For our own runs: each image's CIDEr with another image's caption."""
+    warnings: list[str] = []
+    """For others' captions: what in their text makes the scores doubtful."""
 
     @classmethod
     def load_totals(cls, path: Path) -> dict[str, float]:
         """`scores` alone, from the file's start: the statistics after it can be megabytes."""
         with path.open("rb") as file, suppress(ValueError):
             start = from_json(file.read(2048), allow_partial=True)
-            if list(start)[:4] == ["format", "version", "scores", "signature"]:
-                check_format(start, cls.FORMAT, cls.VERSION, path)
+            is_current = isinstance(start, dict) and cls.FORMAT.header().items() <= start.items()
+            if is_current and list(start)[2:4] == ["scores", "signature"]:
                 return dict(start["scores"])
         return cls.load(path).scores
 
@@ -56,9 +60,14 @@ class Estimate(BaseModel):
     """Between seeds. With one seed there is none, and the interval covers only the images."""
 
     @property
+    def has_interval(self) -> bool:
+        """False where nothing varied, so that `low` and `high` only repeat the score."""
+        return self.low != self.high
+
+    @property
     def spread(self) -> str:
         deviation = "" if self.deviation is None else f"sd {self.deviation:.1f}"
-        interval = "" if self.low is None else f"[{self.low:.1f}, {self.high:.1f}]"
+        interval = f"[{self.low:.1f}, {self.high:.1f}]" if self.has_interval else ""
         return f"{deviation} {interval}".strip()
 
     def __str__(self) -> str:
@@ -73,12 +82,30 @@ class Difference(BaseModel):
     high: float
     p: float
 
+    @property
+    def has_interval(self) -> bool:
+        """False where nothing varied. `low` and `high` then repeat the difference, and p is 1."""
+        return self.low != self.high
+
+    def shown_p(self, p: float) -> str:
+        """Format this difference's p-value, plain or corrected."""
+        if not self.has_interval:
+            return "-"
+        return "<0.001" if p < 0.001 else f"{p:.3f}"
+
     def __str__(self) -> str:
-        return f"{self.difference:+.2f} [{self.low:+.2f}, {self.high:+.2f}]"
+        interval = f" [{self.low:+.2f}, {self.high:+.2f}]" if self.has_interval else ""
+        return f"{self.difference:+.2f}{interval}"
 
 
-def shown_p(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+def missing_interval_note(figures: Iterable[Estimate | Difference | None]) -> str:
+    """Say why some of these have no interval, or return "" if all have one."""
+    if all(figure is None or figure.has_interval for figure in figures):
+        return ""
+    return (
+        "Where no interval or p is given, the figure does not vary over these images, so its "
+        "uncertainty cannot be estimated. It is not exact."
+    )
 
 
 def coverage_note(*seeds: int) -> str:

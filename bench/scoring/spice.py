@@ -15,7 +15,7 @@ from pathlib import Path
 from bench.config.settings import SpiceSettings
 from bench.data.tokenizer import tokenize
 from bench.errors import BenchError, UserError
-from bench.java import NEUTRAL_LOCALE, jar
+from bench.java import JAVA_OPTIONS, jar, java_environment
 from bench.scoring.scores import Scores
 
 JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
@@ -78,10 +78,12 @@ class Spice:
     def _run(self, request: Path, answer: Path, timeout: float) -> None:
         # The jar's manifest names its other libraries. Without `-cache`, it writes nothing else.
         path = os.pathsep.join([*map(str, self._jars), jar("spice/spice-1.0.jar")])
-        command = [self._java, *NEUTRAL_LOCALE, "-Xmx8G", "-cp", path, "edu.anu.spice.SpiceScorer"]
+        command = [self._java, *JAVA_OPTIONS, "-Xmx8G", "-cp", path, "edu.anu.spice.SpiceScorer"]
         command += [str(request), "-out", str(answer), "-subset", "-silent"]
         try:
-            done = subprocess.run(command, capture_output=True, timeout=timeout)
+            done = subprocess.run(
+                command, capture_output=True, timeout=timeout, env=java_environment()
+            )
         except subprocess.TimeoutExpired:
             raise BenchError(f"SPICE did not finish in {timeout:.0f} s.") from None
         if done.returncode:

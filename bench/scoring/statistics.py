@@ -14,12 +14,15 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from bench.errors import UserError
-from bench.scoring.aggregation import Array, corpus_scores, summable
+from bench.progress import progress_bar
+from bench.scoring.aggregation import Array, corpus_scores, summable, unmatched_bleu
 from bench.scoring.scores import Difference, Estimate, Scores
 
 RESAMPLES = 10_000
 CONFIDENCE = 0.95
 _CELLS_AT_ONCE = 2**21
+_NO_VARIANCE = 1e-10
+"""Below this lies only rounding, and what pycocoevalcap's guards against zero add to BLEU."""
 
 
 class Variance(NamedTuple):
@@ -34,6 +37,11 @@ class Resampled:
     images: list[str]
     seeds: dict[str, list[float]]
     resamples: dict[str, Array]
+    unmatched: frozenset[str] = frozenset()
+    """The BLEU orders at which no n-gram matches. They are 0, but for pycocoevalcap's guards."""
+
+    def seed_variances(self, metric: str) -> list[Variance]:
+        return [] if metric in self.unmatched else _over_seeds(self.seeds[metric])
 
 
 def resample(seeds: Sequence[Scores], resamples: int = RESAMPLES) -> Resampled:
@@ -53,21 +61,26 @@ def resample(seeds: Sequence[Scores], resamples: int = RESAMPLES) -> Resampled:
         corpus_scores({family: sums[index, family] for family in seed.statistics}, len(images))
         for index, seed in enumerate(seeds)
     ]
+    means = {metric: np.mean([scores[metric] for scores in each], 0) for metric in each[0]}
+    unmatched = unmatched_bleu([table for (_, name), table in tables.items() if name == "BLEU"])
     return Resampled(
         images,
         {metric: [seed.scores[metric] for seed in seeds] for metric in each[0]},
-        {metric: np.mean([scores[metric] for scores in each], 0) for metric in each[0]},
+        means | dict.fromkeys(unmatched, np.zeros(resamples)),
+        unmatched,
     )
 
 
 def _resampled_sums(table: Array, resamples: int) -> Array:
     rng, count = np.random.default_rng(0), len(table)
     size, sums = max(1, _CELLS_AT_ONCE // count), []
-    for start in range(0, resamples, size):
-        rows = min(size, resamples - start)
-        draws = rng.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
-        weights = np.bincount(draws.ravel(), minlength=rows * count).reshape(rows, count)
-        sums.append(weights.astype(np.float64) @ table)
+    with progress_bar("Resampling", resamples, "resample") as bar:
+        for start in range(0, resamples, size):
+            rows = min(size, resamples - start)
+            draws = rng.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
+            weights = np.bincount(draws.ravel(), minlength=rows * count).reshape(rows, count)
+            sums.append(weights.astype(np.float64) @ table)
+            bar.update(rows)
     return np.concatenate(sums)
 
 
@@ -76,7 +89,8 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
     for metric, seeds in system.seeds.items():
         score, low, high = float(np.mean(seeds)), None, None
         if len(system.images) > 1:
-            variances = [_over_images(system.resamples[metric], system), *_over_seeds(seeds)]
+            variances = [_over_images(system.resamples[metric], system)]
+            variances += system.seed_variances(metric)
             interval = welch(score, variances)
             low, high = max(0.0, interval.low), min(interval.high, _highest(metric, score))
         deviation = float(np.std(seeds, ddof=1)) if seeds[1:] else None
@@ -99,7 +113,7 @@ def differences(
     for metric, ours in first.seeds.items():
         theirs = second.seeds[metric]
         variances = [_over_images(first.resamples[metric] - second.resamples[metric], first)]
-        variances += _over_seeds(ours) + _over_seeds(theirs)
+        variances += first.seed_variances(metric) + second.seed_variances(metric)
         found[metric] = welch(float(np.mean(ours) - np.mean(theirs)), variances, confidence)
     return found
 
@@ -128,8 +142,9 @@ def welch(
     value: float, variances: Sequence[Variance], confidence: float = CONFIDENCE
 ) -> Difference:
     """The interval around a value, and the two-sided p-value against zero."""
-    if (total := sum(variance.value for variance in variances)) < 1e-20:
-        return Difference(difference=value, low=value, high=value, p=float(abs(value) < 1e-9))
+    total = sum(variance.value for variance in variances)
+    if total < _NO_VARIANCE:  # a sample that does not vary is no evidence of anything
+        return Difference(difference=value, low=value, high=value, p=1.0)
     freedom = total**2 / sum(variance.value**2 / variance.freedom for variance in variances)
     half = float(stdtrit(freedom, (1 + confidence) / 2)) * sqrt(total)
     p = 2 * float(stdtr(freedom, -abs(value) / sqrt(total)))

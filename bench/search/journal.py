@@ -8,11 +8,11 @@ from filelock import BaseFileLock
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from bench.errors import UserError
-from bench.storage.files import check_format, format_header
+from bench.storage.formats import Format
 from bench.storage.store import Store
 from bench.sweeps.study import SearchSettings
 
-_FORMAT = ("search", 1)
+_FORMAT = Format("search")
 
 
 def journal_path(store: Store, name: str) -> Path:
@@ -52,8 +52,8 @@ def open_study(store: Store, name: str, settings: SearchSettings) -> optuna.Stud
                 optuna.create_study(storage=storage, study_name=name, direction="maximize")
             study = optuna.load_study(study_name=name, storage=storage, pruner=pruner)
             if "captionbench" not in study.user_attrs:
-                study.set_user_attr("captionbench", format_header(*_FORMAT))
+                study.set_user_attr("captionbench", _FORMAT.header())
     except (ValueError, KeyError) as error:
         raise UserError(f"{path} is damaged ({error}). Delete it: the runs are kept.") from error
-    check_format(study.user_attrs["captionbench"], *_FORMAT, path)
+    _FORMAT.version_of(study.user_attrs["captionbench"], path)
     return study

@@ -1,11 +1,13 @@
 """A whole search: its trials, then the winner against the default on fresh seeds."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from bench.config.overrides import Typed, flatten, short_name, shown
@@ -17,12 +19,13 @@ from bench.progress import say
 from bench.runs.runner import Runner
 from bench.search.journal import journal_path, open_study
 from bench.search.space import Search, Space
-from bench.search.trials import Trials, trial_lock
+from bench.search.trials import Trials, give_up, got_no_further, trial_lock, was_killed
 from bench.storage.files import write_text
 from bench.sweeps.expansion import MAX_RUNS, default_model
 from bench.sweeps.study import BASE, Row, Study, load_study
 from bench.sweeps.sweep import Sweep
 
+_MOST_DEATHS = 2
 _NOTE = (
     "The best of {trials} trials against the default, both trained again on seeds that the search "
     "did not use. The search chose on these validation images, so the test split may show less."
@@ -70,17 +73,9 @@ class Searching:
         study = open_study(store, self.name, self.search.settings)
         done = sum(trial.state.is_finished() for trial in study.trials)
         say(f"Search {self.name}: {done} of {total} trials are finished.")
-        if (left := max(total, len(study.trials)) - done) > 0:
-            # TPE learns from finished trials, so a cluster does not start all of them at once.
-            slots = (dispatcher.jobs or 4) if dispatcher.on_cluster else dispatcher.launcher.slots
-            jobs = [Trials(self.name, self.search, self.base.id, total)] * min(slots, left)
-            for place, failure in dispatcher.launcher.launch(jobs, "trials"):
-                if failure:
-                    say(f"{jobs[place].label} failed: {failure.cause}")
-                    dispatcher.failures[f"worker {place}"] = failure
-        for trial in study.get_trials(states=[TrialState.RUNNING]):
-            with trial_lock(store, self.name, trial.number):  # another command may be at it
-                pass
+        deaths: Counter[int] = Counter()
+        while self._launch_workers(study, total, deaths):
+            pass
         trials = study.trials
         if unfinished := [trial.number for trial in trials if not trial.state.is_finished()]:
             dispatcher.raise_failures()
@@ -92,6 +87,42 @@ class Searching:
             cause = f"Trial {trial.number}: {trial.user_attrs.get('cause', 'failed')}"
             dispatcher.failures[f"trial {trial.number}"] = Failure(cause)
         return trials
+
+    def _launch_workers(self, study: optuna.Study, total: int, deaths: Counter[int]) -> bool:
+        """Let workers take trials until they end. Return whether one died, so that more must go.
+
+        `deaths` counts them by trial. A trial fails on its second, as the first may be chance.
+        """
+        dispatcher, store = self.dispatcher, self.runner.store
+        left = max(total, len(study.trials)) - sum(t.state.is_finished() for t in study.trials)
+        # TPE learns from finished trials, so a cluster does not start all of them at once.
+        slots = (dispatcher.jobs or 4) if dispatcher.on_cluster else dispatcher.launcher.slots
+        jobs = [
+            Trials(self.name, self.search, self.base.id, total, worker)
+            for worker in range(min(slots, left))
+        ]
+        # A trial may have killed the last command, in whose process it ran.
+        open_trials = study.get_trials(states=[TrialState.RUNNING])
+        apart = bool(deaths) or any(map(got_no_further, open_trials))
+        failures = {}
+        for place, failure in dispatcher.launcher.launch(jobs, "trials", apart) if jobs else []:
+            if failure:
+                say(f"{jobs[place].label} failed: {failure.cause}")
+                failures[f"worker {place}"] = failure
+
+        again = False
+        for number in [trial.number for trial in study.get_trials(states=[TrialState.RUNNING])]:
+            with trial_lock(store, self.name, number):  # another command may be at it
+                trial = study.trials[number]
+                if failures and trial.state == TrialState.RUNNING and was_killed(trial):
+                    again = True
+                    deaths[number] += 1
+                    if deaths[number] == _MOST_DEATHS:
+                        last = list(failures.values())[-1].cause
+                        give_up(study, store, trial, f"It ended its worker again. {last}")
+        if not again:
+            dispatcher.failures |= failures
+        return again
 
     def best(self, trials: list[FrozenTrial]) -> FrozenTrial:
         if not (complete := [trial for trial in trials if trial.state == TrialState.COMPLETE]):

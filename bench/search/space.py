@@ -17,11 +17,11 @@ from bench.config.overrides import Typed, parse_assignments, parse_grid, short_n
 from bench.config.schema import validated
 from bench.config.settings import PassSettings
 from bench.errors import UserError
+from bench.runs.ignored import refuse_ignored, warn_of_ignored
 from bench.runs.plan import Plan
 from bench.runs.runner import Runner
 from bench.runs.spec import Spec, setting_names
 from bench.storage.keys import digest
-from bench.sweeps.expansion import refuse_idle_phases
 from bench.sweeps.study import Range, SearchSettings, Study
 from bench.text import parse_yaml
 
@@ -78,7 +78,9 @@ class Search:
                 )
         if not search.distributions:
             raise UserError("There is nothing to search. Give a study, or --param NAME=LOW:HIGH.")
-        refuse_idle_phases(runner, [search.spec(runner, {})], list(search.distributions))
+        specs = search._corners(runner)
+        refuse_ignored(specs, search.distributions)
+        warn_of_ignored(specs, typed)
         return search
 
     def spec(self, runner: Runner, params: Mapping[str, Any]) -> Spec:
@@ -89,6 +91,18 @@ class Search:
         """Other data, code or settings are another search, so no trial is ever stale."""
         space = {name: distribution_to_json(each) for name, each in self.distributions.items()}
         return digest("search", base.id, space, self.settings.keyed("space"))
+
+    def _corners(self, runner: Runner) -> list[Spec]:
+        """Return the base, and the base with each choice and each end of a range in turn."""
+        specs = [self.spec(runner, {})]
+        for name, each in self.distributions.items():
+            ends = (
+                (each.low, each.high)
+                if isinstance(each, IntDistribution | FloatDistribution)
+                else ()
+            )
+            specs += [self.spec(runner, {name: value}) for value in getattr(each, "choices", ends)]
+        return specs
 
     def _choices(self, runner: Runner, name: str, choices: list[Any]) -> BaseDistribution:
         values = []

@@ -1,11 +1,12 @@
 """A worker that takes trials from the journal until the search has enough."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import optuna
 from filelock import BaseFileLock, Timeout
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from bench.config.overrides import shown
 from bench.errors import BenchError, cause
@@ -17,9 +18,33 @@ from bench.scoring.metrics import cider
 from bench.search.journal import open_study
 from bench.search.proposals import propose
 from bench.search.space import Search
+from bench.stopping import Stopped
 from bench.storage.files import write_text
+from bench.storage.keys import digest
 from bench.storage.store import Store
 from bench.sweeps.usage import trial_marker
+
+_TAKEN_UP_AT = "taken_up_at"
+"""The epoch at which a worker last took up a trial. None if that worker left in good order."""
+
+
+def was_killed(trial: FrozenTrial) -> bool:
+    """Tell whether the worker of an open trial, which nobody holds now, died at it."""
+    return trial.user_attrs.get(_TAKEN_UP_AT) is not None
+
+
+def got_no_further(trial: FrozenTrial) -> bool:
+    """Tell whether an open trial has finished no epoch since a worker last took it up."""
+    return bool(trial.user_attrs.get(_TAKEN_UP_AT) == (trial.last_step or 0))
+
+
+def give_up(study: optuna.Study, store: Store, frozen: FrozenTrial, why: str) -> None:
+    """End an open trial as failed. The caller holds its lock."""
+    optuna.Trial(study, frozen._trial_id).set_user_attr("cause", why)
+    study.tell(frozen.number, state=TrialState.FAIL)
+    if "run" in frozen.user_attrs:
+        trial_marker(store, frozen.user_attrs["run"]).unlink(missing_ok=True)
+    say(f"Trial {frozen.number} failed: {why}")
 
 
 def trial_lock(store: Store, name: str, number: int) -> BaseFileLock:
@@ -34,10 +59,15 @@ class Trials:
     base: str
     """The id of the run at the search's base settings."""
     total: int
+    worker: int
 
     @property
     def label(self) -> str:
         return f"a worker of {self.name}"
+
+    @property
+    def key(self) -> str:
+        return digest("trials", self.name, self.total, self.worker)
 
     def run(self, runner: Runner) -> None:
         if runner.plan(self.search.spec(runner, {})).id != self.base:
@@ -46,7 +76,14 @@ class Trials:
         while claimed := self._claim(study, runner.store):
             trial, lock = claimed
             try:
+                reached = study.get_trials(deepcopy=False)[trial.number].last_step or 0
+                trial.set_user_attr(_TAKEN_UP_AT, reached)
                 self._finish(study, trial, runner)
+            except (Stopped, OSError):
+                with suppress(OSError):
+                    if study.get_trials(deepcopy=False)[trial.number].state == TrialState.RUNNING:
+                        trial.set_user_attr(_TAKEN_UP_AT, None)
+                raise
             finally:
                 lock.release()
 

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ValidationError
 
-from bench.errors import UserError
+from bench.errors import DamagedError, NewerVersionError, first_few
+from bench.storage.formats import Format
 
 PARTIAL = ".partial"
 
@@ -49,52 +50,35 @@ def link(source: Path, target: Path) -> None:
             shutil.copyfile(source, temporary)
 
 
-def check_format(header: Any, name: str, version: int, path: Path) -> None:
-    if not isinstance(header, dict) or header.get("format") != f"captionbench.{name}":
-        raise UserError(f"{path} is not a captionbench {name} file.")
-    if header.get("version") != version:
-        raise UserError(
-            f"{path} has {name} format version {header.get('version')}, and this captionbench "
-            f"reads version {version}. Upgrade captionbench."
-        )
-
-
-def format_header(name: str, version: int) -> dict[str, Any]:
-    return {"format": f"captionbench.{name}", "version": version}
-
-
-def tensor_metadata(name: str, version: int) -> dict[str, str]:
-    """For safetensors, as one item: it writes several in an order that differs from run to run."""
-    return {"captionbench": json.dumps(format_header(name, version))}
-
-
-def check_tensor_format(
-    metadata: dict[str, str] | None, name: str, version: int, path: Path
-) -> None:
-    try:
-        header = json.loads((metadata or {})["captionbench"])
-    except (KeyError, ValueError):
-        header = None
-    check_format(header, name, version, path)
-
-
 class Document(BaseModel):
-    """A stored JSON file. Raise VERSION, and migrate in `load`, when its meaning changes."""
+    """A stored JSON file."""
 
-    FORMAT: ClassVar[str]
-    VERSION: ClassVar[int] = 1
+    FORMAT: ClassVar[Format]
 
     def save(self, path: Path) -> None:
-        content = format_header(self.FORMAT, self.VERSION) | self.model_dump(mode="json")
+        content = self.FORMAT.header() | self.model_dump(mode="json")
         write_text(path, json.dumps(content, allow_nan=False) + "\n")
 
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
             content = json.loads(path.read_bytes())
-            check_format(content, cls.FORMAT, cls.VERSION, path)
-            return cls.model_validate(content)
         except FileNotFoundError:
-            raise UserError(f"The {cls.FORMAT} file {path} is missing.") from None
-        except (ValidationError, ValueError, RecursionError) as error:
-            raise UserError(f"{path} is damaged: {error}") from error
+            raise DamagedError(path, "it is missing") from None
+        except (ValueError, RecursionError) as error:
+            raise DamagedError(path, f"it is not whole JSON ({error})") from error
+        return cls.parse(content, path)
+
+    @classmethod
+    def parse(cls, content: Any, path: Path) -> Self:
+        """Return the document that a file's parsed JSON holds, in any version up to today's."""
+        try:
+            return cls.model_validate(cls.FORMAT.read(content, path))
+        except ValidationError as error:
+            faults = error.errors()
+            names = [".".join(map(str, fault["loc"])) for fault in faults]
+            if all(fault["type"] == "extra_forbidden" for fault in faults):
+                raise NewerVersionError(path, f"this version lacks {first_few(names)}") from error
+            raise DamagedError(path, f"{names[0]}: {faults[0]['msg']}") from error
+        except (KeyError, TypeError, AttributeError) as error:
+            raise DamagedError(path, f"it could not be migrated ({error!r})") from error

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bench.storage.stamps import Stamp, stamp
+
 
 def digest(*parts: Any) -> str:
     """A key for JSON-like values. The order of a mapping's items does not matter."""
@@ -19,11 +21,10 @@ def derived_seed(*parts: Any) -> int:
 
 
 def file_checksum(path: Path) -> str:
-    status = path.stat()
-    return _checksum(path, status.st_size, status.st_mtime_ns)
+    return _checksum(stamp(path))
 
 
 @cache
-def _checksum(path: Path, size: int, modified: int) -> str:
-    with path.open("rb") as file:
+def _checksum(unchanged: Stamp) -> str:
+    with open(unchanged.path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

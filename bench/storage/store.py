@@ -13,6 +13,7 @@ from bench.errors import UserError
 from bench.progress import say
 from bench.storage.files import PARTIAL, Document, link, write_text
 from bench.storage.keys import digest, file_checksum
+from bench.storage.stamps import stamp
 
 Kind = Literal["data", "features", "checkpoints", "predictions", "scores", "runs"]
 Entry = tuple[Kind, str]
@@ -74,13 +75,11 @@ class Store:
         return path
 
     def checksum(self, path: Path, members: Callable[[Path], list[Path]] = lambda p: [p]) -> str:
-        """Of a user's file or folder, which is read again only when a size or a time changes."""
+        """Return the checksum of a user's file or folder, read again only if a stamp changed."""
         if path not in self._checksums:
             files = members(path)
             try:
-                stamps = [
-                    (str(f.absolute()), (s := f.stat()).st_size, s.st_mtime_ns) for f in files
-                ]
+                stamps = [stamp(file) for file in files]
             except OSError as error:
                 raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
             known = self.scratch("checksums") / digest(stamps)
@@ -109,9 +108,14 @@ class Store:
     def adopt(self, outputs: Path) -> None:
         """Take in whatever `dvc pull` brought to `outputs` that the store lacks."""
         for kind in get_args(Kind):
-            for pattern in (f"*/*/{kind}/*/", f"*/train/*/{kind}/*/"):
-                for folder in outputs.glob(pattern):
-                    _link_missing(folder, self.folder(kind, folder.name))
+            for folder in exported_folders(outputs, kind):
+                _link_missing(folder, self.folder(kind, folder.name))
+
+
+def exported_folders(outputs: Path, kind: Kind, key: str = "*") -> Iterator[Path]:
+    """Yield the copies of the store's entries that DVC's stages have linked into `outputs`."""
+    for stage in ("*/*", "*/train/*"):
+        yield from outputs.glob(f"{stage}/{kind}/{key}/")
 
 
 def _link_missing(source: Path, target: Path) -> None:

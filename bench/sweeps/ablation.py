@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from bench.config.workspace import MAX_SEEDS
 from bench.errors import UserError
+from bench.runs.ignored import warn_of_ignored
 from bench.runs.runner import Runner
 from bench.storage.keys import digest
 from bench.sweeps.expansion import Grid, default_model
@@ -25,6 +27,8 @@ def plan_ablation(
     """A named study, or the base study for one model, crossed with the user's grid."""
     if name is None and not grid and not seeds:
         raise UserError("Name a study, or give a grid such as --grid decoder_layers=1,2,4,6.")
+    if seeds and seeds > MAX_SEEDS:
+        raise UserError(f"--seeds is {seeds:,}, and the limit is {MAX_SEEDS}.")
     study = load_study(runner.workspace.ablations, name or BASE)
     if study.search:
         raise UserError(f"{name} is a search. Run it with `bench search {name} --trials N`.")
@@ -51,6 +55,8 @@ def plan_ablation(
         title = f"{study.title if name else study.model} over {', '.join(grid)}"
         study = study.model_copy(update={"title": title})
     sweep = Sweep(runner, subject, study, grid, typed)
+    specs = [row.plans[0][0].spec for row in sweep.rows if row.plans]
+    warn_of_ignored(specs, typed)
     # The same runs get the same page, and other runs never replace it.
     words = re.sub(
         r"[^A-Za-z0-9_]+", "-", "-".join([runner.workspace.profile_name, subject, *grid])

@@ -1,6 +1,7 @@
 """Judging a study's claims by its measured CIDEr."""
 
 from collections.abc import Sequence
+from math import inf
 
 from bench.errors import UserError, unknown
 from bench.reporting.results import Claim, ResultRow, Verdict
@@ -47,6 +48,9 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
     else:
         shortfalls = [max(each.high, -each.low) - margin for each in plain]
         refutations = [max(each.low, -each.high) - margin for each in wide]
+    for place, difference in enumerate(plain):
+        if not difference.has_interval:  # it can neither support the claim nor contradict it
+            shortfalls[place], refutations[place] = inf, -inf
     contradicted = max(refutations) > 0
     decisive = refutations if contradicted else shortfalls
     worst = decisive.index(max(decisive))

@@ -1,7 +1,7 @@
 """From a study and the command line to the runs of each row. Every mistake surfaces here."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count as count_from
 from itertools import product
@@ -9,8 +9,10 @@ from math import prod
 from typing import Any
 
 from bench.config.overrides import Typed, flatten, shown
+from bench.data.columns import Wanted
 from bench.errors import UserError
 from bench.reporting.results import ResultRow
+from bench.runs.ignored import refuse_ignored
 from bench.runs.runner import Runner
 from bench.runs.spec import Spec, setting_names
 from bench.sweeps.study import Row, Study
@@ -26,6 +28,8 @@ class ExpandedRow:
     """Without its measurements."""
     specs: list[list[Spec]]
     """For each seed, the members of its ensemble. Empty if the row has no model."""
+    columns: Wanted = field(default_factory=partial(Wanted, "predictions"))
+    """How its predictions files are read."""
 
 
 def default_model(runner: Runner, grid: Iterable[str]) -> str:
@@ -54,19 +58,9 @@ def expand(runner: Runner, study: Study, grid: Grid, typed: Mapping[str, Any]) -
             settings = [spec.settings for ensemble in one.specs for spec in ensemble]
             expanded.setdefault(repr((row, settings)), one)  # 1 and 1.0 are one point
     found = list(expanded.values())
-    refuse_idle_phases(runner, [row.specs[0][0] for row in found if row.specs], [*axes, *typed])
+    firsts = [row.specs[0][0] for row in found if row.specs]
+    refuse_ignored(firsts, axes)
     return found
-
-
-def refuse_idle_phases(runner: Runner, specs: list[Spec], names: list[str]) -> None:
-    """Sweeping an SCST setting in an XE-only study would show one run as several equal rows."""
-    for name in names if specs else []:
-        dotted = setting_names(runner.models, specs[0].model).dotted(name)
-        section, phase, *_ = [*dotted.split("."), ""]
-        if section == "phases" and not any(phase in s.settings.phases_to_run() for s in specs):
-            raise UserError(
-                f"{name} has no effect, as no run has that phase. Add --set stage={phase}."
-            )
 
 
 def _seeds(runner: Runner, study: Study, row: Row) -> int:
@@ -96,7 +90,11 @@ def _expand_row(
         result = ResultRow(
             label=label, id=row.id, group=row.group, baseline=row.baseline, seeds=len(files)
         )
-        yield ExpandedRow(result.model_copy(update={"files": files}), [])
+        yield ExpandedRow(
+            result.model_copy(update={"files": files}),
+            [],
+            Wanted("predictions", row.image_column, row.column),
+        )
         return
     names = setting_names(runner.models, model)
     if both := set(map(names.dotted, axes)) & set(names.expand(typed)):

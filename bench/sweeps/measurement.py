@@ -51,6 +51,7 @@ class Measurement:
             signature=scores[0].signature,
             stored=stored,
             checks=mean_figures([seed.checks for seed in scores]),
+            warnings=[warning for seed in scores for warning in seed.warnings],
             against_shuffled=gain_over_shuffled(scores),
         )
 

@@ -5,37 +5,67 @@ from collections.abc import Sequence
 
 from bench.config.workspace import Workspace
 from bench.errors import UserError
-from bench.runs.attempts import all_attempts, attempt_path, drop_resume_state, resume_path
-from bench.runs.records import Run, all_runs, document_path
-from bench.storage.store import Entry, Store
+from bench.runs.attempts import attempt_path, drop_resume_state, resume_path
+from bench.runs.damage import Outline, damaged_entries, entries_of, read_records
+from bench.runs.records import Run, document_path
+from bench.storage.store import Entry, Store, exported_folders
 from bench.sweeps.usage import users_of_runs
 
 
 def remove_runs(workspace: Workspace, ids: Sequence[str]) -> int:
-    """All of them, or none if one is in use. Returns the bytes of the files removed."""
+    """Remove all of them, or none if one is in use. Return the bytes of the files removed.
+
+    A damaged run is removed even if a table uses it, and leaves its sound checkpoints behind, so
+    that making it again costs as little as it can.
+    """
     store = workspace.store
-    users = users_of_runs(store, workspace.root)
-    known = {run.id: run for run in all_runs(store) + [a.run for a in all_attempts(store)]}
-    doomed = [known.pop(key) for key in dict.fromkeys(ids)]
-    kept = {entry for run in known.values() for entry in _entries(run)}
-    entries = dict.fromkeys(entry for run in doomed for entry in _entries(run) if entry not in kept)
-    for run in doomed:
-        if run.id in users:
-            raise UserError(f"Run {run.id} is used by {users[run.id]}. Nothing was removed.")
-        if any(store.is_locked(*entry) for entry in _entries(run) if entry in entries):
-            raise UserError(f"Run {run.id} is running. Nothing was removed.")
-    for run in doomed:
-        attempt_path(store, run.id).unlink(missing_ok=True)
-    return sum(_remove(store, entry) for entry in entries)
+    records = read_records(store)
+    runs = {run.id: run for run in records.finished + [a.run for a in records.attempts]}
+    others: list[Run | Outline] = [run for run in runs.values() if run.id not in ids]
+    others += [run.outline for run in records.unreadable if run.id not in ids]
+    shared = {entry for run in others for entry in entries_of(run)}
+
+    doomed: dict[str, list[Entry]] = {}
+    damaged = set()
+    for key in ids:
+        lost = _lost_entries(store, runs[key]) if key in runs else []
+        if key not in runs or lost:
+            damaged.add(key)
+            entries = lost
+        else:
+            entries = [entry for entry in entries_of(runs[key]) if entry not in shared]
+        # Each entry goes before what it was made from, so that a kill leaves nothing dangling.
+        doomed[key] = [("runs", key), *reversed(entries)]
+
+    users = users_of_runs(store, workspace.root) if doomed.keys() - damaged else {}
+    for key, entries in doomed.items():
+        if key in users and key not in damaged:
+            raise UserError(f"Run {key} is used by {users[key]}. Nothing was removed.")
+        if any(store.is_locked(*entry) for entry in entries):
+            raise UserError(f"Run {key} is running. Nothing was removed.")
+
+    freed = 0
+    for key, entries in doomed.items():
+        attempt_path(store, key).unlink(missing_ok=True)
+        for entry in entries:
+            if key in damaged:
+                _remove_links(workspace, entry)
+            freed += _remove(store, entry)
+    return freed
 
 
-def _entries(run: Run) -> list[Entry]:
-    """Each before what it was made from."""
-    entries: list[Entry] = [("runs", run.id)]
-    entries += [("scores", key) for key in run.scores.values()]
-    entries += [("predictions", key) for key in run.predictions.values()]
-    entries += [("checkpoints", key) for key in reversed(run.checkpoints.values())]
-    return entries
+def _lost_entries(store: Store, run: Run) -> list[Entry]:
+    """Return a run's first damaged entry, and all that come after it."""
+    entries = entries_of(run)
+    places = [entries.index(entry) for entry in damaged_entries(store, run)]
+    return entries[min(places) :] if places else []
+
+
+def _remove_links(workspace: Workspace, entry: Entry) -> None:
+    """DVC's outputs hold the same damaged files, and the next command would take them in again."""
+    for root in {workspace.root, *workspace.store.workspaces()}:
+        for folder in list(exported_folders(root / "outputs", *entry)):
+            shutil.rmtree(folder)
 
 
 def _remove(store: Store, entry: Entry) -> int:

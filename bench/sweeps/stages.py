@@ -15,15 +15,18 @@ from bench.jobs.dispatch import Dispatcher
 from bench.progress import say
 from bench.reporting.pages import render_profile
 from bench.runs.runner import Runner
-from bench.storage.files import format_header, write_text
+from bench.storage.files import write_text
+from bench.storage.formats import Format
 from bench.storage.store import Entry
 from bench.sweeps.preparation import extract_features, feature_needs, study_specs
 from bench.sweeps.study import load_study
 from bench.sweeps.sweep import Sweep
+from bench.text import read_yaml
 
 
 def data_stage(dispatcher: Dispatcher) -> None:
     runner = dispatcher.runner
+    _warn_of_blind_pipeline(runner.workspace)
     dataset = runner.dataset(runner.workspace.profile.data)
     _export(runner.workspace, "data", [("data", dataset.key)])
 
@@ -101,6 +104,17 @@ def _score(dispatcher: Dispatcher, sweeps: list[Sweep], stage: str) -> Path:
     return folder
 
 
+def _warn_of_blind_pipeline(workspace: Workspace) -> None:
+    """An older `dvc.yaml` still runs, but watches only the caption files under `data/`."""
+    path = workspace.root / "dvc.yaml"
+    stages = read_yaml(path).get("stages", {}) if path.is_file() else {}
+    if "plan" in stages and not stages["plan"].get("always_changed"):
+        say(
+            "Warning: this dvc.yaml misses changes to images, and to files outside data/ or behind "
+            "a link. Add `always_changed: true` to its stages `data` and `plan`."
+        )
+
+
 def _baselines(runner: Runner) -> set[str]:
     """The models that `first` in params.yaml leaves for later."""
     if (first := runner.workspace.params.first) is None:
@@ -109,7 +123,7 @@ def _baselines(runner: Runner) -> set[str]:
 
 
 def _write_plan(path: Path, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps(format_header("plan", 1) | content))
+    write_text(path, json.dumps(Format("plan").header() | content))
 
 
 def _sweep(runner: Runner, name: str) -> Sweep:

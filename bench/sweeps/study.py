@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, cast
 from pydantic import Field, StrictFloat, StrictInt
 
 from bench.config.schema import Count, Section, Whole, validated
+from bench.config.workspace import MAX_SEEDS
 from bench.errors import UserError, unknown
 from bench.reporting.results import Claim, PaperTable
 from bench.scoring.scores import METRICS
@@ -28,6 +29,9 @@ class Row(Section):
     set: dict[str, Any] = {}
     predictions: str | list[str] = []
     """Someone's predictions file instead of a model. Several are the seeds of one system."""
+    column: str | None = None
+    image_column: str | None = None
+    """These two name the columns of the predictions files."""
     baseline: bool = False
     """The row that the others are compared with. The default is the first that is measured."""
     main: bool = False
@@ -63,7 +67,7 @@ class Study(Section):
     diagnostics: bool = True
     ensemble: Annotated[Count, Field(le=100)] = 1
     """Each row is this many seeds, decoded together."""
-    seeds: Annotated[Count, Field(le=100)] = 1
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
     """Each row is the mean of this many runs, or ensembles."""
     scaled: bool = True
     """Whether the profile's `in_studies` applies. If not, a row is what `bench train` makes."""

@@ -41,7 +41,8 @@ class Sweep:
         self.rows: list[PlannedRow] = []
         self.entries: list[Entry] = []
         """What the sweep has made or reused so far."""
-        for row in expand(runner, study, grid, typed):
+        expanded = expand(runner, study, grid, typed)
+        for row in expanded:
             plans = [[runner.plan(spec) for spec in ensemble] for ensemble in row.specs]
             members = [plan for ensemble in plans for plan in ensemble]
             row.result.runs = [plan.id for plan in members]
@@ -57,10 +58,11 @@ class Sweep:
             raise UserError("A table's rows must share data and references. Sweep each on its own.")
         if not self._dataset.rows(study.split):
             raise UserError(f"{name} needs a {study.split} split, which the dataset lacks.")
-        for planned in self.rows:
+        for planned, row in zip(self.rows, expanded, strict=True):
             files = map(Path, planned.result.files)
             planned.predictions = [
-                store_outside(f, self._dataset, study.split, runner.store) for f in files
+                store_outside(f, row.columns, self._dataset, study.split, runner.store)
+                for f in files
             ]
             planned.result.file_keys = [stored.key for stored in planned.predictions]
         self._images: dict[str, int] = {split: len(self._dataset.rows(split)) for split in SPLITS}

@@ -7,22 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
 from bench.errors import UserError
-from bench.storage.files import (
-    atomic,
-    check_format,
-    check_tensor_format,
-    format_header,
-    tensor_metadata,
-    write_bytes,
-)
+from bench.storage.files import atomic, write_bytes
+from bench.storage.formats import Format
+from bench.storage.tensors import WEIGHTS_FORMAT, open_tensors, read_tensors
 
-WEIGHTS_VERSION = 1
-RESUME_VERSION = 1
+RESUME_FORMAT = Format("resume")
 
 
 def copy_weights(model: nn.Module) -> dict[str, Tensor]:
@@ -31,21 +24,19 @@ def copy_weights(model: nn.Module) -> dict[str, Tensor]:
 
 def save_weights(model: nn.Module, path: Path) -> None:
     tensors = {name: value.contiguous() for name, value in copy_weights(model).items()}
-    write_bytes(path, save(tensors, tensor_metadata("weights", WEIGHTS_VERSION)))
+    write_bytes(path, save(tensors, WEIGHTS_FORMAT.tensor_metadata()))
 
 
 def load_weights(model: nn.Module, path: Path) -> None:
+    tensors = read_tensors(path, WEIGHTS_FORMAT, "pt")
     try:
-        file: Any = safe_open(path, "pt")
-        check_tensor_format(file.metadata(), "weights", WEIGHTS_VERSION, path)
-        names = file.keys()
-        model.load_state_dict({name: file.get_tensor(name) for name in names})
-    except (SafetensorError, FileNotFoundError, RuntimeError) as error:
+        model.load_state_dict(tensors)
+    except RuntimeError as error:
         raise UserError(f"Cannot load the weights {path}: {error!s:.400}") from error
 
 
 def count_weights(path: Path) -> int:
-    file: Any = safe_open(path, "pt")
+    file, _ = open_tensors(path, WEIGHTS_FORMAT, "pt")
     names = file.keys()
     return sum(prod(file.get_slice(name).get_shape()) for name in names)
 
@@ -70,7 +61,7 @@ class Progress:
 def save_resume(
     path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, progress: Progress
 ) -> None:
-    state = format_header("resume", RESUME_VERSION) | {
+    state = RESUME_FORMAT.header() | {
         "model": model.state_dict(),
         "optimizer": optimizer.state_dict(),
         "progress": vars(progress),
@@ -100,5 +91,4 @@ def _read_resume(path: Path, mmap: bool) -> Any:
         raise UserError(
             f"{path} is damaged or holds more than tensors. Delete it to start the phase again."
         ) from error
-    check_format(state, "resume", RESUME_VERSION, path)
-    return state
+    return RESUME_FORMAT.read(state, path)

@@ -1,0 +1,80 @@
+"""Tables in Excel and Parquet files, which pandas reads."""
+
+import io
+import zipfile
+from pathlib import Path
+
+from bench.data.listing import known_split
+from bench.data.tables.delimited import are_pairs
+from bench.data.tables.table import MAX_TITLE_LINES, HeaderTest, Row, Table, pairs_table, trimmed
+from bench.errors import UserError, first_few
+from bench.text import MAX_TEXT_BYTES, read_bytes
+
+
+def parquet_table(path: Path) -> Table:
+    import pandas as pd
+
+    try:
+        frame = pd.read_parquet(io.BytesIO(read_bytes(path)), dtype_backend="pyarrow")
+    except (ValueError, OSError) as error:
+        raise UserError(f"{path} is not a readable Parquet file: {error}") from error
+    if any(frame.index.names):
+        frame = frame.reset_index()
+    header = [str(name) for name in frame.columns]
+    records = frame.to_dict("records")
+    rows = [Row(number, list(record.values())) for number, record in enumerate(records, 1)]
+    return Table(str(path), "row", header, rows)
+
+
+def excel_tables(path: Path, is_header: HeaderTest) -> dict[str, Table]:
+    """Return the sheet that has the captions, or several that are each named for a split."""
+    import pandas as pd
+
+    data = io.BytesIO(read_bytes(path))
+    try:
+        with zipfile.ZipFile(data) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MAX_TEXT_BYTES:
+            raise UserError(f"{path} unpacks to more than the limit of {MAX_TEXT_BYTES:,} bytes.")
+        # As text and with no missing values, so that the caption "NA" stays what it is.
+        sheets = pd.read_excel(
+            data, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl"
+        )
+    except (zipfile.BadZipFile, ValueError, KeyError, OSError, SyntaxError) as error:
+        raise UserError(f"{path} is not a readable Excel workbook: {error}") from error
+
+    tables = {}
+    for name, frame in sheets.items():
+        rows = [Row(n, trimmed(cells)) for n, cells in enumerate(frame.to_numpy().tolist(), 1)]
+        filled = [row for row in rows if row.cells]
+        if filled:
+            tables[str(name)] = _sheet_table(filled, f"{path}, sheet {name}", is_header)
+    if not tables:
+        raise UserError(f"{path} is empty.")
+
+    usable = {name: table for name, table in tables.items() if table.rows}
+    if len(usable) > 1 and not all(map(known_split, usable)):
+        raise UserError(
+            f"{path} has captions on several sheets ({first_few(list(usable))}). "
+            "Keep one, or name them train, val and test."
+        )
+    return usable or dict(list(tables.items())[:1])
+
+
+def _sheet_table(rows: list[Row], source: str, is_header: HeaderTest) -> Table:
+    """A sheet that has no known header gets no rows, and its first row as the header."""
+    top = rows[:MAX_TITLE_LINES]
+    for place, row in enumerate(top):
+        if is_header(row.cells):
+            header = list(row.cells)
+            return Table(source, "row", header, _filled(rows[place + 1 :], header), is_text=True)
+    if are_pairs([row.cells for row in top]) and all(len(row.cells) <= 2 for row in rows):
+        return pairs_table(source, "row", _filled(rows, ["image", "caption"]), is_text=True)
+    return Table(source, "row", list(rows[0].cells), [], is_text=True)
+
+
+def _filled(rows: list[Row], header: list[str]) -> list[Row]:
+    """Give each row all its cells, and leave out a repeated header."""
+    blanks = [""] * len(header)
+    own = (row for row in rows if row.cells != header)
+    return [Row(row.place, [*row.cells, *blanks][: len(header)]) for row in own]

@@ -1,0 +1,101 @@
+"""The code that a user's model runs, in the form in which it goes into keys."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.errors import UserError
+
+_BUILT_IN_PACKAGE = "bench.zoo"
+
+
+@dataclass(frozen=True)
+class ModelCode:
+    trees: dict[Path, str]
+    """Each of the user's files that the model runs, without comments, docstrings and layout."""
+    built_in: set[str]
+    """The modules of built-in models that those import."""
+
+
+def model_code(file: Path) -> ModelCode:
+    """Follow a model's imports through the files of its workspace.
+
+    The files that relative imports name come first, in the order of stored keys. Then come those
+    that run without being named: packages' `__init__.py`, and what is imported absolutely.
+    """
+    trees: dict[Path, ast.Module] = {}
+    _follow_relative(file, trees)
+    named = set(trees)
+
+    built_in = set()
+    pending = list(trees)
+    while pending:
+        current = pending.pop(0)
+        modules = list(_absolute_modules(trees[current]))
+        built_in |= {m.split(".")[2] for m in modules if m.startswith(f"{_BUILT_IN_PACKAGE}.")}
+        for other in _also_run(current, trees[current], modules, file.parent):
+            known = len(trees)
+            _follow_relative(other, trees)
+            pending += list(trees)[known:]
+
+    texts = {path: ast.unparse(tree) for path, tree in trees.items()}  # `dump` differs by version
+    return ModelCode({path: t for path, t in texts.items() if t or path in named}, built_in)
+
+
+def _follow_relative(file: Path, trees: dict[Path, ast.Module]) -> None:
+    if file in trees or not file.is_file():
+        return
+    trees[file] = _syntax_tree(file)
+    for module in _relative_modules(file, trees[file]):
+        _follow_relative(module.parent / f"{module.name}.py", trees)
+        _follow_relative(module / "__init__.py", trees)
+
+
+def _syntax_tree(file: Path) -> ast.Module:
+    try:
+        tree = ast.parse(file.read_bytes(), str(file))
+    except SyntaxError as error:
+        raise UserError(f"{file}, line {error.lineno}: {error.msg}.") from error
+    for node in ast.walk(tree):
+        body = getattr(node, "body", None)
+        if isinstance(body, list):
+            body[:] = [statement for statement in body if not _is_docstring(statement)]
+    return tree
+
+
+def _is_docstring(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+
+
+def _relative_modules(file: Path, tree: ast.Module) -> Iterator[Path]:
+    """Yield the path, without a suffix, of whatever a relative import may name."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            module = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            yield module
+            yield from (module / alias.name for alias in node.names)
+
+
+def _absolute_modules(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def _also_run(file: Path, tree: ast.Module, absolute: list[str], models: Path) -> Iterator[Path]:
+    """Yield the files that Python may run on its way to what this file imports."""
+    for module in _relative_modules(file, tree):
+        packages = (folder for folder in module.parents if models in folder.parents)
+        yield from (package / "__init__.py" for package in packages)
+    for name in absolute:
+        parts = name.split(".")
+        if parts[0] == "bench":  # in the checkout, our own code lies in the workspace too
+            continue
+        for root in (models, models.parent):
+            for length in range(1, len(parts) + 1):
+                module = root.joinpath(*parts[:length])
+                yield module.parent / f"{module.name}.py"
+                yield module / "__init__.py"
