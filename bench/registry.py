@@ -19,7 +19,7 @@ from bench import zoo
 from bench.config.schema import Count, Section, validated
 from bench.errors import UserError, unknown
 from bench.source_keys import ModelCode, model_code
-from bench.storage.keys import digest
+from bench.storage.keys import digest, file_checksum
 from bench.text import read_yaml
 
 if TYPE_CHECKING:
@@ -154,5 +154,8 @@ def _recipes(folder: Path) -> list[Path]:
 
 
 def _is_built_in(file: Path) -> bool:
-    """True of the checkout's own `models/`, also when a copy of it is what is installed."""
-    return file.read_bytes() == (BUILT_IN / file.name).read_bytes()
+    """Tell whether a file is an unchanged copy of a built-in one, today's or a released one."""
+    if file.read_bytes() == (BUILT_IN / file.name).read_bytes():
+        return True
+    released = (BUILT_IN / "released.txt").read_text("utf-8").splitlines()
+    return f"{file_checksum(file)[:16]} {file.name}" in released

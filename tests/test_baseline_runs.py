@@ -214,7 +214,7 @@ def test_a_supplied_semantic_graph_joins_the_model(runner, workspace, bench, mod
         (lambda every: every([[0, -1, 1]]), "three whole numbers"),
         (lambda every: every([[0, 1, 1]] * 10_001), "limit of 10,000"),
         (lambda every: {"val-00000": []}, "lacks 27 images"),
-        (lambda every: {"7": [], "007": []}, "twice"),
+        (lambda every: {"val-00000": [], "val-00000.png": []}, "twice"),
         (lambda every: [{"image_id": 1}], "needs `image_id` and a list of `relations`"),
     ],
 )

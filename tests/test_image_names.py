@@ -227,6 +227,17 @@ def test_numbers_in_names_serve_where_they_contradict_nothing(tmp_path):
     assert matched(karpathy(tmp_path, pictures), [5, 15, 25]) == [p.file for p in pictures[:3]]
 
 
+@pytest.mark.parametrize("form", ["{}.0", "{:03}"])
+def test_ids_that_a_spreadsheet_has_respelled_are_still_ids(tmp_path, form):
+    pictures = [picture._replace(id=form.format(picture.id)) for picture in shifted()]
+    assert matched(table(tmp_path, pictures), [2, 3]) == ["3.png", "4.png"]
+
+
+def test_a_file_with_several_ids_is_named(tmp_path):
+    pictures = [Picture(0, "a.png", 0), Picture(1, "a.png", 1)]
+    assert "1 files have several ids" in read_listing(table(tmp_path, pictures)).notes[-1]
+
+
 def test_a_folder_tells_images_apart(tmp_path):
     path = write_json(tmp_path / "a.json", {"cats/1": "a cat", "dogs/1": "a dog", "dogs/2": "b"})
     assert matched(path, ["dogs/1", "/mine/cats/1.jpg", 2]) == ["dogs/1", "cats/1", "dogs/2"]

@@ -4,6 +4,7 @@ These tests use only the commands, the Python API and the stored files. Do not c
 a change in the code: they hold what users have on their disks and in their scripts.
 """
 
+import csv
 import json
 import os
 import shutil
@@ -42,10 +43,6 @@ def computed():
     kinds = ("features", "checkpoints", "predictions", "scores", "runs")
     files = (file for kind in kinds for file in Path(".store", kind).glob("*/*"))
     return {file: (file.stat().st_ino, file.read_bytes()) for file in files}
-
-
-def tables():
-    return {file: file.read_text() for file in Path("reports").glob("**/*.csv")}
 
 
 def stored(kind, key):
@@ -127,7 +124,8 @@ def test_a_search_keeps_its_trials_and_takes_more(printed, bench):
 
 def test_its_reports_and_its_snapshot_render_from_what_it_stored(released, bench):
     def scores():
-        return {file: text.splitlines()[1].split(",")[:7] for file, text in tables().items()}
+        tables = {f: f.read_text().splitlines() for f in Path("reports").glob("**/*.csv")}
+        return {f: [row["CIDEr"] for row in csv.DictReader(lines)] for f, lines in tables.items()}
 
     before = scores()
     for file in before:
@@ -144,6 +142,13 @@ def test_the_users_copies_of_the_built_in_models_still_build(printed, bench):
 
     assert sizes(bench("models", "--json").json) == sizes(printed["models"])
     assert len(sizes(printed["models"])) == 16
+
+
+def test_unchanged_copies_under_the_built_in_names_are_still_those_models(released, printed, bench):
+    for file in list(Path("models").glob("my_*")):
+        original = file.read_text().replace("from .my_", "from .")
+        file.with_name(file.name.removeprefix("my_")).write_text(original)
+    assert_includes(bench("runs", "--json").json, printed["runs"])
 
 
 def test_every_stage_runs_by_its_name_and_computes_nothing(released, bench):

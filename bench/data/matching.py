@@ -156,7 +156,7 @@ class ImageIndex:
             if by_stem is not None:
                 as_stems[name] = by_stem
             # "007" is the file 007.jpg sooner than the id 7.
-            spells_file = by_stem is not None and name == self._stem(by_stem)
+            spells_file = by_stem is not None and image_id(name) != name == self._stem(by_stem)
             if by_id is not None and (name in self._with_id or not spells_file):
                 as_ids[name] = by_id
 

@@ -31,12 +31,13 @@ def image_name(main: object, *, given_id: object = None, file: object = None) ->
 
 
 def spelled(name: object) -> str:
-    """Return an id or a file name as text, with forward slashes and nothing else changed."""
+    """Return an id or a file name as text, with forward slashes."""
     if isinstance(name, float) and name.is_integer():
         name = int(name)
     if isinstance(name, bool) or not isinstance(name, str | Integral) or not str(name).strip():
         raise UserError(f"{name!r:.80} is not an image id: expected a whole number or a name.")
-    return str(name).strip().replace("\\", "/").removeprefix("./")
+    text = str(name).strip().replace("\\", "/").removeprefix("./")
+    return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text  # pandas' 42.0
 
 
 def is_file_name(name: str) -> bool:

@@ -1,6 +1,7 @@
 """Detecting a dataset's format and reading it into a listing."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -62,6 +63,13 @@ def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
     if rejected:
         listing.notes.append(
             f"Left out {rejected:,} captions that {path} marks as rejected or precanned."
+        )
+    files_listed = Counter(image.file for image in images.values())
+    repeated = [file for file, count in files_listed.items() if count > 1]
+    if repeated:
+        listing.notes.append(
+            f"Warning: {len(repeated):,} files have several ids, and count as several images: "
+            f"{first_few(repeated)}. If the ids number the captions, name the files' column."
         )
     if splits_matter:
         if listing.format == _FLICKR_TOKENS:
