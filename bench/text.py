@@ -46,13 +46,18 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, empty: bool = False) -> str:
     """Return a file's text, and say which encoding was taken if that is not UTF-8."""
-    decoded = UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8", "windows-1252"])
+    data = read_bytes(path, limit)
+    if not data and empty:
+        return ""
+    if not data:
+        raise UserError(f"{path} is empty.")
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
     if text and (decoded.contains_replacement_characters or "\0" in text):
         raise UserError(f"{path} is not text. Save it as UTF-8.")
     if not empty and (not text or text.isspace()):
         raise UserError(f"{path} is empty.")
-    if text and decoded.original_encoding != "utf-8":
+    if decoded.original_encoding != "utf-8":
         say(
             f"Warning: {path} is not UTF-8, and was read as {decoded.original_encoding}. "
             "If it has another encoding, save it as UTF-8."

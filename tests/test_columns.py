@@ -91,6 +91,87 @@ def test_a_profile_and_a_studys_row_name_columns_too(workspace, bench):
         assert "6 of 6 predictions equal one of their references" in text
 
 
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("generated", "True"), ("pred", "dog"), ("output", "out/1.png"), ("reference", "SKU-1")],
+)
+def test_a_column_that_holds_no_captions_does_not_displace_those(tmp_path, column, value):
+    path = write(tmp_path, f"image,caption,{column}\n1.jpg,a dog runs,{value}\n")
+    assert read_predictions(path).captions == references(path) == ["a dog runs"]
+
+
+def test_predictions_never_stand_in_for_references_of_an_unknown_name(tmp_path):
+    path = write(tmp_path, "image,target,prediction\n1.jpg,a dog runs,a cat sits\n")
+    with pytest.raises(UserError, match="Pick one with --ref-column"):
+        references(path)
+
+
+def test_sentences_of_an_unknown_name_beside_the_predictions_get_a_warning(tmp_path, capfd):
+    read_predictions(write(tmp_path, "image,caption,blip\n1.jpg,a dog runs,a cat sits\n"))
+    assert "Warning: 'blip' holds sentences too" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"annotations": [{"id": 1, "caption": "b"}], "predictions": [{"id": 1, "caption": "a"}]},
+        {"model": "mine", "predictions": {"1": "a"}},
+        {"model": "mine", "captions": [{"image_id": 1, "caption": "a"}]},
+        {"overall": {"CIDEr": 1.0}, "imgToEval": {"1": {"image_id": 1, "caption": "a"}}},
+        {"1.jpg": {"id": 2, "caption": "a"}},
+        ",caption\n1.jpg,a\n",
+    ],
+)
+def test_predictions_as_other_tools_save_them(tmp_path, content):
+    found = read_predictions(
+        write(tmp_path, json.dumps(content) if isinstance(content, dict) else content)
+    )
+    assert ([name.main[0] for name in found.names], found.captions) == (["1"], ["a"])
+
+
+def test_the_named_image_column_alone_identifies_an_image(tmp_path):
+    path = write(tmp_path, "id,image,thumb,caption\n0,1.jpg,t/9.jpg,a\n")
+    (image,) = read_listing(path, Wanted(image="thumb")).images.values()
+    assert (image.file, image.given_id) == ("t/9.jpg", None)
+
+
+@pytest.mark.parametrize("path", [None, "image.jpg"])
+def test_a_pictures_own_path_is_used_only_if_it_names_it(tmp_path, path):
+    frame = pd.DataFrame({"filename": ["a.jpg", "b.jpg"], "caption": ["a", "b"]})
+    frame["image"] = [{"bytes": data, "path": path} for data in (b"1", b"2")]
+    frame.set_index("filename", drop=False).to_parquet(tmp_path / "a.parquet")
+    assert captions(tmp_path / "a.parquet") == {"a": ["a"], "b": ["b"]}
+
+
+@pytest.mark.parametrize("column", ["filepath", "subset"])
+def test_a_files_name_outranks_a_column_that_only_looks_like_splits(tmp_path, column):
+    write(tmp_path, f"image,caption,{column}\n1.jpg,a,train2014\n2.jpg,a,val2014\n", "train.csv")
+    write(tmp_path, f"image,caption,{column}\n3.jpg,a,val2014\n", "test.csv")
+    write(tmp_path, "image,caption\n4.jpg,a\n", "predictions_test.csv")
+    assert splits(tmp_path) == ["test", "train", "train"]
+    assert "predictions_test.csv" in read_listing(tmp_path).notes[-1]
+
+
+def test_flickrs_lists_split_kaggles_table_too(tmp_path):
+    for number, split in enumerate(["train", "dev", "test"]):
+        write(tmp_path, f"{number}.jpg\n", f"Flickr_8k.{split}Images.txt")
+    path = write(tmp_path, "image,caption\n0.jpg,a\n1.jpg,b\n2.jpg,c\n")
+    found = {image.captions[0]: image.split for image in read_listing(path).images.values()}
+    assert found == {"a": "train", "b": "val", "c": "test"}
+
+
+def test_no_sheet_and_no_cell_of_a_workbook_is_dropped_in_silence(tmp_path):
+    with pd.ExcelWriter(tmp_path / "sheets.xlsx") as book:
+        pd.DataFrame({"image": ["1.jpg"], "caption": "a"}).to_excel(book, sheet_name="train")
+        pd.DataFrame({"what": ["2.jpg"], "words": "a"}).to_excel(book, sheet_name="test")
+    with pytest.raises(UserError, match="the sheet test has no header"):
+        splits(tmp_path / "sheets.xlsx")
+    rows = [["image", "caption"], ["1.jpg", "a", "b"]]
+    pd.DataFrame(rows).to_excel(tmp_path / "wide.xlsx", header=False, index=False)
+    with pytest.raises(UserError, match="row 2 has more cells"):
+        splits(tmp_path / "wide.xlsx")
+
+
 def test_two_columns_of_predictions_leave_a_choice(tmp_path):
     with pytest.raises(UserError, match=r"several predictions .*--pred-column"):
         read_predictions(write(tmp_path, "image,prediction,generated\n1.jpg,a,b\n"))
@@ -110,7 +191,7 @@ def test_a_column_that_holds_no_splits_is_not_taken_for_them(tmp_path):
 
 
 def test_scoring_needs_no_split(tmp_path):
-    path = write(tmp_path, "image,caption,split\n1.jpg,a,in_domain\n2.jpg,b,val\n2.jpg,c,test\n")
+    path = write(tmp_path, "image,caption,split\n1.jpg,a,in_domain\n2.jpg,b,val\n2.jpg,c,val\n")
     assert references(path) == ["a", "b", "c"]
     with pytest.raises(UserError, match="--split-column none"):
         splits(path)

@@ -22,7 +22,7 @@ from bench.data.prepare import prepare
 from bench.data.readers import read_listing
 from bench.errors import UserError
 from bench.features.importing import Imported
-from bench.scoring.files import mapped_captions
+from bench.scoring.files import mapped_captions, read_predictions
 from bench.storage.store import Store
 
 THINGS = ["kettle", "ladder", "canoe", "tractor", "lantern", "barrow"]
@@ -257,8 +257,27 @@ def test_a_missing_picture_is_never_replaced_by_a_neighbour(tmp_path, files):
         prepare(DataSettings(path=str(path)), Store(tmp_path / "store"))
 
 
-def test_a_prediction_whose_id_and_file_disagree_is_refused(tmp_path):
-    predictions = write_json(tmp_path / "p.json", [{"image_id": 1, "image": "1.png", "text": "a"}])
+@pytest.mark.parametrize(
+    ("listed", "present"),
+    [("a_1.png", "other/1.png"), ("test/1.png", "train/1.png"), ("1.jpg", "masks/1.png")],
+)
+def test_nor_by_another_picture_that_has_its_number(tmp_path, listed, present):
+    write(tmp_path, by_name, [Picture(1, present, 0), Picture(2, "2.png", 1)])
+    path = coco(tmp_path, [Picture(1, listed, 0), Picture(2, "2.png", 1)])
+    found = locate_images(read_listing(path), None)
+    assert [file.exists() for file in found.values()] == [False, True]
+
+
+def test_a_column_of_file_names_is_not_read_as_ids(tmp_path):
+    index = ImageIndex(read_listing(coco(tmp_path, shifted())).images.values())
+    for row in ({"filename": 3}, {"image_id": 3, "file_name": "3.png"}):
+        predictions = read_predictions(write_json(tmp_path / "p.json", [row | {"caption": "a"}]))
+        assert predictions.by_image(index) == {"2": "a"}
+
+
+@pytest.mark.parametrize("file", ["4.png", "77.png"])
+def test_a_prediction_whose_id_and_file_disagree_is_refused(tmp_path, file):
+    predictions = write_json(tmp_path / "p.json", [{"image_id": 1, "image": file, "text": "a"}])
     with pytest.raises(UserError, match=r"the id 1, which the dataset gives to 2\.png"):
         api.score(predictions, coco(tmp_path, shifted()))
 

@@ -56,6 +56,7 @@ FORMS = {
     ).to_csv(),
     "id, tab, caption": "".join(f"{name[:-4]}\t{text}\n" for name, text in ROWS),
     "id, space, caption": "".join(f"{name[:-4]} {text}\n" for name, text in ROWS),
+    "tokens without suffixes": "".join(f"{n[:-4]}#{k}\t{t}\n" for k, (n, t) in enumerate(ROWS)),
     "language tags": "".join(f"{name}#enc#0 {text}\n" for name, text in ROWS),
     "textcaps": json.dumps(
         {"data": [{"image_id": n[:-4], "caption_str": t, "reference_strs": ["x"]} for n, t in ROWS]}
@@ -126,6 +127,8 @@ def test_a_caption_in_brackets_is_no_list(tmp_path):
 def test_quotation_marks_and_line_breaks_inside_captions(tmp_path):
     bars = 'image|caption\n1.jpg| " Stop " it says\n2.jpg| an " open one\n'
     assert captions(write(tmp_path, bars)) == {"1": ['" Stop " it says'], "2": ['an " open one']}
+    tabs = 'image\tcaption\n1\t"a dog\n2\t5 by 7"\n'
+    assert captions(write(tmp_path, tabs)) == {"1": ['"a dog'], "2": ['5 by 7"']}
     commas = 'image,caption\n1.jpg,"two\nlines"\n2.jpg,a\fb\u2028c\n'
     assert captions(write(tmp_path, commas)) == {"1": ["two\nlines"], "2": ["a\fb\u2028c"]}
 

@@ -6,14 +6,14 @@ import re
 import warnings
 from typing import Any
 
-_CAPTION_KEYS = ("caption", "raw", "text", "sentence")
+_CAPTION_KEYS = ("caption", "raw", "text", "sentence", "generated_text")
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # numpy prints no commas, and Python's own parser would join such neighbours into one string.
 _QUOTED_LIST = re.compile(
     rf"\[\s*(?:{_QUOTED}\s*(?:,\s*)?)*\]|\(\s*{_QUOTED}\s*,\s*(?:{_QUOTED}\s*(?:,\s*)?)*\)",
     re.DOTALL,
 )
-_LIKE_A_LIST = re.compile(r"""\[\s*['"{].*\]""", re.DOTALL)
+_LIKE_A_LIST = re.compile(r"""\[\s*['"{].*['"}],?\s*\]""", re.DOTALL)
 
 
 def captions_in(cell: Any) -> list[str]:

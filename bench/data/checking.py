@@ -35,11 +35,13 @@ def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
 
     on_disk = NameIndex(path.relative_to(root).as_posix() for path in image_files(root))
     found = _find_files(lost, on_disk, root)
-    if not found and len(lost) == len(paths):
-        # No listed name is a file here (they may be addresses), so the files may be named by id.
-        found = _find_files(
-            {key: listing.images[key].given_id or key for key in lost}, on_disk, root
-        )
+    addresses = {key: listing.images[key].given_id or key for key in lost if "://" in lost[key]}
+    if not found:  # pictures that were downloaded from their addresses are named by their ids
+        found = _find_files(addresses, on_disk, root)
+    folders = {path.parent for key, path in paths.items() if key not in lost}
+    folders |= {path.parent for key, path in found.items() if path.name == base_name(lost[key])}
+    if folders:  # where the others have their listed names, `masks/2.png` is no guess for `2.jpg`
+        found = {key: path for key, path in found.items() if path.parent in folders}
 
     # A file that the listing gives to one image is never a guess for another.
     owners = {paths[key]: listing.images[key].file for key in paths if key not in lost}

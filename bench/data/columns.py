@@ -5,11 +5,12 @@ Column names are compared in lower case and without punctuation. In each list, a
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from bench.data.listing import known_split
+from bench.data.listing import SPLIT_NAMES, known_split
+from bench.data.names import is_file_name
 from bench.data.tables.table import Table
 from bench.errors import UserError, first_few
 
@@ -22,23 +23,36 @@ _IDS = ("imageid", "cocoid", "imgid")
 _FILES = ("image", "imagename", "filename", "imagefile", "imagepath", "file", "img", "path")
 # These come after `id`, so that a table which has both keeps the ids that its stored runs have.
 _MORE_FILES = ("imagefilename", "imgname", "imgfile", "imgpath", "filepath", "imageurl")
+_STEMS = ("filename", "imagename", "imagefile", "imagefilename", "imgname", "imgfile", "file")
 _FOLDERS = ("filepath", "folder", "subfolder", "directory", "dir")
-_SPLITS = ("split", "set", "subset", "partition", "datasplit", "splitname", "fold", "phase")
+_SPLITS = (
+    "split",
+    "set",
+    "subset",
+    "partition",
+    "datasplit",
+    "splitname",
+    "setname",
+    "fold",
+    "phase",
+)
 _FLAGS = ("isrejected", "isprecanned")
 
 _CAPTIONS = (
     *("caption", "comment", "sentence", "text", "description", "raw"),
     *("captionstr", "sentencesraw", "captiontext", "annotationscaption"),
 )
+_TEXT = "(caption|cap|text|sentence|description|report|str)"
 _PREDICTION = re.compile(
     r"(pred|predict|predicted|prediction|gen|generated|generation|hyp|hypothesis|hypotheses"
-    r"|candidate|output|modeloutput|model(?=caption))(caption|text|sentence)?s?"
-    r"|caption(pred|predicted|prediction|generated)"
+    rf"|candidate|output|modeloutput|response|model(?=cap)){_TEXT}?s?[0-9]*"
+    r"|(predicted|generated)caption.*|caption(pred|predicted|prediction|gen|generated)"
 )
 _REFERENCE = re.compile(
-    r"((ref|reference|gt|groundtruth|gold|truth)|(true|actual|human|target|original)(?=caption))"
-    r"(caption|text|sentence|str)?(s|[0-9]+)?"
+    r"(ref|reference|gt|groundtruth|gold|truth|(true|actual|real|human|target)(?=cap))"
+    rf"{_TEXT}?(s|[0-9]+)?"
 )
+_SAMPLE_ROWS = 200
 
 _OPTIONS: dict[Role, tuple[str, str]] = {
     "dataset": (
@@ -61,12 +75,15 @@ class Wanted:
     image: str | None = None
     caption: str | None = None
     split: str | None = None
+    guess_split: bool = True
+    """False for a file whose name gives its split. Only a column called `split` overrides that."""
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Tell whether these cells name an image column and a caption column."""
         names = [_plain(cell) for cell in cells]
         images = [_plain(self.image)] if self.image else [*_IDS, *_FILES, "id", *_MORE_FILES]
-        if not set(images) & set(names):
+        is_index = names[:1] == [""] and len(names) == 2 and self.image in (None, "index")
+        if not set(images) & set(names) and not is_index:
             return False
         if self.caption:
             return _plain(self.caption) in names
@@ -86,6 +103,8 @@ class Columns:
     split: int | None
     flags: list[int]
     """True in any of these marks a row's captions as rejected."""
+    names_files: bool
+    """Whether the column is called `filename` or the like, so that even a number in it is no id."""
     beside_references: bool
     """Whether predictions stand beside references, so that rows may repeat them."""
 
@@ -94,33 +113,37 @@ def choose_columns(table: Table, wanted: Wanted, with_captions: bool = True) -> 
     """Return the columns to read, or say which the table has and how to name one."""
     names = [_plain(name) for name in table.header]
     image_option, caption_option = _OPTIONS[wanted.role]
-    file = _first(table, (*_FILES, *_MORE_FILES))
+    file = _file_column(table)
     if wanted.image:
         main = _named(table, wanted.image, image_option)
         # A file name beside the named ids still says where a dataset's pictures are.
-        file = file if wanted.role != "predictions" else None
+        if wanted.role == "predictions" or _holds_file_names(table, main):
+            file = main
     else:
         main = _image_column(table, image_option)
 
     captions = _caption_columns(table, wanted, caption_option) if with_captions else []
     folder = _first(table, _FOLDERS)
+    is_file = main == file
     other_captions = set(_caption_family(names) + _matching(names, _REFERENCE)) - set(captions)
     return Columns(
         main=main,
-        given_id=_id_beside_file(table, wanted) if main == file else None,
+        given_id=_id_beside_file(table, main) if is_file and _has_ids(wanted) else None,
         file=file,
         folder=folder if file not in (None, folder) else None,
         captions=captions,
-        split=None if wanted.role == "predictions" else _split_column(table, wanted),
+        split=None if wanted.role == "predictions" else _split_column(table, wanted, folder),
         flags=[]
         if wanted.role == "predictions"
         else [n for n, x in enumerate(names) if x in _FLAGS],
+        names_files=is_file and table.has_header and _plain(table.header[main]) in _STEMS,
         beside_references=wanted.role == "predictions" and bool(other_captions),
     )
 
 
-def describe_columns(table: Table, columns: Columns, role: Role) -> str:
+def describe_columns(table: Table, columns: Columns, wanted: Wanted) -> str:
     """Say which columns were taken, and which were not."""
+    role = wanted.role
     images = [columns.main, columns.given_id, columns.folder, columns.file]
     taken = {
         "captions" if role == "dataset" else role: columns.captions,
@@ -134,7 +157,18 @@ def describe_columns(table: Table, columns: Columns, role: Role) -> str:
     used = {*columns.flags, *(place for places in taken.values() for place in places)}
     unused = [repr(name) for n, name in enumerate(table.header) if name and n not in used]
     rest = f" Not used: {first_few(unused)}." if unused else ""
-    return f"{table.source}: took the {', '.join(parts)}.{rest}"
+    note = f"{table.source}: took the {', '.join(parts)}.{rest}"
+
+    names = [_plain(name) for name in table.header]
+    is_sure = _PREDICTION.fullmatch(names[columns.captions[0]]) or role != "predictions"
+    rivals = [] if is_sure else _other_sentences(table, [*used, *_matching(names, _REFERENCE)])
+    rivals = [place for place in rivals if place not in _caption_family(names)]
+    if rivals and not wanted.caption:
+        note += (
+            f"\nWarning: {table.header[rivals[0]]!r} holds sentences too. If those are the "
+            f"predictions, name the column with {_OPTIONS[role][1]}."
+        )
+    return note
 
 
 def _plain(name: str) -> str:
@@ -153,6 +187,8 @@ def _first(table: Table, known: Iterable[str]) -> int | None:
 
 
 def _named(table: Table, name: str, option: str) -> int:
+    if name == "index" and "index" not in table.header and "" in table.header:
+        name = ""  # pandas writes its index under no name
     exact = table.header.count(name) == 1
     place = table.header.index(name) if exact else _first(table, [_plain(name)])
     if place is None:
@@ -173,21 +209,55 @@ def _lacking(table: Table, what: str, option: str) -> UserError:
 
 
 def _image_column(table: Table, option: str) -> int:
-    place = _first(table, (*_IDS, *_FILES, "id", *_MORE_FILES))
-    if place is not None:
-        return place
+    for name in (*_IDS, *_FILES, "id", *_MORE_FILES):
+        place = _first(table, [name])
+        if place is not None and not _is_picture_without_name(table, place):
+            return place
     # pandas' index names the images only if it is more than the rows' numbers.
-    index = _first(table, ["index"])
+    index = 0 if table.header[:1] == [""] else _first(table, ["index"])
     if index is not None and not all(str(row.cells[index]).isdigit() for row in table.rows):
         return index
     raise _lacking(table, "an image column, such as image or image_id", option)
 
 
-def _id_beside_file(table: Table, wanted: Wanted) -> int | None:
+def _file_column(table: Table) -> int | None:
+    """Return the column that names the pictures' files, if there is one."""
+    for name in (*_FILES, *_MORE_FILES):
+        place = _first(table, [name])
+        if place is not None and not _is_picture_without_name(table, place):
+            return place
+    places = range(len(table.header)) if table.has_header else range(0)
+    named = [place for place in places if _holds_file_names(table, place)]
+    usual = {"name", "photo", "picture", "pic"}
+    return next((place for place in named if _plain(table.header[place]) in usual), None)
+
+
+def _holds_file_names(table: Table, place: int) -> bool:
+    cells = _sample(table, place)
+    return bool(cells) and all(isinstance(cell, str) and is_file_name(cell) for cell in cells)
+
+
+def _is_picture_without_name(table: Table, place: int) -> bool:
+    """Hugging Face keeps a picture as bytes and a path, which may be missing or repeated."""
+    cells = _sample(table, place)
+    if cells and isinstance(cells[0], str):
+        return cells[0].startswith("{'bytes'")  # the same, written into a CSV
+    if not cells or not all(isinstance(cell, dict) for cell in cells):
+        return False
+    pictures = {(cell.get("path"), cell.get("bytes")) for cell in cells}
+    paths = {path for path, _ in pictures}
+    return None in paths or len(paths) < len(pictures)
+
+
+def _has_ids(wanted: Wanted) -> bool:
+    """A user who names the column of file names wants those to identify the images."""
+    return wanted.role != "predictions" and not wanted.image
+
+
+def _id_beside_file(table: Table, file: int) -> int | None:
     """Return the column of the images' ids. Beside a file name, `id` may number the captions."""
     place = _first(table, (*_IDS, "id"))
-    file = _first(table, (*_FILES, *_MORE_FILES))
-    if place is None or file is None or wanted.role == "predictions":
+    if place is None:
         return None
     whole = (row.cells for row in table.rows if len(row.cells) > max(place, file))
     pairs = {(str(cells[place]), str(cells[file])) for cells in whole}
@@ -219,6 +289,10 @@ def _caption_columns(table: Table, wanted: Wanted, option: str) -> list[int]:
     family = _caption_family(names)
     predictions = _matching(names, _PREDICTION)
     references = _matching(names, _REFERENCE)
+    if family and _holds_sentences(table, family[0]):
+        # Beside captions, a `pred` of class labels or a `reference` of catalogue numbers is none.
+        predictions = [place for place in predictions if _may_hold_captions(table, place)]
+        references = [place for place in references if _may_hold_captions(table, place)]
     single, several = _one_and_many(table, family)
     if wanted.role == "predictions":
         places = predictions or single or family
@@ -229,12 +303,42 @@ def _caption_columns(table: Table, wanted: Wanted, option: str) -> list[int]:
             )
     elif wanted.role == "references" and "captionstr" not in names:
         # TextCaps is the exception: each of its rows repeats all of its image's references.
-        places = _one_kind(table, references, option) or several or family or predictions
+        places = _one_kind(table, references, option) or several or family
     else:
-        places = family or _one_kind(table, references, option) or predictions
+        places = family or _one_kind(table, references, option)
+    if not places and not _other_sentences(table, predictions):
+        places = predictions  # a file of predictions alone may serve as references
     if not places:
         raise _lacking(table, "a caption column", option)
     return places
+
+
+def _sample(table: Table, place: int) -> list[Any]:
+    rows = table.rows[:_SAMPLE_ROWS]
+    return [row.cells[place] for row in rows if place < len(row.cells) and row.cells[place]]
+
+
+def _is_sentence(cell: Any) -> bool:
+    if isinstance(cell, list):
+        return any(map(_is_sentence, cell))
+    return isinstance(cell, str) and len(cell.split()) > 1 and not is_file_name(cell)
+
+
+def _holds_sentences(table: Table, place: int) -> bool:
+    cells = _sample(table, place)
+    return 2 * sum(map(_is_sentence, cells)) > len(cells)
+
+
+def _may_hold_captions(table: Table, place: int) -> bool:
+    """A model may say one word or nothing, so a name that leaves no doubt is enough."""
+    is_certain = re.search("cap|prediction|hypothesis", _plain(table.header[place]))
+    return bool(is_certain) or any(map(_is_sentence, _sample(table, place)))
+
+
+def _other_sentences(table: Table, taken: Collection[int]) -> list[int]:
+    """Return the columns, apart from these, that could be captions whatever they are called."""
+    places = range(len(table.header))
+    return [place for place in places if place not in taken and _holds_sentences(table, place)]
 
 
 def _one_and_many(table: Table, family: list[int]) -> tuple[list[int], list[int]]:
@@ -256,7 +360,7 @@ def _one_kind(table: Table, places: list[int], option: str) -> list[int]:
     return places
 
 
-def _split_column(table: Table, wanted: Wanted) -> int | None:
+def _split_column(table: Table, wanted: Wanted, folder: int | None) -> int | None:
     """Return `split`, a column of a like name that has splits, or any that has nothing else."""
     if wanted.split:
         if wanted.split.lower() == NO_SPLIT:
@@ -269,10 +373,11 @@ def _split_column(table: Table, wanted: Wanted) -> int | None:
 
     for name in _SPLITS:
         place = _first(table, [name])
-        if place is not None and (name == "split" or any(splits(place))):
+        if place is not None and (name == "split" or (any(splits(place)) and wanted.guess_split)):
             return place
-    for place in range(len(table.header)):
-        # "train" in every row may as well be a label, or a caption.
-        if all(splits(place)) and len({known_split(row.cells[place]) for row in table.rows}) > 1:
+    for place in range(len(table.header)) if wanted.guess_split else []:
+        # "train" in every row may as well be a label, and `val2014` only the folder of a picture.
+        cells = (str(row.cells[place]).strip().lower() for row in table.rows)
+        if place != folder and all(splits(place)) and len(set(cells) & SPLIT_NAMES.keys()) > 1:
             return place
     return None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from bench.config.settings import Split
@@ -20,6 +20,7 @@ _FAMILIES = [  # the first family that matches any file is the dataset
     rf"captions_{_SPLIT}[0-9]{{4}}\.json",
     rf"(.*[._-])?{_SPLIT}{_TABLE}",
     rf"(captions|results|metadata|annotations)({_TABLE}|\.txt)",
+    rf"{_SPLIT}[._-](captions|annotations){_TABLE}",
 ]
 # These come last, so that a packed or converted copy beside a text file is no second dataset.
 _FAMILIES += [rf"{family}\.gz" for family in _FAMILIES]
@@ -27,6 +28,9 @@ _FAMILIES += [
     rf"(.*[._-])?{_SPLIT}(-[0-9]+-of-[0-9]+)?\.(parquet|xlsx)",
     r"(captions|results|metadata|annotations)\.(parquet|xlsx)",
 ]
+_OUTPUT = re.compile(
+    "(?<![a-z])(pred|preds|predictions?|generated|outputs?)(?![a-z])", re.IGNORECASE
+)
 _METADATA = rf"metadata({_TABLE}|\.parquet)"
 
 
@@ -35,6 +39,10 @@ def caption_files(folder: Path) -> dict[Path, Split | None]:
     files = sorted(f for f in (*folder.glob("[!.]*"), *folder.glob("annotations/*")) if f.is_file())
     for family in _FAMILIES:
         found = {f: m for f in files if (m := re.fullmatch(family, f.name, re.IGNORECASE))}
+        if _SPLIT in family:  # a model's output beside the dataset is no part of it
+            found = {f: match for f, match in found.items() if not _OUTPUT.search(f.name)}
+        if len({file.with_suffix("") for file in found}) < len(found):
+            raise _several(folder, found)  # one file in two formats
         if len(found) == 1:
             return dict.fromkeys(found)
         if found and _SPLIT not in family:
@@ -42,6 +50,15 @@ def caption_files(folder: Path) -> dict[Path, Split | None]:
         if found:
             return {file: known_split(match["split"]) for file, match in found.items()}
     return _metadata_files(folder)
+
+
+def unread_tables(folder: Path, files: Collection[Path]) -> list[str]:
+    """Return the names of further files like those that are splits, such as `eval.csv`."""
+    if len(files) < 2:
+        return []
+    suffixes = {file.suffix for file in files if file.parent == folder}
+    others = (file for file in sorted(folder.glob("[!.]*")) if file not in files)
+    return [file.name for file in others if file.suffix in suffixes]
 
 
 def _metadata_files(folder: Path) -> dict[Path, Split | None]:

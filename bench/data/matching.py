@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
+from bench.data.listing import SPLIT_NAMES
 from bench.data.names import (
     ImageName,
     base_name,
@@ -57,6 +58,9 @@ class NameIndex:
         # One that none has, such as another machine's, says nothing.
         folder = next((each for each in _folder_endings(name) if each in self._folders), "")
         candidates = self._names.get((folder, image_id(name).lower()), [])
+        split = _split_folder(name)
+        if split is not None:  # `test/1.jpg` is never `val/1.jpg`
+            candidates = [known for known in candidates if _split_folder(known) in (None, split)]
         if len(candidates) < 2:
             return candidates
 
@@ -65,6 +69,10 @@ class NameIndex:
         same_base = [known for known in candidates if base_name(known) == base]
         same_stem = [known for known in candidates if without_suffix(base_name(known)) == stem]
         return same_base or same_stem or candidates
+
+
+def _split_folder(name: str) -> str | None:
+    return SPLIT_NAMES.get(base_name(folder_of(name)).lower())
 
 
 def _folder_endings(name: str) -> list[str]:
@@ -106,6 +114,7 @@ class ImageIndex:
         for name, image in zip(names, by_file, strict=True):
             if image is None and name.id is not None:
                 image = reading.get(name.id)
+                self._check_file(name, image, where)
             if image is None and name.file is not None:
                 image = self._by_number_in(name.file, where)
             matched.append(image)
@@ -128,23 +137,32 @@ class ImageIndex:
 
     def _by_file_name(self, name: ImageName, where: str) -> str | None:
         image = None if name.file is None else self.with_file(name.file, where)
-        if image is None or name.id is None:
+        if image is None or name.id is None or name.file is None:
             return image
+        # An id that only repeats the number in the file's name says nothing more.
         by_id = self._with_given_id(name.id, where)
-        if by_id not in (None, image):
-            raise UserError(
-                f"{where} gives {name.file} the id {name.id}, which the dataset gives to "
-                f"{self.images[by_id].file}. Keep one of the two columns."
-            )
+        if by_id != image and image_id(name.id) != image_id(name.file):
+            self._check_file(name, by_id, where)
         return image
 
+    def _check_file(self, name: ImageName, image: str | None, where: str) -> None:
+        """Refuse a row whose id leads to one picture while it names another."""
+        if image is None or name.file is None or not is_file_name(name.file):
+            return
+        listed = self.images[image].file
+        if is_file_name(listed) and "://" not in name.file + listed:
+            raise UserError(
+                f"{where} gives {name.file} the id {name.id}, which the dataset gives to {listed}. "
+                "Name the one column that is right."
+            )
+
     def _by_number_in(self, file: str, where: str) -> str | None:
-        """Read a file name as an id, unless the listing gives that id another numbered file."""
+        """Read a file name as an id, unless the listing gives that id another file."""
         image = self._with_given_id(file, where)
         if image is None:
             return None
         listed = self.images[image].file
-        return None if is_file_name(listed) and image_id(listed).isdigit() else image
+        return None if is_file_name(listed) and "://" not in listed else image
 
     def _read_ids(self, ids: Sequence[str], where: str, needed: set[str]) -> Reading:
         """Decide, for a whole file, whether its ids are the listing's or stand for file names."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from bench.config.settings import Split
 from bench.data.columns import NO_SPLIT, Wanted, choose_columns, describe_columns
-from bench.data.folders import caption_files, image_files
+from bench.data.folders import SEARCH_DEPTH, caption_files, image_files, unread_tables
 from bench.data.listing import (
     SPLIT_NAMES,
     Listing,
@@ -19,7 +19,7 @@ from bench.data.listing import (
     known_split,
 )
 from bench.data.matching import ImageIndex
-from bench.data.names import ImageName, image_name
+from bench.data.names import ImageName, image_name, without_suffix
 from bench.data.records import as_table, has_numbered_captions, read_content, table_records
 from bench.data.tables.structured import objects_table
 from bench.data.tables.table import Table
@@ -27,7 +27,9 @@ from bench.errors import UserError, first_few
 from bench.text import numbered_lines, read_text
 
 _COCO_FILE = re.compile(r"(?:captions|image_info)_([a-z]+[0-9]{4})\.json(\.gz)?")
-_FLICKR_LIST = re.compile(r"(?:.*[._])?(train|dev|val|test)(?:images)?\.txt", re.IGNORECASE)
+_FLICKR_LIST = re.compile(
+    r"(?:.*[._])?(train|dev|val|valid|validation|test)(?:images)?\.txt", re.IGNORECASE
+)
 _FLICKR_TOKENS = "Flickr tokens"
 
 
@@ -53,7 +55,7 @@ def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
     sources = sources or [_read_sidecars(root)]
     records: Iterable[Record] = (record for source in sources for record in source.records)
     splits_matter = wanted.role == "dataset" and (wanted.split or "").lower() != NO_SPLIT
-    images = gather_images(records, one_split=splits_matter)
+    images = gather_images(records, one_split=splits_matter or wanted.role == "references")
     if not images:
         raise UserError(f"{path} lists no images.")
 
@@ -71,8 +73,11 @@ def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
             f"Warning: {len(repeated):,} files have several ids, and count as several images: "
             f"{first_few(repeated)}. If the ids number the captions, name the files' column."
         )
+    unread = unread_tables(path, files) if path.is_dir() else []
+    if unread:
+        listing.notes.append(f"Warning: {first_few(unread)} in {path} is not part of the dataset.")
     if splits_matter:
-        if listing.format == _FLICKR_TOKENS:
+        if len(files) == 1 and not any(image.split for image in images.values()):
             _split_by_lists(listing, next(iter(files)))
         _split_by_folders(listing)
     elif wanted.role == "dataset":
@@ -82,6 +87,7 @@ def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
 
 def _read_file(path: Path, split: Split | None, root: Path, wanted: Wanted) -> _Source:
     """Read one caption file. `split` is the one that its name or its folder stands for."""
+    wanted = replace(wanted, guess_split=split is None)
     content = read_content(path, wanted)
     images = content.get("images") if isinstance(content, dict) else None
     first = images[0] if isinstance(images, list) and images else None
@@ -116,7 +122,7 @@ def _read_table(table: Table, wanted: Wanted) -> _Source:
     records = list(table_records(table, columns, wanted))
     if has_numbered_captions(table):
         return _Source(_FLICKR_TOKENS, records)
-    note = describe_columns(table, columns, wanted.role) if table.has_header else ""
+    note = describe_columns(table, columns, wanted) if table.has_header else ""
     return _Source("Table" if table.unit in ("line", "row") else "JSON records", records, note)
 
 
@@ -165,7 +171,7 @@ def _read_coco(content: dict[str, Any], path: Path, wanted: Wanted) -> _Source:
     listed = gather_images(images, one_split=False)
     records = list(table_records(table, columns, wanted))
     owners = ImageIndex(listed.values()).owners([record.name for record in records], str(path))
-    names = {(image.name.id, image.name.file or image.name.main): image.name for image in images}
+    names = {image.name.id: image.name for image in images}
     captions = []
     for row, record, owner in zip(table.rows, records, owners, strict=True):
         if owner is None:
@@ -173,13 +179,13 @@ def _read_coco(content: dict[str, Any], path: Path, wanted: Wanted) -> _Source:
                 f"{table.where(row)} is for the image {record.name.main}, which is not listed."
             )
         image = listed[owner]
-        name = names[image.given_id, image.file]
+        name = names[image.given_id]
         captions.append(record._replace(name=name, split=image.split or record.split))
 
     # Where only the annotations give splits, an image's own entry must not count as having none.
     splits = {record.name: record.split for record in captions}
     images = [image._replace(split=splits.get(image.name, image.split)) for image in images]
-    return _Source("COCO JSON", images + captions, describe_columns(table, columns, wanted.role))
+    return _Source("COCO JSON", images + captions, describe_columns(table, columns, wanted))
 
 
 def _coco_images(images: list[Any], path: Path, wanted: Wanted) -> list[Record]:
@@ -215,23 +221,45 @@ def _read_sidecars(root: Path) -> _Source:
             f"Found no captions in {root}: no Karpathy, COCO or Flickr file, no "
             "captions.csv, and no .txt files beside images. Name the caption file itself."
         )
-    return _Source("Images with text files", records)
+    unused = _unused_text_files(root, records)
+    note = ""
+    if unused:
+        note = (
+            f"Warning: {len(unused):,} text files have no image beside them that can be read, "
+            f"within {SEARCH_DEPTH} folders of {root}: {first_few(unused)}."
+        )
+    return _Source("Images with text files", records, note)
 
 
-def _split_by_lists(listing: Listing, tokens: Path) -> None:
-    """If a token file has train, dev and test lists beside it, keep the images that they name."""
+def _unused_text_files(root: Path, records: list[Record]) -> list[str]:
+    used = {record.name.main for record in records}
+    used |= {without_suffix(name) for name in used}
+    names = (path.relative_to(root).as_posix() for path in root.rglob("[!.]*.[tT][xX][tT]"))
+    return sorted(name for name in names if name[: -len(".txt")] not in used)
+
+
+def _split_by_lists(listing: Listing, captions: Path) -> None:
+    """If train, dev and test lists lie beside the captions, keep the images that they name."""
+    lists = {}
+    for file in sorted(captions.parent.glob("[!.]*")):
+        named = _FLICKR_LIST.fullmatch(file.name)
+        # Beside any other format, `train.txt` may be anything, so only Flickr's own names count.
+        is_list = listing.format == _FLICKR_TOKENS or file.name.lower().endswith("images.txt")
+        if named and is_list and file != captions:
+            lists[file] = known_split(named[1])
+    if not lists:
+        return
+
     index = ImageIndex(listing.images.values())
     records = []
-    for file in sorted(tokens.parent.glob("[!.]*")):
-        named = _FLICKR_LIST.fullmatch(file.name)
-        if not named or file == tokens:
-            continue
+    for file, split in lists.items():
         names = [image_name(line) for _, line in numbered_lines(read_text(file))]
         for name, key in zip(names, index.match(names, str(file)), strict=True):
-            known = name if key is None else image_name(listing.images[key].file)
-            records.append((key, Record(known, [], known_split(named[1]))))
-    if not records:
-        return
+            if key is not None:
+                image = listing.images[key]
+                name = ImageName(image.id, image.given_id, image.file)
+            if key is not None or listing.format == _FLICKR_TOKENS:
+                records.append((key, Record(name, [], split)))
 
     unsplit = dict(listing.images)
     listing.images = gather_images(
@@ -254,7 +282,7 @@ def _split_by_folders(listing: Listing) -> None:
         named = [SPLIT_NAMES[folder] for folder in folders if folder in SPLIT_NAMES]
         if image.split is not None or not named:
             return
-        splits[image.id] = named[-1]
+        splits[image.id] = named[0]
     if len(set(splits.values())) > 1:
         for key, split in splits.items():
             listing.images[key].split = split

@@ -21,7 +21,7 @@ from bench.errors import UserError
 from bench.text import read_text
 
 # Flickr numbers an image's captions as `1.jpg#0`, and its translations as `1.jpg#enc#0`.
-_CAPTION_NUMBER = re.compile(r"(.+\.\w+)(?:#(\w+))?#[0-9]+")
+_CAPTION_NUMBER = re.compile(r"([^#]+?)(?:#([a-z]+))?#[0-9]+")
 
 
 def read_content(path: Path, wanted: Wanted) -> Any:
@@ -47,14 +47,21 @@ def as_table(content: Any, path: Path, wanted: Wanted) -> Table:
             if items
         }
         return _one_table(parts, path)
+    if wanted.role == "predictions" and isinstance(content, dict):
+        # Beside `predictions`, `annotations` are the ground truth.
+        own = (key for key in ("predictions", "results") if isinstance(content.get(key), list))
+        content = next((content[key] for key in own), content)
     return json_table(content, str(path), wanted.is_header)
 
 
 def _is_by_split(content: dict[str, Any]) -> bool:
     """Tell whether JSON is like `{"train": [{...}], "val": [{...}]}`."""
-    if not all(known_split(key) and isinstance(items, list) for key, items in content.items()):
+    if not all(map(known_split, content)):
         return False
-    return any(items and isinstance(items[0], dict) for items in content.values())
+    if all(isinstance(items, dict) for items in content.values()):
+        return any(content.values())
+    lists = [items for items in content.values() if isinstance(items, list)]
+    return len(lists) == len(content) and any(i and isinstance(i[0], dict) for i in lists)
 
 
 def _one_table(parts: dict[str, Table], path: Path) -> Table:
@@ -87,7 +94,7 @@ def table_records(table: Table, columns: Columns, wanted: Wanted) -> Iterator[Re
             cells = [*cells, *[""] * len(table.header)]
 
         try:
-            name, language = _name(cells, columns)
+            name, language = _name(cells, columns, not table.has_header)
             captions = _captions(cells, columns, table.is_text)
             split = _split(cells, columns, wanted)
         except (ValueError, UserError) as error:
@@ -112,8 +119,11 @@ def has_numbered_captions(table: Table) -> bool:
     return _CAPTION_NUMBER.fullmatch(table.rows[0].cells[0]) is not None
 
 
-def _name(cells: Any, columns: Columns) -> tuple[ImageName, str | None]:
-    """Return the row's image, and the language tag that came with its name."""
+def _name(cells: Any, columns: Columns, is_bare: bool) -> tuple[ImageName, str | None]:
+    """Return the row's image, and the language tag that came with its name.
+
+    In a table that `is_bare` of a header, even `1000#0` is an image with its caption's number.
+    """
     file = None if columns.file is None else _file(cells, columns.file, columns.folder)
     main = file if columns.main == columns.file else cells[columns.main]
     if main in (None, ""):
@@ -124,12 +134,15 @@ def _name(cells: Any, columns: Columns) -> tuple[ImageName, str | None]:
     language = None
     if isinstance(main, str) and "#" in main:
         numbered = _CAPTION_NUMBER.fullmatch(main)
-        if numbered:
+        if numbered and (is_bare or "." in numbered[1]):
             file = None if file == main else file
             main, language = numbered.groups()
     given_id = None if columns.given_id is None else cells[columns.given_id]
     try:
-        return image_name(main, given_id=given_id, file=file), language
+        name = image_name(main, given_id=given_id, file=file)
+        if columns.names_files and name.file is None:
+            name = ImageName(name.main, None if given_id is None else name.id, name.main)
+        return name, language
     except UserError as error:
         raise ValueError(f"names no image: {error}") from None
 

@@ -65,7 +65,7 @@ def read_predictions(path: Path, wanted: Wanted | None = None) -> GivenCaptions:
     table = as_table(content, path, wanted)
     columns = choose_columns(table, wanted)
     if table.has_header:
-        say(describe_columns(table, columns, "predictions"))
+        say(describe_columns(table, columns, wanted))
     pairs = []
     for record in table_records(table, columns, wanted):
         if not record.captions:

@@ -18,8 +18,8 @@ def parquet_table(path: Path) -> Table:
         frame = pd.read_parquet(io.BytesIO(read_bytes(path)), dtype_backend="pyarrow")
     except (ValueError, OSError) as error:
         raise UserError(f"{path} is not a readable Parquet file: {error}") from error
-    if any(frame.index.names):
-        frame = frame.reset_index()
+    if any(frame.index.names) or not isinstance(frame.index, pd.RangeIndex):
+        frame = frame.reset_index(drop=bool(set(frame.index.names) & set(frame.columns)))
     header = [str(name) for name in frame.columns]
     records = frame.to_dict("records")
     rows = [Row(number, list(record.values())) for number, record in enumerate(records, 1)]
@@ -53,6 +53,11 @@ def excel_tables(path: Path, is_header: HeaderTest) -> dict[str, Table]:
         raise UserError(f"{path} is empty.")
 
     usable = {name: table for name, table in tables.items() if table.rows}
+    lost = [name for name in tables if name not in usable and known_split(name)]
+    if usable and lost:
+        raise UserError(
+            f"{path}: the sheet {lost[0]} has no header like the other sheets', or no rows."
+        )
     if len(usable) > 1 and not all(map(known_split, usable)):
         raise UserError(
             f"{path} has captions on several sheets ({first_few(list(usable))}). "
@@ -67,14 +72,19 @@ def _sheet_table(rows: list[Row], source: str, is_header: HeaderTest) -> Table:
     for place, row in enumerate(top):
         if is_header(row.cells):
             header = list(row.cells)
-            return Table(source, "row", header, _filled(rows[place + 1 :], header), is_text=True)
+            return Table(
+                source, "row", header, _filled(rows[place + 1 :], header, source), is_text=True
+            )
     if are_pairs([row.cells for row in top]) and all(len(row.cells) <= 2 for row in rows):
-        return pairs_table(source, "row", _filled(rows, ["image", "caption"]), is_text=True)
+        return pairs_table(source, "row", _filled(rows, ["image", "caption"], source), is_text=True)
     return Table(source, "row", list(rows[0].cells), [], is_text=True)
 
 
-def _filled(rows: list[Row], header: list[str]) -> list[Row]:
+def _filled(rows: list[Row], header: list[str], source: str) -> list[Row]:
     """Give each row all its cells, and leave out a repeated header."""
+    for row in rows:
+        if len(row.cells) > len(header):
+            raise UserError(f"{source}, row {row.place} has more cells than the header.")
     blanks = [""] * len(header)
     own = (row for row in rows if row.cells != header)
     return [Row(row.place, [*row.cells, *blanks][: len(header)]) for row in own]

@@ -58,14 +58,16 @@ def _likeliest_header(lines: Sequence[str]) -> list[str]:
 def are_pairs(rows: Sequence[Sequence[str]]) -> bool:
     """Tell whether a table's first rows, with no header above them, are images and captions."""
     rows = [row for row in rows if row]
-    if not rows or len(rows[0]) != 2:
+    # The first image's caption may be empty.
+    first = next((row for row in rows if len(row) > 1 or not is_file_name(row[0])), [])
+    if len(first) != 2:
         return False
     names = [row[0] for row in rows]
     if is_file_name(names[0].partition("#")[0]):
         return True
     if all(_LIKE_A_NAME.fullmatch(name) for name in names):
         # An unknown header, such as `img_key,answer`, lacks the digits or spaces of the rows below.
-        return bool(re.search("[0-9]", names[0])) or " " in rows[0][1]
+        return bool(re.search("[0-9]", names[0])) or " " in first[1]
     # Plain words as ids: every caption must then be a sentence, which a column's name is not.
     one_word = all(len(name.split()) == 1 and not _LIKE_A_NAME.fullmatch(name) for name in names)
     return one_word and all(len(row) == 2 and len(row[1].split()) > 2 for row in rows)
@@ -116,7 +118,9 @@ def _csv_rows(
         lines[start:], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
     )
     suffixes = "|".join(map(re.escape, IMAGE_SUFFIXES))
-    swallowed_row = re.compile(rf"\n.*({suffixes})\s*{re.escape(delimiter)}", re.IGNORECASE)
+    # A line inside a cell that has a file name or a bare id before a separator is a row of its own.
+    names = rf".*({suffixes})|\w*[0-9]\w*" if delimiter in "\t|" else rf".*({suffixes})"
+    swallowed_row = re.compile(rf"\n({names})\s*{re.escape(delimiter)}", re.IGNORECASE)
     while True:
         line = start + reader.line_num + 1
         try:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from bench.data.names import is_file_name
 from bench.data.tables.table import HeaderTest, Row, Table, pairs_table
 from bench.errors import UserError
 from bench.text import numbered_lines, parse_json
 
-_WRAPPERS = ("annotations", "predictions", "results", "data", "images")
+_WRAPPERS = ("annotations", "predictions", "results", "data", "images", "imgToEval")
 _UNUSED_KEYS = frozenset({"tokens", "sentids"})  # most of a Karpathy file's memory
 MAX_COLUMNS = 1000
 
@@ -34,10 +35,13 @@ def json_table(content: Any, source: str, is_header: HeaderTest) -> Table:
     for wrapper in _WRAPPERS:
         if isinstance(content.get(wrapper), list):
             return _list_table(content[wrapper], source)
-        if wrapper in content and len(content) == 1 and isinstance(content[wrapper], dict):
+        if isinstance(content.get(wrapper), dict) and not is_header(list(content)):
             return _map_table(content[wrapper], source, is_header)
     if is_header(list(content)):
         return objects_table([content], source)
+    listed = content.get("captions")
+    if isinstance(listed, list) and listed and isinstance(listed[0], dict):
+        return _list_table(listed, source)
     first = next(iter(content.values()), None)
     if isinstance(first, dict) and _are_columns(content):
         # The rows are numbered, or they are named and the captions have a known column.
@@ -79,7 +83,11 @@ def _map_table(content: Mapping[str, Any], source: str, is_header: HeaderTest) -
                 return pairs_table(source, "image", [Row(k, [k, v]) for k, v in content.items()])
             # In a list, an object's own `id` numbers the captions.
             has_own_id = "id" in item and not isinstance(value, list)
-            items.append((key, item if has_own_id else item | {"id": key}))
+            if is_file_name(key) and "file_name" not in item:
+                item = item | {"file_name": key}
+            elif not has_own_id:
+                item = item | {"id": key}
+            items.append((key, item))
     return _keyed_rows(items, source, "image") if items else pairs_table(source, "image", [])
 
 
