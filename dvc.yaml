@@ -5,20 +5,20 @@
 # If nothing has changed they write the same keys, and DVC skips the other stages.
 stages:
   data:
-    matrix: &profile {profile: ["${profile}"]}
+    matrix: {profile: ["${profile}"]}
     cmd: bench stage data --profile ${item.profile}
     always_changed: true
     outs: ["outputs/${item.profile}/data"]
 
   plan:
-    matrix: *profile
+    matrix: {profile: ["${profile}"]}
     cmd: bench stage plan --profile ${item.profile}
     always_changed: true
     deps: ["outputs/${item.profile}/data"]
     outs: ["outputs/${item.profile}/plan"]
 
   features:
-    matrix: *profile
+    matrix: {profile: ["${profile}"]}
     cmd: bench stage features --profile ${item.profile}
     deps: ["outputs/${item.profile}/plan/features.json"]
     outs: ["outputs/${item.profile}/features"]
@@ -32,13 +32,13 @@ stages:
     outs: ["outputs/${item.profile}/train/${item.study}"]
 
   preview:
-    matrix: *profile
+    matrix: {profile: ["${profile}"]}
     cmd: bench stage preview --profile ${item.profile}
     deps: ["outputs/${item.profile}/plan", "outputs/${item.profile}/train"]
     outs: ["outputs/${item.profile}/preview"]
 
   baselines:
-    matrix: *profile
+    matrix: {profile: ["${profile}"]}
     cmd: bench stage baselines --profile ${item.profile}
     deps:
       - outputs/${item.profile}/plan/baselines.json
@@ -47,7 +47,7 @@ stages:
     outs: ["outputs/${item.profile}/baselines"]
 
   score:
-    matrix: *profile
+    matrix: {profile: ["${profile}"]}
     cmd: bench stage score --profile ${item.profile}
     deps:
       - outputs/${item.profile}/plan
@@ -56,11 +56,11 @@ stages:
     outs: ["outputs/${item.profile}/score"]
 
   report:
-    matrix: *profile
+    matrix: {profile: ["${profile}"]}
     cmd: bench stage report --profile ${item.profile}
     params: [studies]
     deps:
       - outputs/${item.profile}/score
       - ablations
-      - bench/reporting # checkout only
+      - bench/reporting # in the checkout only
     outs: ["reports/${item.profile}"]

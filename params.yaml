@@ -21,9 +21,12 @@ studies:
 # These models' rows are trained first, and can be read in the report while the baselines train.
 first: [cptr, fpdt]
 
-# A profile changes data, sizes and schedules. `set` is for every model and `models` for one; both
-# override the model's recipe. `in_studies` has further changes for studies, sweeps and searches, and
-# `stand_ins` replaces the values that a study takes from a paper.
+# A profile changes data, sizes and schedules. It overrides the models' recipes in this order:
+#   set        for every model
+#   baselines  for every baseline, each of which takes the settings that it has
+#   models     for the models that a key names
+# `in_studies` has further changes for studies, sweeps and searches. `stand_ins` replaces the values
+# that a study takes from a paper.
 profiles:
   demo:
     description: >-
@@ -49,6 +52,18 @@ profiles:
         val_beam: 1
       scst: {epochs: 1, lr: 1e-4, decay: [], val_beam: 1}
       score: {max_refs: 5}
+    baselines:
+      decoder_dim: 48
+      attention_dim: 48
+      graph_dim: 48
+      encoder_layers: 2
+      decoder_layers: 2
+      heads: 4
+      dropout: 0.1
+      aoa_dropout: 0.1
+      update_dropout: 0.1
+      xe.batch_captions: 50
+      scst.batch_images: 10
     models:
       cptr: {resolution: 96, decoder_dim: 48, head_dim: 16, scst: {batch_images: 10}}
       fpdt:
@@ -57,28 +72,13 @@ profiles:
         decoder_dim: 48
         heads: 4
         t: 0.6
-      # The baselines share one width, one batch and one dropout.
-      att2in: &demo_attending
-        <<: &demo_all {decoder_dim: 48, dropout: 0.1, xe.batch_captions: 50, scst.batch_images: 10}
-        attention_dim: 48
-      updown: *demo_attending
-      lbpf: *demo_attending
-      rfnet: {<<: *demo_attending, review_steps: 2}
+      rfnet: {review_steps: 2}
       sgae:
-        <<: *demo_attending
         dictionary_size: 100
-        sentences: &demo_pretraining {epochs: 2, lr: 4e-3, batch_captions: 50}
-        dictionary: *demo_pretraining
-      aoanet: {<<: *demo_all, encoder_layers: 2, heads: 4, aoa_dropout: 0.1}
-      transformer: &demo_transformer {<<: *demo_all, encoder_layers: 2, decoder_layers: 2, heads: 4}
-      ort: *demo_transformer
-      eta: *demo_transformer
-      m2: *demo_transformer
-      xtransformer: {<<: *demo_transformer, update_dropout: 0.1}
+        sentences: {epochs: 2, lr: 4e-3, batch_captions: 50}
+        dictionary: {epochs: 2, lr: 4e-3, batch_captions: 50}
       # These three need more epochs before they use the image.
-      lstm: &demo_slow {<<: *demo_all, xe.epochs: 20, xe.decay: [[17, 0.3]]}
-      lstm_a: *demo_slow
-      gcn_lstm: {<<: *demo_slow, attention_dim: 48, graph_dim: 48}
+      lstm, lstm_a, gcn_lstm: {xe.epochs: 20, xe.decay: [[17, 0.3]]}
     stand_ins:
       resolution: {224: 64, 384: 96}
       decoder_dim: {512: 32, 768: 48}
@@ -106,6 +106,18 @@ profiles:
         select: best
         val_beam: 3
       scst: {epochs: 1, lr: 3e-5, decay: [], clip_norm: 1.0, val_beam: 3}
+    baselines:
+      decoder_dim: 128
+      attention_dim: 128
+      graph_dim: 128
+      encoder_layers: 2
+      decoder_layers: 2
+      heads: 4
+      dropout: 0.1
+      aoa_dropout: 0.1
+      update_dropout: 0.1
+      xe.batch_captions: 50
+      scst.batch_images: 10
     models:
       cptr: {resolution: 224, decoder_dim: 192, scst: {batch_images: 20}}
       fpdt:
@@ -114,29 +126,11 @@ profiles:
         decoder_dim: 192
         heads: 4
         t: 0.6
-      # The baselines share one width, one batch and one dropout.
-      lstm: &flickr8k_all
-        decoder_dim: 128
-        dropout: 0.1
-        xe.batch_captions: 50
-        scst.batch_images: 10
-      lstm_a: *flickr8k_all
-      att2in: &flickr8k_attending {<<: *flickr8k_all, attention_dim: 128}
-      updown: *flickr8k_attending
-      lbpf: *flickr8k_attending
-      gcn_lstm: {<<: *flickr8k_attending, graph_dim: 128}
-      rfnet: {<<: *flickr8k_attending, review_steps: 2}
+      rfnet: {review_steps: 2}
       sgae:
-        <<: *flickr8k_attending
         dictionary_size: 1000
-        sentences: &flickr8k_pretraining {epochs: 1, lr: 4e-3, batch_captions: 50}
-        dictionary: *flickr8k_pretraining
-      aoanet: {<<: *flickr8k_all, encoder_layers: 2, heads: 4, aoa_dropout: 0.1}
-      transformer: &flickr8k_transformer {<<: *flickr8k_all, encoder_layers: 2, decoder_layers: 2, heads: 4}
-      ort: *flickr8k_transformer
-      eta: *flickr8k_transformer
-      m2: *flickr8k_transformer
-      xtransformer: {<<: *flickr8k_transformer, update_dropout: 0.1}
+        sentences: {epochs: 1, lr: 4e-3, batch_captions: 50}
+        dictionary: {epochs: 1, lr: 4e-3, batch_captions: 50}
     in_studies:
       main_seeds: 3
       ensembles: [fpdt]
@@ -149,15 +143,7 @@ profiles:
       models:
         cptr: {decoder_dim: 128, head_dim: 32}
         fpdt: {decoder_dim: 128}
-        lstm: &flickr8k_recurrent {xe.lr: 4e-3}
-        lstm_a: *flickr8k_recurrent
-        att2in: *flickr8k_recurrent
-        updown: *flickr8k_recurrent
-        lbpf: *flickr8k_recurrent
-        gcn_lstm: *flickr8k_recurrent
-        rfnet: *flickr8k_recurrent
-        sgae: *flickr8k_recurrent
-        aoanet: *flickr8k_recurrent
+        lstm, lstm_a, att2in, updown, lbpf, gcn_lstm, rfnet, sgae, aoanet: {xe.lr: 4e-3}
     stand_ins:
       resolution: {224: 112, 384: 224}
       decoder_dim: {512: 96, 768: 128}

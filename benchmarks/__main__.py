@@ -9,14 +9,14 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from bench.cli.common import columns
 from bench.config.settings import DataSettings, PassSettings
-from bench.config.workspace import Workspace
 from bench.data.manifest import Dataset
 from bench.data.prepare import prepare
 from bench.errors import BenchError
+from bench.launch.environment import environment
 from bench.progress import say
-from bench.runs.environment import environment
+from bench.reporting.columns import columns
+from bench.store.workspace import Workspace
 from benchmarks import beam, commands, extraction, paper_scale, reward, steps
 
 

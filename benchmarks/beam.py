@@ -10,7 +10,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from bench.data.vocabulary import END, NEVER_EMITTED
 from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
-from bench.device import autocast, default_device
+from bench.launch.device import autocast, default_device
 from bench.layers import Decoder, Inputs, Packing, Tokens, TransformerCaptioner
 from benchmarks.measuring import Work, costs, row
 from benchmarks.peers import as_marian

@@ -11,12 +11,12 @@ import torch
 
 from bench.config.settings import DetectorSettings, VitSettings
 from bench.data.images import square_pixels
-from bench.device import default_device
 from bench.features.detector import Detector
 from bench.features.extraction import batch_images, extract
 from bench.features.extractor import Extractor
 from bench.features.store import FeatureStore
 from bench.features.vit import Vit
+from bench.launch.device import default_device
 from benchmarks.measuring import costs, row
 
 IMAGES = 32

@@ -23,7 +23,7 @@ from pathlib import Path
 from bench.config.settings import DataSettings
 from bench.data.prepare import prepare
 from bench.features.importing import Imported
-from bench.storage.store import Store
+from bench.store.store import Store
 store = Store(Path(sys.argv[2]).with_suffix(".store"))
 dataset = prepare(DataSettings(path=sys.argv[1], without_images=True), store)
 rows = range(len(dataset.manifest.images))

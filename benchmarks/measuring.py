@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
-from bench.device import default_device
+from bench.launch.device import default_device
 
 Work = Callable[[int], object]
 """It gets the number of the round, so that both sides of a comparison take the same batch."""

@@ -13,7 +13,7 @@ from bench.config.settings import PassSettings
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import END
 from bench.decoding.captioning import Member, caption_rows
-from bench.device import default_device
+from bench.launch.device import default_device
 from benchmarks.workload import Workload
 
 COCO_TRAIN, COCO_VAL, COCO_CAPTIONS = 113_287, 5_000, 5

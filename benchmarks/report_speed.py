@@ -11,23 +11,24 @@ import time
 from pathlib import Path
 
 from bench.config.scaffold import create_workspace
-from bench.config.workspace import Workspace
-from bench.reporting.results import StudyResult
-from bench.runs.records import Checkpoint, Run, document_path
-from bench.storage.keys import digest
+from bench.experiment.results import StudyResult
+from bench.store.keys import digest
+from bench.store.records import Checkpoint, RunRecord, document_path
+from bench.store.workspace import Workspace
 
 RUNS, ROWS = 100, 10
 
 
 def fill(source: Workspace, target: Workspace) -> None:
     result = StudyResult.load(min(source.root.glob("reports/sweeps/*/result.json")))
-    run = Run.load(document_path(source.store, "runs", result.rows[0].runs[0]))
+    run = RunRecord.load(document_path(source.store, "runs", result.rows[0].runs[0]))
     rows = []
     for number in range(RUNS):
         keys = {name: digest(key, number) for name, key in run.checkpoints.items()}
         for name, key in run.checkpoints.items():
             phase = Checkpoint.load(document_path(source.store, "checkpoints", key))
-            phase.history = [{n: v + number for n, v in epoch.items()} for epoch in phase.history]
+            history = [{n: v + number for n, v in epoch.items()} for epoch in phase.history]
+            phase = phase.model_copy(update={"history": history})
             phase.save(document_path(target.store, "checkpoints", keys[name]))
         copy = run.model_copy(update={"id": digest(number), "checkpoints": keys})
         copy.save(document_path(target.store, "runs", copy.id))

@@ -8,7 +8,7 @@ from pycocoevalcap.cider.cider import Cider
 from bench.data.manifest import Dataset
 from bench.data.padding import pad_rows, stack_padded
 from bench.data.vocabulary import END, SPECIAL
-from bench.scoring.reward import CiderReward
+from bench.training.reward import CiderReward
 from benchmarks.measuring import costs, row
 from benchmarks.workload import Workload
 

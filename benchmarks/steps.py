@@ -9,7 +9,7 @@ import torch
 
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import END
-from bench.device import autocast, default_device
+from bench.launch.device import autocast, default_device
 from bench.training.loop import Trainer
 from bench.training.objectives import CrossEntropy, Item
 from benchmarks.measuring import Work, costs, row

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from bench.config.models import Models
 from bench.config.settings import RunSettings
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import Vocabulary
-from bench.device import default_device
+from bench.experiment.expand.settings import recipe_settings
 from bench.features.inputs import InputReader, Photos
 from bench.features.vit import Vit
+from bench.launch.device import default_device
 from bench.layers import Captioner, Context, Inputs
-from bench.registry import Models
-from bench.runs.spec import recipe_settings
+from bench.layers.registry import build_model
 from bench.training.loop import Trainer
 from bench.training.objectives import TrainingText, objective_for
 
@@ -33,16 +34,16 @@ class Workload:
     """To the recipe's top-level settings."""
 
     def __post_init__(self) -> None:
-        self.models, self.rows = Models(), self.dataset.captioned_rows("train")
-        recipe, self.model_settings = recipe_settings(self.models, self.name)
+        self.entry = Models().entry(self.name)
+        self.rows = self.dataset.captioned_rows("train")
+        recipe, self.model_settings = recipe_settings(self.entry)
         self.settings: RunSettings = recipe.model_copy(update=self.changes)
 
     @cached_property
     def text(self) -> TrainingText:
         """The vocabulary is filled up, or cut down, to the size that the model has on COCO."""
         references = self.dataset.references(self.rows)
-        size = self.models.entry(self.name).about.vocabulary
-        assert size is not None
+        size = self.entry.about.vocabulary
         words = Vocabulary.from_captions((c for texts in references for c in texts), 1).words
         vocabulary = Vocabulary([*words, *(f"<{n}>" for n in range(size))][:size])
         return TrainingText(references, vocabulary, self.settings.vocabulary.max_words)
@@ -56,7 +57,7 @@ class Workload:
         vit = Vit(self.settings.vit).build(pretrained=False) if self.settings.vit else None
         widths = {"patches": vit.width} if vit else {"grid": WIDTH, "regions": WIDTH}
         context = Context(len(self.text.vocabulary), widths, vit)
-        return self.models.build(self.name, self.model_settings, context).to(default_device())
+        return build_model(self.entry, self.model_settings, context).to(default_device())
 
     @cached_property
     def reader(self) -> InputReader:

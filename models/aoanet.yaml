@@ -1,6 +1,7 @@
 # AoANet, as its authors' code trains it.
 about:
   revision: 1
+  baseline: true
   vocabulary: 9488
   departures:
     - The SCST rate is constant, and the beam is ours.

@@ -1,6 +1,7 @@
 # Att2in, as in Luo's ImageCaptioning.pytorch. rectified_inputs: true gives his Att2in2.
 about:
   revision: 1
+  baseline: true
   vocabulary: 9488
   departures:
     - It attends to the grid that all models share, not to ResNet-101's map.

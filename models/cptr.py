@@ -1,4 +1,7 @@
-"""CPTR (Liu et al., 2021): a ViT over raw patches, and a Transformer decoder."""
+"""CPTR (Liu et al., 2021): a ViT over raw patches, and a Transformer decoder.
+
+Shapes: B images, each with N patches. Section and equation numbers are the paper's.
+"""
 
 from typing import Self
 
@@ -23,7 +26,7 @@ class CptrSettings(ModelSettings):
     decoder_layers: Count
     decoder_dim: Count
     head_dim: Count
-    """Fixed instead of the number of heads, since the paper's 12 do not divide its width 512."""
+    """The width of a head. The paper's 12 heads do not divide one of its decoder widths, 512."""
     feed_forward_ratio: Count
     dropout: Share
 
@@ -37,12 +40,18 @@ class CptrSettings(ModelSettings):
 
 
 class Cptr(TransformerCaptioner):
+    """The base class supplies decoding and the cross-entropy loss of Eq. 5."""
+
     Settings = CptrSettings
 
     def __init__(self, settings: CptrSettings, context: Context) -> None:
         super().__init__()
-        self.encoder = context.vit  # section 2.1; pre-norm, as its pretrained weights are
-        self.decoder = Decoder(  # section 2.2; post-norm (Eq. 4), with GELU (Eq. 3)
+        # Section 2.1. Unlike Eq. 4 the ViT is pre-norm, because its pretrained weights are.
+        # A frozen ViT is None here, and its output arrives as the input `patches`.
+        self.encoder = context.vit
+
+        # Section 2.2: attention as in Eq. 1 and 2, GELU as in Eq. 3, post-norm as in Eq. 4.
+        self.decoder = Decoder(
             vocabulary=context.vocabulary,
             layers=settings.decoder_layers,
             dim=settings.decoder_dim,
@@ -54,13 +63,18 @@ class Cptr(TransformerCaptioner):
         )
 
     def encode(self, inputs: Inputs) -> list[KeysValues]:
+        """Return each decoder layer's keys and values of the encoded patches."""
         if self.encoder is None:
-            patches = inputs["patches"].values  # [B, N, 768]
-            packing = Packing(inputs["patches"].mask)
+            patches, mask = inputs["patches"]  # [B, N, 768]
+            packing = Packing(mask)
         else:
-            patches = self.encoder(inputs["pixels"].values)
+            pixels = inputs["pixels"].values  # [B, 3, H, W]
+            patches = self.encoder(pixels)  # [B, N, 768], with N = (H / 16) (W / 16)
             packing = Packing.whole(patches.shape[:2], patches.device)
-        return self.decoder.read(packing.pack(patches), packing)
+
+        tokens = packing.pack(patches)  # [B N, 768]
+        return self.decoder.read(tokens, packing)
 
     def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor:
-        return self.image_attention(inputs, captions)  # Fig. 3
+        """Return each word's attention over the patches, [words, N], as Fig. 3 shows it."""
+        return self.image_attention(inputs, captions)

@@ -1,6 +1,7 @@
 # GCN-LSTM, at X-modaler's sizes. graphs.images adds the semantic model.
 about:
   revision: 1
+  baseline: true
   vocabulary: 10200
   departures:
     - Directions and distances between boxes are measured in the image resized to a square.

@@ -1,6 +1,7 @@
 # Show and Tell, as show_tell in Luo's ImageCaptioning.pytorch.
 about:
   revision: 1
+  baseline: true
   vocabulary: 9488
   departures:
     - The image vector is the mean of the grid that all models share, not a CNN's own output.

@@ -1,6 +1,7 @@
 # LSTM-A3, at X-modaler's sizes.
 about:
   revision: 1
+  baseline: true
   vocabulary: 10200
   departures:
     - >-

@@ -1,6 +1,7 @@
 # M2, as its authors' code trains it. The epoch caps are ours; patience is their rule.
 about:
   revision: 1
+  baseline: true
   vocabulary: 10201
   departures:
     - >-

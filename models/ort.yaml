@@ -1,6 +1,7 @@
 # ORT, as its authors' code trains it.
 about:
   revision: 1
+  baseline: true
   vocabulary: 9488
   departures:
     - Box sizes are exact. The authors' code adds 1 to relative sizes, which flattens their ratios.

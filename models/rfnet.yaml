@@ -1,6 +1,7 @@
 # RFNet, at the sizes of its authors' code.
 about:
   revision: 1
+  baseline: true
   vocabulary: 9488
   departures:
     - The CNNs have timm's weights. Inception-v3 gives its last map, 2048 wide and not 1280.

@@ -1,6 +1,7 @@
 # SGAE on its authors' schedule. The rate falls by 0.8 every 5 epochs, through all four phases.
 about:
   revision: 1
+  baseline: true
   vocabulary: 9488
   departures:
     - >-

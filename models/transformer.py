@@ -39,6 +39,7 @@ class Sizes(ModelSettings):
         return self
 
     def encoder(self, input_dim: int, slots: int = 0) -> Encoder:
+        """Build an encoder of features `input_dim` wide, with `slots` memory slots a layer."""
         return Encoder(
             input_dim=input_dim,
             layers=self.encoder_layers,
@@ -55,6 +56,7 @@ class Sizes(ModelSettings):
         source_dim: int,
         layer: Callable[[LayerSizes], DecoderLayer] = DecoderLayer,
     ) -> Decoder:
+        """Build a decoder that attends to image tokens `source_dim` wide."""
         return Decoder(
             vocabulary=vocabulary,
             layers=self.decoder_layers,
@@ -75,6 +77,8 @@ class TransformerSettings(Sizes):
 
 
 class Transformer(TransformerCaptioner):
+    """An encoder over regions or grid cells, and a decoder that reads its last layer."""
+
     Settings = TransformerSettings
 
     def __init__(self, settings: TransformerSettings, context: Context) -> None:
@@ -84,9 +88,14 @@ class Transformer(TransformerCaptioner):
         self.decoder = settings.decoder(context.vocabulary, settings.decoder_dim)
 
     def encode(self, inputs: Inputs) -> list[KeysValues]:
-        features, mask = inputs[self.features]  # [B, N, 2048]
+        """Return each decoder layer's keys and values of the encoded features."""
+        features, mask = inputs[self.features]  # [B, N, 2048] and [B, N]
         packing = Packing(mask)
-        return self.decoder.read(self.encoder(features, packing)[-1], packing)
+        levels = self.encoder(features, packing)  # each [tokens, D]
+        return self.decoder.read(levels[-1], packing)
 
     def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor | None:
-        return self.image_attention(inputs, captions) if self.features == "grid" else None
+        """Return each word's attention over the grid. Regions form no grid, and give None."""
+        if self.features != "grid":
+            return None
+        return self.image_attention(inputs, captions)

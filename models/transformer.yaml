@@ -1,6 +1,7 @@
 # A control with no paper of its own: FPDT's sizes and schedule, without FPDT's additions.
 about:
   revision: 1
+  baseline: true
   vocabulary: 10201 # that of M2, whose settings FPDT follows
   departures: []
 stage: scst

@@ -1,6 +1,7 @@
 # Up-Down, as in Luo's ImageCaptioning.pytorch.
 about:
   revision: 1
+  baseline: true
   vocabulary: 9488
   departures:
     - Regions are first projected to the decoder's width, as in Luo's version.

@@ -1,6 +1,7 @@
 # X-Transformer, as its authors' code trains it.
 about:
   revision: 1
+  baseline: true
   vocabulary: 9488
   departures:
     - The SCST rate is constant, and that phase's batch and cap of 35 epochs are ours.

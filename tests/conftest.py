@@ -11,10 +11,10 @@ from ruamel.yaml import YAML
 
 from bench.cli import main
 from bench.config.scaffold import create_workspace
+from bench.config.text import read_yaml
+from bench.metrics import meteor
+from bench.metrics.meteor import MeteorProcess
 from bench.reporting import drawing
-from bench.scoring import metrics
-from bench.scoring.meteor import Meteor
-from bench.text import read_yaml
 
 # The tests run in two processes, and so do the commands that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -45,14 +45,14 @@ def one_meteor():
         process = None
 
         def score(self, *arguments):
-            Shared.process = Shared.process or Meteor()
+            Shared.process = Shared.process or MeteorProcess()
             return Shared.process.score(*arguments)
 
         def close(self):
             pass
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(metrics, "Meteor", Shared)
+        patch.setattr(meteor, "MeteorProcess", Shared)
         yield
     if Shared.process:
         Shared.process.close()
@@ -142,10 +142,11 @@ def write_tiny_workspace(folder, detector):
     yaml = YAML()
     params = yaml.load(folder / "params.yaml")
     sizes = small | {"attention_dim": 8, "graph_dim": 8, "dictionary_size": 8}
-    baselines = {
-        name: {key: sizes.get(key, value) for key, value in own.items() if "." not in key}
-        for name, own in read_yaml(folder / "params.yaml")["profiles"]["demo"]["models"].items()
-    }
+    demo = read_yaml(folder / "params.yaml")["profiles"]["demo"]
+
+    def tiny(values):
+        return {key: sizes.get(key, value) for key, value in values.items() if "." not in key}
+
     profile = {
         "description": "A test.",
         "data": {"path": "demo", "demo_images": [16, 6, 6]},
@@ -168,8 +169,9 @@ def write_tiny_workspace(folder, detector):
             "decode": {"beam": 1},
             "score": {"max_refs": 5},
         },
+        "baselines": tiny(demo["baselines"]),
         "models": {
-            **baselines,
+            **{names: tiny(own) for names, own in demo["models"].items()},
             "cptr": {"pretrain": "scratch", "resolution": 48, "decoder_dim": 16, "head_dim": 8},
             "fpdt": {**small, "t": 0.6},
             "transformer": small,
@@ -187,17 +189,13 @@ def write_tiny_workspace(folder, detector):
 @pytest.fixture(scope="session")
 def template(tmp_path_factory, tiny_detector):
     """A tiny workspace with its features extracted. Tests work on copies."""
-    from bench.config.workspace import Workspace
-    from bench.jobs.dispatch import Dispatcher
-    from bench.runs.runner import Runner
-    from bench.sweeps.preparation import extract_features, study_specs
+    from bench.cli.runs import features
 
     folder = tmp_path_factory.mktemp("template")
     write_tiny_workspace(folder, tiny_detector)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        with Runner(Workspace.open()) as runner:
-            extract_features(Dispatcher(runner), study_specs(runner, {}))
+        features()
     return folder
 
 
@@ -209,9 +207,9 @@ def workspace(template, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def runner(workspace):
-    from bench.config.workspace import Workspace
-    from bench.runs.runner import Runner
+def resources(workspace):
+    from bench.experiment.resources import Resources
+    from bench.store.workspace import Workspace
 
-    with Runner(Workspace.open()) as opened:
+    with Resources(Workspace.open()) as opened:
         yield opened

@@ -12,7 +12,12 @@ from bench.cli import main
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["bench.search.searching", "torch._dynamo", "transformers.models.detr.modeling_detr"]
+    [
+        "bench.api.experiments",
+        "bench.experiment.search.winner",
+        "torch._dynamo",
+        "transformers.models.detr.modeling_detr",
+    ]
 )
 
 

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
-import tiny
 import torch
 
 from bench.config.settings import DataSettings, PassSettings
 from bench.data.prepare import prepare
-from bench.runs.spec import recipe_settings
-from bench.storage.store import Store
+from bench.experiment.expand.settings import recipe_settings
+from bench.layers.registry import model_settings
+from bench.store.store import Store
 from benchmarks import measuring, paper_scale, reward, steps, workload
+from tests import tiny
 
 pytestmark = pytest.mark.long
 
@@ -22,13 +23,12 @@ def dataset(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_recipes(monkeypatch):
-    def small(models, name):
-        settings, _ = recipe_settings(models, name)
+    def small(entry):
+        settings, _ = recipe_settings(entry)
         model = {key: tiny.SMALL.get(key, value) for key, value in settings.model.items()}
         vit = settings.vit and settings.vit.model_copy(update={"resolution": 32})
-        return settings.model_copy(update={"model": model, "vit": vit}), models.settings(
-            name, model
-        )
+        changed = settings.model_copy(update={"model": model, "vit": vit})
+        return changed, model_settings(entry, model)
 
     encoder = tiny.build("cptr")[0].encoder
     monkeypatch.setattr(workload, "recipe_settings", small)

@@ -8,11 +8,8 @@ import json
 
 import numpy as np
 import pytest
-import tiny
 import torch
 from PIL import Image
-from test_importing import write_captions, write_hdf5
-from test_training import TEXT, XE, scst, trainer
 
 from bench.config.phases import Phase, ScstPhase, XePhase
 from bench.config.settings import (
@@ -37,10 +34,14 @@ from bench.features.relations import Relations
 from bench.features.source import TrainingSet
 from bench.features.vit import Vit
 from bench.layers import Batch
-from bench.revisions import REVISIONS
-from bench.scoring.metrics import Scorer
-from bench.storage.keys import derived_seed, digest
-from bench.storage.store import Store
+from bench.metrics.scorer import Scorer
+from bench.store.chain import code_key
+from bench.store.keys import derived_seed, digest
+from bench.store.revisions import REVISIONS
+from bench.store.store import Store
+from tests import tiny
+from tests.features.test_importing import write_captions, write_hdf5
+from tests.training.test_training import TEXT, XE, scst, trainer
 
 GOLDEN = {
     "demo": (1, ["a115020584851628", 152.609, 93.6053]),
@@ -245,7 +246,7 @@ def test_a_step_computes_what_its_revision_did(name, tmp_path):
 def test_a_model_computes_what_its_revision_did(name):
     entry = tiny.MODELS.entry(name)
     check(name, entry.about.revision, model_loss(name))
-    assert entry.code == f"{name}@{entry.about.revision}"
+    assert code_key(entry) == f"{name}@{entry.about.revision}"
 
 
 def test_no_default_changes():

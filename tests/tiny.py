@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from timm.models.vision_transformer import VisionTransformer
 
+from bench.config.models import Models
 from bench.features.extractor import Normalise
 from bench.features.inputs import collate
 from bench.features.vit import PatchEncoder
 from bench.layers import Context
-from bench.registry import Models
+from bench.layers.registry import build_model, model_settings
 
 MODELS = Models()
 WIDTH = 24
@@ -34,7 +35,7 @@ def build(name, vocabulary=12, frozen=False, relations=False, seed=0, **changes)
     """The model in evaluation mode and without dropout, and the names of its inputs."""
     recipe = MODELS.entry(name).recipe["model"]
     values = {key: 0.0 if "dropout" in key else SMALL.get(key, recipe[key]) for key in recipe}
-    settings = MODELS.settings(name, values | changes)
+    settings = model_settings(MODELS.entry(name), values | changes)
     renamed = {"pixels": ["patches" if frozen else "pixels"], "cnns": ["cnn0", "cnn1"]}
     renamed["caption_graphs"] = []
     names = [new for old in settings.inputs() for new in renamed.get(old, [old])]
@@ -47,7 +48,7 @@ def build(name, vocabulary=12, frozen=False, relations=False, seed=0, **changes)
         )
         vit = PatchEncoder(network, Normalise([0.5] * 3, [0.5] * 3))
     context = Context(vocabulary, WIDTHS | ({"relations": PREDICATES} if relations else {}), vit)
-    return MODELS.build(name, settings, context).eval(), names
+    return build_model(MODELS.entry(name), settings, context).eval(), names
 
 
 def images(names, count, seed=0):

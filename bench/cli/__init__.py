@@ -6,10 +6,10 @@ import sys
 
 import typer
 
-from bench import stopping
-from bench.allocator import keep_freed_memory
 from bench.cli import data, runs, scoring, store, studies, sweeps
 from bench.errors import BenchError, UserError
+from bench.launch import stopping
+from bench.launch.allocator import keep_freed_memory
 
 app = typer.Typer(
     help="Reproduce and ablate the CPTR and FPDT image-captioning papers.",

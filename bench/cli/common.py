@@ -1,7 +1,6 @@
 """Options and output that the commands share."""
 
 import json
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -24,30 +23,21 @@ Mirror = Annotated[str | None, typer.Option(help="An address with the archives, 
 
 
 def show(as_json: bool, value: Any, text: str) -> None:
+    """Print a command's result, as one JSON value or as text."""
     print(json.dumps(value, allow_nan=False) if as_json else text)
 
 
+def check_workspace(profile: str | None) -> None:
+    """Refuse a wrong folder or profile at once, before the seconds that torch takes to import."""
+    from bench.store.workspace import Workspace
+
+    Workspace.open(profile)
+
+
 def check_profile(profile: str | None) -> None:
-    """For a command whose result no profile changes: a misspelt one is still a mistake."""
+    """Refuse a misspelt profile, in a command whose result no profile changes."""
     if profile is not None:
-        from bench.config.workspace import BUNDLED, Workspace
+        from bench.config.params import BUNDLED
+        from bench.store.workspace import Workspace
 
         Workspace.open(profile, None if Path("params.yaml").is_file() else BUNDLED)
-
-
-def columns(rows: Sequence[Mapping[str, Any]]) -> str:
-    """A plain table. It does without pandas, whose import would double a quick command's time."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    lines = [names, *([_cell(row.get(name)) for name in names] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-
-
-def estimate_lines(estimates: Mapping[str, Mapping[str, Any]]) -> str:
-    """A line for each metric, and a column for each key of `estimates`."""
-    metrics = dict.fromkeys(metric for each in estimates.values() for metric in each)
-    return columns([{"": m} | {name: e.get(m) for name, e in estimates.items()} for m in metrics])
-
-
-def _cell(value: Any) -> str:
-    return "-" if value is None else f"{value:.1f}" if isinstance(value, float) else str(value)

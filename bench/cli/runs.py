@@ -1,16 +1,15 @@
 """Commands on models and single runs."""
 
-from collections.abc import Mapping
+from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from bench.cli.common import Json, Profile, Runs, Set, check_profile, columns, estimate_lines, show
-
-if TYPE_CHECKING:
-    from bench.config.settings import Split
-    from bench.scoring.scores import Scores
+from bench.cli.common import Json, Profile, Runs, Set, check_profile, check_workspace, show
+from bench.errors import UserError
+from bench.progress import say
+from bench.reporting.columns import columns
 
 Model = Annotated[
     str, typer.Argument(help="A name that `bench models` lists, or a search's recipe.")
@@ -19,22 +18,24 @@ Model = Annotated[
 
 def models(profile: Profile = None, as_json: Json = False) -> None:
     """List the models, with their sizes at each published recipe."""
-    from bench.registry import Models
-    from bench.runs.catalogue import describe_model
+    from bench.config.models import Models
+    from bench.experiment.expand.catalogue import describe_model
 
     check_profile(profile)
-    registry = Models(Path.cwd() if Path("params.yaml").is_file() else None)
-    found = [describe_model(registry, name) for name in registry.entries]
-    rows = [
-        {"name": m["name"], "parameters": f"{m['parameters']:,}", "inputs": ", ".join(m["inputs"])}
-        for m in found
-    ]
-    departures = dict.fromkeys(departure for m in found for departure in m["departures"])
-    notes = [
-        f"{', '.join(m['name'] for m in found if departure in m['departures'])}: {departure}"
-        for departure in departures
-    ]
-    show(as_json, found, "\n".join([columns(rows), "", *notes]))
+    known = Models(Path.cwd() if Path("params.yaml").is_file() else None)
+    described = [describe_model(entry) for entry in known.entries.values()]
+
+    rows = []
+    names_by_departure = defaultdict(list)
+    for model in described:
+        inputs = ", ".join(model["inputs"])
+        rows.append(
+            {"name": model["name"], "parameters": f"{model['parameters']:,}", "inputs": inputs}
+        )
+        for departure in model["departures"]:
+            names_by_departure[departure].append(model["name"])
+    notes = [f"{', '.join(names)}: {text}" for text, names in names_by_departure.items()]
+    show(as_json, described, "\n".join([columns(rows), "", *notes]))
 
 
 def features(
@@ -47,30 +48,27 @@ def features(
 ) -> None:
     """Extract or import features ahead of training, or fetch weights for an offline node."""
     from bench.config.overrides import parse_assignments
-    from bench.config.workspace import Workspace
+    from bench.store.workspace import Workspace
 
-    workspace, typed = Workspace.open(profile), parse_assignments(settings or [])
+    workspace = Workspace.open(profile)
+    typed = parse_assignments(settings or [])
 
-    from bench.jobs.dispatch import Dispatcher
-    from bench.runs.ignored import warn_of_ignored
-    from bench.runs.plan import HELD_OUT
-    from bench.runs.runner import Runner
-    from bench.sweeps.preparation import Needs, extract_features, fetch_weights, study_specs
+    from bench.experiment.execute.preparation import fetch_weights, prepare_features
+    from bench.experiment.expand.needs import needed_runs
+    from bench.experiment.expand.runs import name_captioning
+    from bench.experiment.resources import Resources
+    from bench.launch.launchers import open_launcher
 
-    with Runner(workspace) as runner, Dispatcher(runner) as dispatcher:
-        if model:
-            specs: Needs = {split: [runner.spec(model, {}, typed)] for split in HELD_OUT}
-        else:
-            specs = study_specs(runner, typed)
-        warn_of_ignored([spec for each in specs.values() for spec in each], typed)
+    with Resources(workspace) as resources, open_launcher(workspace, resources) as launcher:
+        needed = needed_runs(model, typed, resources)
         if weights_only:
-            fetch_weights(runner, specs)
+            fetch_weights([run for run, _ in needed], resources.store)
             print("The pretrained weights are cached.")
             return
-        folders = [
-            runner.store.folder("features", key) for key in extract_features(dispatcher, specs)
-        ]
-        print("\n".join(map(str, folders)) or "This model reads pixels: there is nothing to store.")
+        wanted = [name_captioning([run], split, resources) for run, split in needed]
+        keys = prepare_features(wanted, resources, launcher)
+    folders = [str(workspace.store.folder("features", key)) for key in keys]
+    print("\n".join(folders) or "This model reads pixels: there is nothing to store.")
 
 
 def train(
@@ -78,40 +76,17 @@ def train(
 ) -> None:
     """Train one run, then decode and score the validation and test splits."""
     from bench.config.overrides import parse_assignments
-    from bench.config.recipe_file import RecipeFile
-    from bench.config.workspace import Workspace
 
-    recipe, typed = RecipeFile.named(model), parse_assignments(settings or [])
-    workspace = Workspace.open(profile or recipe.profile)
+    check_workspace(profile)
+    typed = parse_assignments(settings or [])
 
-    from bench import ranks
-    from bench.runs.ignored import warn_of_ignored
-    from bench.runs.plan import HELD_OUT
-    from bench.runs.runner import Runner
-    from bench.runs.spec import setting_names
+    from bench.api import experiments
+    from bench.launch import ranks
 
-    with ranks.joined(), Runner(workspace) as runner:
-        names = setting_names(runner.models, recipe.model)
-        literal = names.expand(recipe.set) | names.expand(typed)
-        spec = runner.spec(recipe.model, {}, literal)
-        warn_of_ignored([spec], typed)
-        plan = runner.plan(spec)
-        run = runner.train(plan)
-        splits = filter(plan.dataset.rows, HELD_OUT)
-        predictions = {split: runner.evaluation([run], split).predict() for split in splits}
-        if not ranks.leading():
-            return
-        scores, notes = {}, []
-        for split, stored in predictions.items():
-            if result := stored.score(runner.scorer, run.settings.score.max_refs):
-                scores[split] = result
-            else:
-                notes.append(f"{split} has no references. Its captions: {stored.path}")
-    lines = [f"Run {run.id}: {run.model}, profile {run.profile}, data {run.settings.data.path}"]
-    lines += [_described(scores), *notes, "Departures from the paper's recipe:"]
-    lines += [f"  {departure}" for departure in run.departures or ["none"]]
-    value = {"run": run.id, "scores": {split: s.scores for split, s in scores.items()}}
-    show(as_json, value, "\n".join(lines))
+    with ranks.joined():
+        trained = experiments.train(model, settings=typed, profile=profile)
+        if ranks.leading():
+            show(as_json, trained.json, trained.text)
 
 
 def evaluate(
@@ -123,27 +98,37 @@ def evaluate(
 ) -> None:
     """Decode and score again: another split, beam or dataset, or an ensemble."""
     from bench.config.overrides import parse_assignments
-    from bench.config.workspace import Workspace
-    from bench.runs.records import find_ensemble
+    from bench.store.records import document_path, find_ensemble
+    from bench.store.workspace import Workspace
 
     workspace = Workspace.open(profile)
-    found = find_ensemble(workspace.store, run)
-
-    from bench import ranks
-    from bench.runs.runner import Runner, evaluation_settings
-
+    runs = find_ensemble(workspace.store, run)
     typed = parse_assignments(settings or [])
-    chosen = evaluation_settings(found[0], typed)
-    with ranks.joined(), Runner(workspace) as runner:
-        runner.warn_of_ignored(found, chosen, typed)
-        stored = runner.evaluation(found, split, chosen).predict()
+
+    from bench.evidence.statistics import estimates, resample
+    from bench.experiment.execute.evaluation import evaluate_split, evaluation_settings
+    from bench.experiment.measure.scores import score_captions
+    from bench.experiment.resources import Resources
+    from bench.launch import ranks
+    from bench.reporting.terminal import run_scores
+
+    with ranks.joined(), Resources(workspace) as resources:
+        chosen = evaluation_settings(runs, typed, resources)
+        key = evaluate_split(runs, split, chosen, resources)
         if not ranks.leading():
             return
-        result = stored.score(runner.scorer, chosen.score.max_refs)
-    lines = [f"The {split} split of {chosen.data.path}"]
-    lines += [_described({split: result}) if result else "It has no references, so no scores."]
-    lines += [f"Captions: {stored.path}"]
-    show(as_json, {"scores": result.scores if result else {}}, "\n".join(lines))
+        dataset = resources.dataset(chosen.data)
+        scored = score_captions(key, dataset, split, chosen.score.max_refs, resources)
+
+    totals = {}
+    described = "It has no references, so no scores."
+    if scored:
+        totals = scored.scores.scores
+        intervals = estimates(resample([scored.scores]))
+        described = run_scores({split: scored.scores}, {split: intervals})
+    path = document_path(workspace.store, "predictions", key)
+    text = f"The {split} split of {chosen.data.path}\n{described}\nCaptions: {path}"
+    show(as_json, {"scores": totals}, text)
 
 
 def caption(
@@ -160,44 +145,28 @@ def caption(
     as_json: Json = False,
 ) -> None:
     """Caption new photos."""
-    from bench.config.workspace import Workspace
-    from bench.errors import UserError
-    from bench.progress import say
-    from bench.registry import Models
-    from bench.runs.records import find_run
+    from bench.config.models import Models
+    from bench.store.records import find_run
+    from bench.store.workspace import Workspace
 
     if patch and not (attention and all(0 <= fraction <= 1 for fraction in patch)):
         raise UserError("--patch goes with --attention, and takes two numbers from 0 to 1.")
     workspace = Workspace.open(profile)
     found = find_run(workspace.store, run)
 
-    from bench.runs.trained import TrainedRun
+    from bench.experiment.execute.trained import TrainedRun
 
     trained = TrainedRun(found, Models(workspace.root), workspace.store)
     if attention:
+        from bench.experiment.execute.figures import Inspection
         from bench.reporting.pages import render_photos
-        from bench.runs.figures import Inspection
 
         figures = list(Inspection(trained, patch).of_photos(image))
         captions = [each.caption for each in figures]
         say(f"Page: {render_photos(workspace, found, figures).relative_to(workspace.root)}")
     else:
         captions = trained.caption_photos(image)
-    rows = [{"image": str(f), "caption": text} for f, text in zip(image, captions, strict=True)]
+    rows = []
+    for file, text in zip(image, captions, strict=True):
+        rows.append({"image": str(file), "caption": text})
     show(as_json, rows, columns(rows))
-
-
-def _described(splits: "Mapping[Split, Scores]") -> str:
-    from bench.scoring.scores import GAIN, coverage_note, missing_interval_note
-    from bench.scoring.statistics import estimates, gain_over_shuffled, resample
-
-    figures = {
-        str(split): estimates(resample([s])) | s.checks | {GAIN: gain_over_shuffled([s])}
-        for split, s in splits.items()
-    }
-    signatures = [f"{split}: {scores.signature}" for split, scores in splits.items()]
-    shown = (figure for each in figures.values() for figure in each.values())
-    missing = missing_interval_note(f for f in shown if not isinstance(f, float))
-    return "\n".join(
-        filter(None, [estimate_lines(figures), *signatures, coverage_note(1), missing])
-    )

@@ -7,17 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from bench.cli.common import (
-    Json,
-    Mirror,
-    Profile,
-    Runs,
-    Set,
-    columns,
-    estimate_lines,
-    show,
-)
+from bench.cli.common import Json, Mirror, Profile, Runs, Set, show
 from bench.errors import UserError
+from bench.progress import say
+from bench.reporting.columns import by_metric, columns
 
 if TYPE_CHECKING:
     from bench.config.settings import SpiceSettings
@@ -56,7 +49,7 @@ def score(
 ) -> None:
     """Score anyone's captions, with intervals."""
     from bench import api
-    from bench.scoring.scores import coverage_note, missing_interval_note
+    from bench.evidence.estimates import coverage_note, missing_interval_note
 
     found = api.score(
         _seeds(preds),
@@ -70,13 +63,14 @@ def score(
         ref_column=ref_column,
         ref_image_column=ref_image_column,
     )
-    value = {"images": found.images, "scores": found.scores, "signature": found.signature}
-    value["intervals"] = {metric: [e.low, e.high] for metric, e in found.estimates.items()}
-    lines = [
-        estimate_lines({"score": found.estimates}),
-        found.signature,
-        coverage_note(found.seeds),
-    ]
+    intervals = {metric: [each.low, each.high] for metric, each in found.estimates.items()}
+    value = {
+        "images": found.images,
+        "scores": found.scores,
+        "signature": found.signature,
+        "intervals": intervals,
+    }
+    lines = [by_metric({"score": found.estimates}), found.signature, coverage_note(found.seeds)]
     _note_missing_intervals(missing_interval_note(found.estimates.values()), lines, as_json)
     show(as_json, value, "\n".join(lines))
 
@@ -102,27 +96,36 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Test A minus B, paired over images."""
-    from bench.runs.comparison import FileColumns, Scoring
-    from bench.scoring.scores import coverage_note, missing_interval_note
-    from bench.scoring.statistics import differences, estimates, resample
+    from bench.evidence.estimates import coverage_note, missing_interval_note
+    from bench.evidence.statistics import differences, estimates, resample
+    from bench.experiment.measure.systems import FileColumns, Scoring
 
     named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
     scoring = Scoring(refs, max_refs, split, _spice(corenlp, java), profile=profile, columns=named)
-    scored = scoring.score(_seeds(a), _seeds(b), shared_images=shared_images)
-    first, second = map(resample, scored)
-    found, ours, theirs = differences(first, second), estimates(first), estimates(second)
-    rows = [
-        {"metric": metric, "A": ours[metric], "B": theirs[metric], "A - B": d, "p": d.shown_p(d.p)}
-        for metric, d in found.items()
-    ]
-    lines = [columns(rows), *(f"{n}: {s[0].signature}" for n, s in zip("AB", scored, strict=True))]
-    lines += [
-        coverage_note(*map(len, scored)),
+    seeds_of_a, seeds_of_b = scoring.score(_seeds(a), _seeds(b), shared_images=shared_images)
+    first = resample(seeds_of_a)
+    second = resample(seeds_of_b)
+    of_a = estimates(first)
+    of_b = estimates(second)
+    found = differences(first, second)
+
+    rows = []
+    for metric, difference in found.items():
+        p = difference.shown_p(difference.p)
+        rows.append(
+            {"metric": metric, "A": of_a[metric], "B": of_b[metric], "A - B": difference, "p": p}
+        )
+    lines = [
+        columns(rows),
+        f"A: {seeds_of_a[0].signature}",
+        f"B: {seeds_of_b[0].signature}",
+        coverage_note(len(seeds_of_a), len(seeds_of_b)),
         "The p-values are two-sided, each for its metric alone.",
     ]
-    note = missing_interval_note([*found.values(), *ours.values(), *theirs.values()])
+    note = missing_interval_note([*found.values(), *of_a.values(), *of_b.values()])
     _note_missing_intervals(note, lines, as_json)
-    show(as_json, {metric: d.model_dump() for metric, d in found.items()}, "\n".join(lines))
+    value = {metric: difference.model_dump() for metric, difference in found.items()}
+    show(as_json, value, "\n".join(lines))
 
 
 def submit(
@@ -139,21 +142,22 @@ def submit(
 ) -> None:
     """Caption val2014 and test2014, and write the COCO test server's zip."""
     from bench.config.overrides import parse_assignments
-    from bench.config.workspace import Workspace
-    from bench.runs.records import find_ensemble
+    from bench.store.records import find_ensemble
+    from bench.store.workspace import Workspace
 
     workspace = Workspace.open(profile)
-    runs, typed = find_ensemble(workspace.store, run), parse_assignments(settings or [])
+    runs = find_ensemble(workspace.store, run)
+    typed = parse_assignments(settings or [])
     if out.exists():
         raise UserError(f"{out} exists. Remove it, or name another file with --out.")
 
-    from bench import ranks
-    from bench.runs import submitting
-    from bench.runs.runner import Runner
+    from bench.experiment.execute import submitting
+    from bench.experiment.resources import Resources
+    from bench.launch import ranks
 
-    with ranks.joined(), Runner(workspace) as runner:
+    with ranks.joined(), Resources(workspace) as resources:
         name = name or runs[0].model.replace("_", "")
-        counts = submitting.submit(runner, runs, coco, name, out, typed)
+        counts = submitting.submit(runs, coco, name, out, typed, resources)
         if not ranks.leading():
             return
     sizes = " and ".join(f"{count:,} of {part}" for part, count in counts.items())
@@ -169,13 +173,14 @@ def import_scores(
     profile: Profile = None,
 ) -> None:
     """Put the COCO test server's scores of a run into the online tables."""
-    from bench.config.workspace import Workspace
-    from bench.reporting.server import save_server_scores
-    from bench.runs.records import find_ensemble
-    from bench.scoring.submission import read_server_scores
+    from bench.experiment.server import save_server_scores
+    from bench.metrics.submission import read_server_scores
+    from bench.store.records import find_ensemble
+    from bench.store.workspace import Workspace
 
     workspace = Workspace.open(profile)
-    runs, scores = find_ensemble(workspace.store, run), read_server_scores(file, references)
+    runs = find_ensemble(workspace.store, run)
+    scores = read_server_scores(file, references)
     path = save_server_scores(workspace, runs, scores).relative_to(workspace.root)
     print(columns([{"references": label, **values} for label, values in scores.items()]))
     print(f"Saved as {path}. `dvc repro` or `bench report` shows it in profile {runs[0].profile}.")
@@ -187,7 +192,7 @@ def setup_spice(
     mirror: Mirror = None,
 ) -> None:
     """Download what SPICE needs, check it, and print the setting that switches SPICE on."""
-    from bench.scoring.spice_setup import set_up_spice
+    from bench.metrics.spice_setup import set_up_spice
 
     settings = set_up_spice(folder, java, mirror)
     print(f"SPICE works. Add this line to params.yaml:\nspice: {json.dumps(settings.model_dump())}")
@@ -195,8 +200,6 @@ def setup_spice(
 
 def _note_missing_intervals(note: str, lines: list[str], as_json: bool) -> None:
     """JSON has no place for the note, so there it goes to standard error."""
-    from bench.progress import say
-
     if note and as_json:
         say(f"Warning: {note}")
     elif note:

@@ -1,11 +1,13 @@
 """The command that lists and removes runs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from bench.cli.common import Json, Profile, columns, show
+from bench.cli.common import Json, Profile, show
 from bench.errors import UserError
+from bench.progress import say, size
+from bench.reporting.columns import columns
 
 
 def runs(
@@ -20,10 +22,9 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List the runs, failed and unfinished ones too, or remove some."""
-    from bench.config.workspace import Workspace
-    from bench.progress import say, size
-    from bench.runs.listing import DAMAGED, list_runs
-    from bench.runs.records import matching_id
+    from bench.store.listing import DAMAGED, list_runs
+    from bench.store.records import matching_id
+    from bench.store.workspace import Workspace
 
     if remove and not (run or unused):
         raise UserError("Say which runs to remove: their ids, or --unused.")
@@ -33,23 +34,34 @@ def runs(
         chosen = {matching_id([each["run"] for each in found], prefix) for prefix in run}
         found = [each for each in found if each["run"] in chosen]
     if unused:
-        from bench.sweeps.usage import users_of_runs
+        from bench.experiment.usage import users_of_runs
 
-        users = users_of_runs(workspace.store, workspace.root)
-        found = [r for r in found if r["run"] not in users and r["status"] != "running"]
+        users = users_of_runs(workspace)
+        found = [each for each in found if each["run"] not in users and each["status"] != "running"]
     if remove:
-        from bench.sweeps.removal import remove_runs
+        from bench.experiment.usage import users_of_runs
+        from bench.store.removal import remove_runs
 
-        freed = remove_runs(workspace, [each["run"] for each in found])
+        freed = remove_runs(workspace, [each["run"] for each in found], users_of_runs)
         say(f"Removed {len(found):,} runs, of {size(freed)}.")
+        # A damaged run's cause tells the user to remove it, which is now done.
         found = [each | {"cause": None} if each["status"] == DAMAGED else each for each in found]
-    rows = [
-        {name: each[name] for name in ("run", "model", "profile", "stage", "status")}
-        | {f"{s} CIDEr": each["scores"].get(s, {}).get("CIDEr") for s in ("val", "test")}
-        | {"settings": each["summary"] + (" (older revision)" if each["outdated"] else "")}
-        for each in found
-    ]
-    causes = [f"{each['run']}: {each['cause']}" for each in found if each["cause"]]
-    value = [{name: part for name, part in each.items() if name != "summary"} for each in found]
-    text = "\n".join([columns(rows), *([""] if causes else []), *causes]) if rows else "No runs."
-    show(as_json, value, text)
+
+    value = []
+    for each in found:
+        value.append({name: part for name, part in each.items() if name != "summary"})
+    show(as_json, value, _listing(found) if found else "No runs.")
+
+
+def _listing(found: list[dict[str, Any]]) -> str:
+    """Return a line for each run, and below them why any is not finished."""
+    rows = []
+    for run in found:
+        row = {name: run[name] for name in ("run", "model", "profile", "stage", "status")}
+        for split in ("val", "test"):
+            row[f"{split} CIDEr"] = run["scores"].get(split, {}).get("CIDEr")
+        row["settings"] = run["summary"] + (" (older revision)" if run["outdated"] else "")
+        rows.append(row)
+
+    causes = [f"{run['run']}: {run['cause']}" for run in found if run["cause"]]
+    return "\n".join([columns(rows), "", *causes]) if causes else columns(rows)

@@ -7,6 +7,7 @@ import typer
 
 from bench.cli.common import Profile
 from bench.errors import UserError
+from bench.progress import say
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], profile: Profile = None) -> None:
@@ -29,15 +30,17 @@ def report(
     profile: Profile = None,
 ) -> None:
     """Render the HTML again from stored results."""
-    from bench.config.workspace import Workspace
     from bench.reporting.pages import render_all
     from bench.reporting.snapshot import render_snapshot, save_snapshot
+    from bench.store.workspace import Workspace
 
     if snapshot and from_snapshot:
         raise UserError("Give --snapshot or --from-snapshot, not both.")
     workspace = Workspace.open(profile)
-    if snapshot or from_snapshot:
-        pages = [(save_snapshot if snapshot else render_snapshot)(workspace)]
+    if snapshot:
+        pages = [save_snapshot(workspace)]
+    elif from_snapshot:
+        pages = [render_snapshot(workspace)]
     else:
         pages = render_all(workspace)
     for page in pages:
@@ -49,27 +52,37 @@ def stage(
     study: Annotated[str, typer.Argument()] = "",
     profile: Profile = None,
 ) -> None:
-    """One stage of dvc.yaml."""
-    from bench.config.workspace import Workspace
+    """Run one stage of dvc.yaml."""
+    from bench.reporting.pages import render_profile
+    from bench.store.workspace import Workspace
 
     workspace = Workspace.open(profile)
     if name == "report":
-        from bench.reporting.pages import render_profile
-
         print(f"Open {render_profile(workspace, 'score')}")
         return
 
-    from bench.jobs.dispatch import Dispatcher
-    from bench.runs.runner import Runner
-    from bench.sweeps import stages
+    from bench.experiment import stages
+    from bench.experiment.resources import Resources
+    from bench.launch.launchers import open_launcher
 
-    with Runner(workspace) as runner, Dispatcher(runner) as dispatcher:
-        {
-            "data": stages.data_stage,
-            "plan": stages.plan_stage,
-            "features": stages.features_stage,
-            "train": lambda dispatcher: stages.train_stage(dispatcher, study),
-            "preview": stages.preview_stage,
-            "baselines": stages.baselines_stage,
-            "score": stages.score_stage,
-        }[name](dispatcher)
+    with Resources(workspace) as resources, open_launcher(workspace, resources) as launcher:
+        match name:
+            case "data":
+                stages.data_stage(resources)
+            case "plan":
+                stages.plan_stage(resources)
+            case "features":
+                stages.features_stage(resources, launcher)
+            case "train":
+                stages.train_stage(study, resources, launcher)
+            case "preview":
+                stages.preview_stage(resources, launcher)
+            case "baselines":
+                stages.baselines_stage(resources, launcher)
+            case "score":
+                stages.score_stage(resources, launcher)
+
+    if name == "preview":
+        index = render_profile(workspace, "preview")
+        if index:
+            say(f"The first rows can be read in {index}.")

@@ -1,17 +1,12 @@
 """Commands that make many runs: sweeps and searches."""
 
-import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from bench.cli.common import Jobs, Json, Launcher, Profile, Set, columns, show
-
-if TYPE_CHECKING:
-    from bench.jobs.dispatch import Dispatcher
-    from bench.reporting.results import SearchResult
-    from bench.sweeps.sweep import Sweep
+from bench.cli.common import Jobs, Json, Launcher, Profile, Set, check_workspace, show
+from bench.progress import say
 
 StudyName = Annotated[str | None, typer.Argument(help="A study in ablations/, or a file.")]
 Model = Annotated[
@@ -41,27 +36,33 @@ def ablate(
 ) -> None:
     """Run a sweep, print its table and write its page."""
     from bench.config.overrides import parse_assignments, parse_grid
-    from bench.config.workspace import Workspace
-    from bench.progress import say
+    from bench.launch.job import raise_failures
 
-    workspace = Workspace.open(profile)
-    axes, typed = parse_grid(grid or []), parse_assignments(settings or [])
+    check_workspace(profile)
+    axes = parse_grid(grid or [])
+    typed = parse_assignments(settings or [])
 
-    from bench.jobs.dispatch import Dispatcher
-    from bench.runs.runner import Runner
-    from bench.sweeps.ablation import plan_ablation
+    from bench.api import experiments
 
-    with Runner(workspace) as runner, Dispatcher(runner, jobs, launcher) as dispatcher:
-        sweep = plan_ablation(runner, study, model, seeds, axes, typed, one_at_a_time)
-        if dry_run:
-            _show_cost(sweep, dispatcher, as_json)
-            return
-        rows = [row for row in sweep.rows if row.result.seeds]
-        say(f"{sum(row.cached for row in rows)} of {len(rows)} rows are trained already.")
-        tables, page = _carry_out(sweep, dispatcher)
-        show(as_json, [row.as_json() for row in rows], tables)
+    sweep = experiments.ablate(
+        study,
+        model=model,
+        grid=axes,
+        one_at_a_time=one_at_a_time,
+        seeds=seeds,
+        settings=typed,
+        jobs=jobs,
+        launcher=launcher,
+        dry_run=dry_run,
+        profile=profile,
+    )
+    show(as_json, sweep.json, sweep.text)
+    if sweep.page:
+        page = sweep.page.relative_to(Path.cwd())
         say(f"Page, with the departures from the paper's recipe: {page}")
-        dispatcher.raise_failures()
+    elif as_json:
+        say(sweep.text)  # JSON has no place for a dry run's totals
+    raise_failures(sweep.failures)
 
 
 def search(
@@ -83,75 +84,24 @@ def search(
 ) -> None:
     """Search settings with Optuna, then test the winner against the default on fresh seeds."""
     from bench.config.overrides import parse_assignments
-    from bench.config.workspace import Workspace
+    from bench.launch.job import raise_failures
 
-    workspace, typed = Workspace.open(profile), parse_assignments(settings or [])
+    check_workspace(profile)
+    params = parse_assignments(param or [], "--param")
+    typed = parse_assignments(settings or [])
 
-    from bench.jobs.dispatch import Dispatcher
-    from bench.runs.runner import Runner
-    from bench.search.searching import Searching, search_study
-    from bench.search.space import parse_params
-    from bench.search.summary import summarise
+    from bench.api import experiments
 
-    space = parse_params(param or [])
-    with Runner(workspace) as runner, Dispatcher(runner, jobs, launcher) as dispatcher:
-        searching = Searching(dispatcher, search_study(runner, study, model, space), space, typed)
-        found = searching.run_trials(trials)
-        best = searching.best(found)
-        sweep = searching.confirmation(best, len(found), seeds)
-        summary = summarise(searching.search, found, best)
-        tables, page = _carry_out(sweep, dispatcher, summary)
-        recipe = page.with_name("best.yaml")
-        searching.write_recipe(best, workspace.root / recipe)
-        (measured,) = sweep.rows[1].result.measured.values()
-        value = {
-            "trials": [trial.model_dump() for trial in summary.trials],
-            "best": best.number,
-            "gain": measured.against_baseline and measured.against_baseline.model_dump(),
-            "recipe": str(recipe),
-            "journal": str(searching.journal),
-        }
-        lines = [columns([t.line() for t in summary.trials]), "", sweep.study.note, tables, ""]
-        lines += [f"Page: {page}", f"Train the winner: bench train {recipe}"]
-        lines += [f"Browse the trials: optuna-dashboard {shlex.quote(str(searching.journal))}"]
-        show(as_json, value, "\n".join(lines))
-        dispatcher.raise_failures()
-
-
-def _carry_out(
-    sweep: "Sweep", dispatcher: "Dispatcher", search: "SearchResult | None" = None
-) -> tuple[str, Path]:
-    """The sweep's tables as text, and its page."""
-    from bench.reporting.pages import save_sweep, sweep_page
-    from bench.reporting.tables import comparison_table, interval_note, measured_table
-
-    workspace = sweep.runner.workspace
-    if not sweep_page(workspace, sweep.name).exists():
-        save_sweep(workspace, sweep.outline())  # from now on its runs count as used
-    result = sweep.score(dispatcher)
-    result.search = search
-    page = save_sweep(workspace, result).relative_to(workspace.root)
-    heading = f"{result.title}: profile {result.profile}, {result.split} split of {result.data}"
-    parts = [
-        f"{heading}\n{measured_table(result)}",
-        comparison_table(result),
-        interval_note(result),
-    ]
-    return "\n\n".join(map(str, filter(None, parts))), page
-
-
-def _show_cost(sweep: "Sweep", dispatcher: "Dispatcher", as_json: bool) -> None:
-    from bench.progress import duration, say, size
-    from bench.sweeps.dry_run import dry_run
-
-    values, totals = dry_run(sweep, dispatcher)
-    labels = (row.result.label for row in sweep.rows if row.result.seeds)
-    rows = [
-        {"row": label, "runs": " ".join(run[:8] for run in value["run"].split())}
-        | {"cached": "yes" if value["cached"] else "no"}
-        | {"time": duration(value["seconds"]), "disk": size(value["bytes"])}
-        for label, value in zip(labels, values, strict=True)
-    ]
-    show(as_json, values, f"{columns(rows)}\n\n{totals}")
-    if as_json:
-        say(totals)
+    found = experiments.search(
+        study,
+        trials=trials,
+        model=model,
+        params=params,
+        seeds=seeds,
+        settings=typed,
+        jobs=jobs,
+        launcher=launcher,
+        profile=profile,
+    )
+    show(as_json, found.json, found.text)
+    raise_failures(found.failures)

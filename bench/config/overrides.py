@@ -1,12 +1,13 @@
 """Short and dotted setting names, values from the command line, and layering them on a recipe."""
 
 import json
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
+from bench.config.text import parse_yaml
 from bench.errors import UserError, unknown
-from bench.text import parse_yaml
 
 ALIASES = {
     "pretrain": "vit.pretrain",
@@ -15,9 +16,21 @@ ALIASES = {
 }
 COLUMN_SETTINGS = ("data.image_column", "data.caption_column", "data.split_column")
 _SHORT_SECTIONS = ("model.", "phases.")
-_TEXT_SETTINGS: tuple[str, ...] = ("data.path", "data.images", "vit.pretrain", "detector.weights")
-_TEXT_SETTINGS += ("graphs.images", "graphs.captions", *COLUMN_SETTINGS)
-_TEXT_SETTINGS += tuple(f"imported.{name}" for name in ("path", "grid", "regions", "boxes"))
+
+# These hold paths and names, so a typed value such as `2017` stays text.
+_TEXT_SETTINGS = (
+    "data.path",
+    "data.images",
+    "vit.pretrain",
+    "detector.weights",
+    "graphs.images",
+    "graphs.captions",
+    "imported.path",
+    "imported.grid",
+    "imported.regions",
+    "imported.boxes",
+    *COLUMN_SETTINGS,
+)
 
 
 class Typed(str):
@@ -25,9 +38,12 @@ class Typed(str):
 
 
 def parse_assignments(assignments: Iterable[str], option: str = "--set") -> dict[str, Typed]:
+    """Return the values of `NAME=VALUE` arguments, by name. Errors mention `option`."""
     values = {}
     for assignment in assignments:
-        name, _, value = (part.strip() for part in assignment.partition("="))
+        name, _, value = assignment.partition("=")
+        name = name.strip()
+        value = value.strip()
         if not name or not value:
             raise UserError(f"{option} takes NAME=VALUE, not {assignment!r}.")
         if name in values:
@@ -37,14 +53,28 @@ def parse_assignments(assignments: Iterable[str], option: str = "--set") -> dict
 
 
 def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:
-    return {
-        name: [Typed(value.strip()) for value in values.split(",") if value.strip()]
-        for name, values in parse_assignments(axes, "--grid").items()
-    }
+    """Return the values of `NAME=A,B,C` arguments, as a list for each name."""
+    grid = {}
+    for name, listed in parse_assignments(axes, "--grid").items():
+        values = [value.strip() for value in listed.split(",")]
+        grid[name] = [Typed(value) for value in values if value]
+    return grid
+
+
+def as_typed(value: Any) -> Typed:
+    """Return a Python value as it would be typed on the command line."""
+    if isinstance(value, str | os.PathLike):
+        return Typed(os.fspath(value))
+    if hasattr(value, "tolist"):  # one of NumPy's numbers or arrays
+        value = value.tolist()
+    try:
+        return Typed(json.dumps(value))
+    except TypeError:
+        raise UserError(f"{value!r:.80} cannot be the value of a setting.") from None
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested sections as dotted names."""
+    """Return the values of nested sections as one mapping, by dotted name."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping):
@@ -55,6 +85,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def short_name(dotted: str) -> str:
+    """Return a dotted name without the `model.` or `phases.` that a user may leave out."""
     for section in _SHORT_SECTIONS:
         dotted = dotted.removeprefix(section)
     return dotted
@@ -65,50 +96,80 @@ class Names:
 
     def __init__(self, owner: str, settings: Mapping[str, Any]) -> None:
         self.owner = owner
-        dotted = list(flatten(settings))
-        self._names = {short_name(name): name for name in dotted} | {name: name for name in dotted}
-        self._names |= {alias: name for alias, name in ALIASES.items() if name in dotted}
+        dotted_names = list(flatten(settings))
+
+        # Where two spellings clash, an alias wins over a dotted name, and that over a short one.
+        self._names: dict[str, str] = {}
+        for dotted in dotted_names:
+            self._names[short_name(dotted)] = dotted
+        for dotted in dotted_names:
+            self._names[dotted] = dotted
+        for alias, dotted in ALIASES.items():
+            if dotted in dotted_names:
+                self._names[alias] = dotted
 
     def __contains__(self, name: str) -> bool:
         return name in self._names
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
     def dotted(self, name: str) -> str:
+        """Return a setting's full dotted name. An unknown name is refused, with a suggestion."""
         if name in self._names:
             return self._names[name]
+
+        # Such a name is right for some other model, so it is no misspelling.
         if name in ALIASES or name in map(short_name, ALIASES.values()):
             raise UserError(f"{self.owner} has no setting {name!r}.")
-        if ending := [
-            short_name(n) for n in dict.fromkeys(self._names.values()) if n.endswith(f".{name}")
-        ]:
-            raise UserError(f"Unknown setting {name!r}. Did you mean {' or '.join(ending)}?")
+
+        # The user may have left out a section, as with `lr` for `xe.lr`.
+        suggestions = []
+        for dotted in dict.fromkeys(self._names.values()):
+            if dotted.endswith(f".{name}"):
+                suggestions.append(short_name(dotted))
+        if suggestions:
+            raise UserError(f"Unknown setting {name!r}. Did you mean {' or '.join(suggestions)}?")
         raise unknown(f"{self.owner} setting", name, self._names)
 
     def expand(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Values by dotted name, with typed ones parsed."""
+        """Return the values by dotted name, with those that the user typed parsed."""
         expanded = {}
         for name, value in flatten(values).items():
-            if (dotted := self.dotted(name)) in expanded:
+            dotted = self.dotted(name)
+            if dotted in expanded:
                 raise UserError(f"The setting {dotted} is given twice, under two names.")
-            if isinstance(value, Typed):
-                literal = dotted in _TEXT_SETTINGS and value != "null"
-                value = str(value) if literal else parse_yaml(str(value), f"The value of {name}")
-            expanded[dotted] = value
+
+            if not isinstance(value, Typed):
+                expanded[dotted] = value
+            elif dotted in _TEXT_SETTINGS and value != "null":
+                expanded[dotted] = str(value)
+            else:
+                expanded[dotted] = parse_yaml(str(value), f"The value of {name}")
         return expanded
 
 
 def with_own_images(dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """Another `data.path` drops the image folder and the columns of the dataset it replaces."""
-    dropped = ("data.images", *COLUMN_SETTINGS) if "data.path" in dotted else ()
-    return {**dict.fromkeys(dropped), **dotted}
+    """Return the overrides, with the image folder and the columns reset if `data.path` is set.
+
+    Those settings described the dataset that the new path replaces. The overrides may set them.
+    """
+    if "data.path" not in dotted:
+        return dict(dotted)
+    cleared = dict.fromkeys(("data.images", *COLUMN_SETTINGS))
+    return {**cleared, **dotted}
 
 
 def shown(value: Any) -> str:
-    """A setting's value as a user would type it."""
+    """Return a setting's value as a user would type it."""
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def layered(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """`settings` with values replaced. mmengine takes any name, so `Names` checks them first."""
+    """Return a copy of `settings` with the dotted values replaced.
+
+    mmengine takes any name, so the caller checks the names with `Names` first.
+    """
     from mmengine.config import Config
 
     config = Config(deepcopy(dict(settings)))

@@ -32,7 +32,7 @@ class Phase(Section):
     """The model cannot caption images yet, so nothing is validated."""
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_schedule_and_selection(self) -> Self:
         if self.inverse_sqrt and not self.warmup_steps:
             raise ValueError("inverse_sqrt needs warmup_steps")
         if self.pretraining and (self.patience or self.select == "best"):
@@ -41,18 +41,22 @@ class Phase(Section):
 
 
 class XePhase(Phase):
+    """A phase that minimises the cross-entropy of the reference captions."""
+
     objective: Literal["xe"]
     batch_captions: Count
     captions_per_image: Count = 5
     label_smoothing: Share = 0.0
 
     @model_validator(mode="after")
-    def _whole_images(self) -> Self:
+    def _check_whole_images(self) -> Self:
         check_multiple(self, "batch_captions", "captions_per_image")
         return self
 
 
 class ScstPhase(Phase):
+    """A phase of self-critical sequence training, which rewards the model's own captions."""
+
     objective: Literal["scst"]
     batch_images: Count
     baseline: Literal["greedy", "beam_mean", "leave_one_out"]
@@ -60,7 +64,7 @@ class ScstPhase(Phase):
     dropout: bool = False
 
     @model_validator(mode="after")
-    def _enough_samples(self) -> Self:
+    def _check_enough_samples(self) -> Self:
         if self.baseline != "greedy" and self.samples < 2:
             raise ValueError(f"the {self.baseline} baseline needs samples of 2 or more")
         return self

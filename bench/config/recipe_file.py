@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from bench.config.schema import Section, validated
-from bench.text import read_yaml
+from bench.config.text import read_yaml
 
 
 class RecipeFile(Section):
@@ -17,15 +17,20 @@ class RecipeFile(Section):
 
     @classmethod
     def named(cls, name: str) -> Self:
-        """A file's content, or a model's name as it is."""
+        """Read the recipe if `name` is a YAML file, and else take `name` for a model's name."""
         if name.lower().endswith((".yaml", ".yml")):
             return validated(cls, read_yaml(Path(name)), name)
         return cls(model=name)
 
     def text(self) -> str:
-        """Each value is JSON, which YAML reads, and which is far quicker to write."""
-        head = [f"{name}: {json.dumps(value)}" for name, value in self if name != "set"]
-        values = [
-            f"  {name}: {json.dumps(value, ensure_ascii=False)}" for name, value in self.set.items()
-        ]
-        return "\n".join([*head, "set:" if values else "set: {}", *values, ""])
+        """Return the recipe as the text of a YAML file."""
+        # Each value is written as JSON, which YAML reads, and which is far quicker to write.
+        lines = []
+        for name, value in self:
+            if name != "set":
+                lines.append(f"{name}: {json.dumps(value)}")
+
+        lines.append("set:" if self.set else "set: {}")
+        for name, value in self.set.items():
+            lines.append(f"  {name}: {json.dumps(value, ensure_ascii=False)}")
+        return "\n".join(lines) + "\n"

@@ -1,14 +1,15 @@
 """Making a new workspace from the files that ship with the package."""
 
-import re
+import io
 from pathlib import Path
+from typing import Any
 
-from bench.config.workspace import BUNDLED
+from ruamel.yaml import YAML
+
+from bench.config.params import BUNDLED
 from bench.errors import UserError, first_few, unknown
-from bench.storage.files import write_text
-from bench.text import read_yaml
 
-_FILES = (
+_COPIED = (
     "params.yaml",
     "dvc.yaml",
     ".dvcignore",
@@ -17,36 +18,62 @@ _FILES = (
     "models/README.md",
     "reports/README.md",
 )
-_CHECKOUT_ONLY = "# checkout only"
-_GENERATED = {
-    ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
-    ".gitignore": "__pycache__/\n/.store/\n/outputs/\n/data/*\n!/data/README.md\n",
-}
+_DVC_IGNORED = "/config.local\n/tmp\n/cache\n"
+_GIT_IGNORED = "__pycache__/\n/.store/\n/outputs/\n/data/*\n!/data/README.md\n"
 
 
 def create_workspace(folder: Path, profile: str | None = None) -> bool:
-    """Write the workspace's files, overwriting none. Returns whether it is under git."""
+    """Write a workspace's files, and overwrite none. Return whether the folder is under git."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file, not a folder.")
     studies = [f"ablations/{file.name}" for file in sorted((BUNDLED / "ablations").glob("*.*"))]
-    files = dict(_GENERATED)
-    for name in (*_FILES, *studies):
-        lines = (BUNDLED / name).read_text("utf-8").splitlines(keepends=True)
-        files[name] = "".join(line for line in lines if _CHECKOUT_ONLY not in line)
+    files = {name: (BUNDLED / name).read_text("utf-8") for name in (*_COPIED, *studies)}
+    files[".dvc/.gitignore"] = _DVC_IGNORED
+    files["dvc.yaml"] = _without_our_source(files["dvc.yaml"])
     if profile is not None:
-        if profile not in (known := read_yaml(BUNDLED / "params.yaml")["profiles"]):
-            raise unknown("profile", profile, known)
-        files["params.yaml"] = re.sub(
-            r"(?m)^profile: \S+", f"profile: {profile}", files["params.yaml"]
-        )
+        files["params.yaml"] = _with_profile(files["params.yaml"], profile)
+
     here = folder.absolute()
     under_git = any((parent / ".git").exists() for parent in (here, *here.parents))
     if not under_git:
         files[".dvc/config.local"] = "[core]\n    no_scm = true\n"
-    if folder.is_file():
-        raise UserError(f"{folder} is a file, not a folder.")
-    if (folder / ".gitignore").exists():
-        files[".gitignore"] = f"{(folder / '.gitignore').read_text('utf-8')}\n{files['.gitignore']}"
-    if taken := [name for name in files if name != ".gitignore" and (folder / name).exists()]:
+
+    taken = [name for name in files if (folder / name).exists()]
+    if taken:
         raise UserError(f"{folder} already has {first_few(taken, 3)}. Nothing was written.")
     for name, text in files.items():
-        write_text(folder / name, text)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    with (folder / ".gitignore").open("a", encoding="utf-8") as file:
+        file.write(f"\n{_GIT_IGNORED}" if file.tell() else _GIT_IGNORED)
     return under_git
+
+
+def _with_profile(text: str, profile: str) -> str:
+    params = _yaml().load(text)
+    if profile not in params["profiles"]:
+        raise unknown("profile", profile, params["profiles"])
+    params["profile"] = profile
+    return _dumped(params)
+
+
+def _without_our_source(text: str) -> str:
+    """In the checkout the report depends on the templates, which a workspace does not have."""
+    pipeline = _yaml().load(text)
+    pipeline["stages"]["report"]["deps"].remove("bench/reporting")
+    return _dumped(pipeline)
+
+
+def _yaml() -> YAML:
+    """Return a parser that writes a file back with its comments and its layout."""
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 200
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    return yaml
+
+
+def _dumped(content: Any) -> str:
+    text = io.StringIO()
+    _yaml().dump(content, text)
+    return text.getvalue()

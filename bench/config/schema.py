@@ -25,14 +25,16 @@ class Section(BaseModel):
     )
 
     def keyed(self, *without: str) -> dict[str, Any]:
-        """What goes into a key."""
+        """Return the settings that go into a key: those off their default, except `without`."""
         return self.model_dump(mode="json", exclude_defaults=True, exclude=set(without))
 
 
 def check_multiple(section: Section, whole: str, part: str) -> None:
-    """For a validator: one setting must divide another."""
-    if (big := getattr(section, whole)) % (small := getattr(section, part)):
-        raise ValueError(f"{whole} {big} is not a multiple of {part} {small}")
+    """Raise a validator's `ValueError` unless the setting `part` divides the setting `whole`."""
+    whole_value = getattr(section, whole)
+    part_value = getattr(section, part)
+    if whole_value % part_value != 0:
+        raise ValueError(f"{whole} {whole_value} is not a multiple of {part} {part_value}")
 
 
 S = TypeVar("S", bound=BaseModel)
@@ -43,15 +45,19 @@ def validated(schema: type[S], values: Mapping[str, Any], where: str) -> S:
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            # A phase's location names it twice: by its name, then by its objective.
-            name = ".".join(dict.fromkeys(map(str, fault["loc"])))
-            if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
-                faults.append(str(unknown("name", name, schema.model_fields)).rstrip("."))
-            elif fault["type"] in ("value_error", "missing"):
-                message = fault["msg"].removeprefix("Value error, ")
-                faults.append(f"{name}: {message}" if name else message)
-            else:
-                faults.append(f"{name}={fault['input']!r:.80}: {fault['msg']}")
+        faults = [_describe_fault(fault, schema) for fault in error.errors()]
         raise UserError(f"{where}: {'; '.join(faults)}") from None
+
+
+def _describe_fault(fault: Mapping[str, Any], schema: type[BaseModel]) -> str:
+    """Return one of pydantic's errors as a phrase that names the setting."""
+    # A phase's location names it twice: by its name, then by its objective.
+    location = [str(part) for part in fault["loc"]]
+    name = ".".join(dict.fromkeys(location))
+
+    if fault["type"] == "extra_forbidden" and len(location) == 1:
+        return str(unknown("name", name, schema.model_fields)).rstrip(".")
+    if fault["type"] in ("value_error", "missing"):
+        message: str = fault["msg"].removeprefix("Value error, ")
+        return f"{name}: {message}" if name else message
+    return f"{name}={fault['input']!r:.80}: {fault['msg']}"

@@ -23,6 +23,8 @@ VIT_SOURCES = {
 
 
 class DataSettings(Section):
+    """Where the dataset is, and how much of it is used."""
+
     path: str
     images: str | None = None
     skip_bad_images: bool = False
@@ -36,6 +38,8 @@ class DataSettings(Section):
 
 
 class VocabularySettings(Section):
+    """Which words a model knows, and how long a caption may be."""
+
     min_count: Count = 5
     max_words: Annotated[Count, Field(le=256)] = 20
     prior: bool = False
@@ -43,18 +47,22 @@ class VocabularySettings(Section):
 
 
 class VitSettings(Section):
+    """The ViT that encodes pixels. A frozen one runs once, and its output is stored."""
+
     pretrain: str
     resolution: Resolution
     frozen: bool = False
 
     @model_validator(mode="after")
-    def _whole_patches(self) -> Self:
+    def _check_whole_patches(self) -> Self:
         if self.pretrain in VIT_SOURCES and self.resolution % 16:
             raise ValueError(f"resolution {self.resolution} is not a multiple of the patch size 16")
         return self
 
 
 class DetectorSettings(Section):
+    """The detector that supplies the grid and the regions, and which regions are kept."""
+
     weights: str = "facebook/detr-resnet-50"
     backbone: str | None = None
     resolution: Resolution = 384
@@ -63,7 +71,7 @@ class DetectorSettings(Section):
     max_regions: Count = 50
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _check_region_limits(self) -> Self:
         if self.min_regions > self.max_regions:
             raise ValueError("min_regions is above max_regions")
         return self
@@ -79,14 +87,23 @@ class ImportedSettings(Section):
     max_regions: Count = 50
 
     def source(self, name: str) -> str | None:
+        """Return the file or folder that supplies an input, or None if it is not imported."""
         regions = self.regions or self.path
-        boxes = regions and (self.boxes or regions)
-        return {"grid": self.grid or self.path, "regions": regions, "boxes": boxes}.get(name)
+        if name == "grid":
+            return self.grid or self.path
+        if name == "regions":
+            return regions
+        # Imported boxes would not match the detector's regions, so they need imported regions.
+        if name == "boxes" and regions:
+            return self.boxes or regions
+        return None
 
 
 class CnnSettings(Section):
+    """The pretrained CNNs of a model that reads several grids."""
+
     networks: Annotated[tuple[tuple[str, Resolution], ...], Field(min_length=1, max_length=16)]
-    """Each a timm name, and the square that it sees."""
+    """Each network is a timm name and the side, in pixels, of the square image that it sees."""
 
 
 class AttributeSettings(Section):
@@ -109,22 +126,28 @@ class GraphSettings(Section):
 
 
 class SpiceSettings(Section):
+    """Where the programs that SPICE needs are installed."""
+
     corenlp: str
     """The folder of CoreNLP 3.6.0's two jars."""
     java: str = "java"
 
 
 class DecodeSettings(Section):
+    """The beam search that captions a split."""
+
     beam: Annotated[Count, Field(le=1024)]
     batch_images: Count = 50
 
 
 class ScoreSettings(Section):
+    """How captions are scored against their references."""
+
     max_refs: Count | None = None
 
 
 class PassSettings(Section):
-    """How a training step is computed, and not what. Like the device, these are in no key."""
+    """How a training step is computed. Like the device, these settings are in no key."""
 
     micro_batch: Count | None = None
     """The most images in one pass."""
@@ -151,7 +174,7 @@ class RunSettings(PassSettings):
     score: ScoreSettings = ScoreSettings()
 
     @model_validator(mode="after")
-    def _known_stage(self) -> Self:
+    def _check_stage(self) -> Self:
         if self.stage not in self.phases:
             raise ValueError(f"stage {self.stage!r} is not one of {', '.join(self.phases)}")
         if self.phases[self.stage].pretraining:
@@ -159,6 +182,7 @@ class RunSettings(PassSettings):
         return self
 
     def phases_to_run(self) -> dict[str, XePhase | ScstPhase]:
-        """The recipe's phases, up to and including `stage`."""
+        """Return the recipe's phases, up to and including `stage`."""
         names = list(self.phases)
-        return {name: self.phases[name] for name in names[: names.index(self.stage) + 1]}
+        last = names.index(self.stage)
+        return {name: self.phases[name] for name in names[: last + 1]}

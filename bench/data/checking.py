@@ -14,7 +14,7 @@ from bench.data.names import base_name
 from bench.data.text_checks import text_warnings
 from bench.errors import UserError, first_few
 from bench.progress import progress_bar
-from bench.storage.keys import file_checksum
+from bench.store.keys import file_checksum
 
 _CHUNK = 256
 

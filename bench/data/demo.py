@@ -8,10 +8,10 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from bench.data.listing import SPLITS
-from bench.revisions import REVISIONS
-from bench.storage.files import write_text
-from bench.storage.keys import derived_seed, digest
-from bench.storage.store import Store
+from bench.store.files import write_text
+from bench.store.keys import derived_seed, digest
+from bench.store.revisions import REVISIONS
+from bench.store.store import Store
 
 SIZE = 192
 CAPTIONS = {"train": 5, "val": 5, "test": 40}

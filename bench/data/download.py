@@ -14,8 +14,8 @@ from filelock import FileLock
 
 from bench.errors import BenchError, unknown
 from bench.progress import progress_bar, say
-from bench.storage.files import PARTIAL, write_text
-from bench.storage.keys import file_checksum
+from bench.store.files import PARTIAL, write_text
+from bench.store.keys import file_checksum
 
 TIMEOUT_SECONDS = 60
 ATTEMPTS = 5

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bench.config.text import read_text
 from bench.data.names import spelled
 from bench.data.parser import Fact
 from bench.data.tables.structured import parse_structured
 from bench.data.tokenizer import tokenize
 from bench.errors import UserError
-from bench.text import read_text
 
 MAX_GRAPH_ROWS = 10_000
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from bench.config.settings import Split
 from bench.data.names import ImageName, folder_of, image_id, is_file_name, without_suffix
 from bench.errors import UserError
-from bench.storage.keys import digest
+from bench.store.keys import digest
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 SPLIT_NAMES: dict[str, Split] = {

@@ -11,10 +11,10 @@ from bench.config.settings import Split
 from bench.data.matching import ImageIndex, by_image
 from bench.data.names import image_name
 from bench.errors import UserError
-from bench.revisions import REVISIONS
-from bench.storage.files import Document
-from bench.storage.formats import Format
-from bench.storage.keys import digest
+from bench.store.files import Document
+from bench.store.formats import Format
+from bench.store.keys import digest
+from bench.store.revisions import REVISIONS
 
 
 class ManifestImage(BaseModel):

@@ -15,11 +15,11 @@ from bench.data.text_checks import dropped_letter_warnings, text_warnings
 from bench.data.tokenizer import tokenize_groups
 from bench.errors import UserError, first_few
 from bench.progress import say
-from bench.revisions import REVISIONS
-from bench.storage.files import write_text
-from bench.storage.keys import digest
-from bench.storage.stamps import Stamp, stamp
-from bench.storage.store import Store
+from bench.store.files import write_text
+from bench.store.keys import digest
+from bench.store.revisions import REVISIONS
+from bench.store.stamps import Stamp, stamp
+from bench.store.store import Store
 
 
 def prepare(settings: DataSettings, store: Store) -> Dataset:

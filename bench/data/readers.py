@@ -1,15 +1,16 @@
-"""Detecting a dataset's format and reading it into a listing."""
+"""Reading a dataset into a listing: its files and its splits. `formats/` reads each file."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from bench.config.settings import Split
-from bench.data.columns import NO_SPLIT, Wanted, choose_columns, describe_columns
+from bench.config.text import numbered_lines, read_text
+from bench.data.columns import NO_SPLIT, Wanted
 from bench.data.folders import SEARCH_DEPTH, caption_files, image_files, unread_tables
+from bench.data.formats import FLICKR_TOKENS, CaptionFile, FileRecords, read_records
 from bench.data.listing import (
     SPLIT_NAMES,
     Listing,
@@ -20,25 +21,11 @@ from bench.data.listing import (
 )
 from bench.data.matching import ImageIndex
 from bench.data.names import ImageName, image_name, without_suffix
-from bench.data.records import as_table, has_numbered_captions, read_content, table_records
-from bench.data.tables.structured import objects_table
-from bench.data.tables.table import Table
 from bench.errors import UserError, first_few
-from bench.text import numbered_lines, read_text
 
-_COCO_FILE = re.compile(r"(?:captions|image_info)_([a-z]+[0-9]{4})\.json(\.gz)?")
 _FLICKR_LIST = re.compile(
     r"(?:.*[._])?(train|dev|val|valid|validation|test)(?:images)?\.txt", re.IGNORECASE
 )
-_FLICKR_TOKENS = "Flickr tokens"
-
-
-class _Source(NamedTuple):
-    """What one caption file holds."""
-
-    format: str
-    records: list[Record]
-    note: str = ""
 
 
 @collector_paused()
@@ -85,21 +72,9 @@ def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
     return listing
 
 
-def _read_file(path: Path, split: Split | None, root: Path, wanted: Wanted) -> _Source:
+def _read_file(path: Path, split: Split | None, root: Path, wanted: Wanted) -> FileRecords:
     """Read one caption file. `split` is the one that its name or its folder stands for."""
-    wanted = replace(wanted, guess_split=split is None)
-    content = read_content(path, wanted)
-    images = content.get("images") if isinstance(content, dict) else None
-    first = images[0] if isinstance(images, list) and images else None
-    if isinstance(first, dict) and "sentences" in first:
-        source = _read_karpathy(content["images"], path, wanted)
-    elif isinstance(first, dict) and (
-        "annotations" in content or not wanted.is_header(list(first))
-    ):
-        source = _read_coco(content, path, wanted)
-    else:
-        source = _read_table(as_table(content, path, wanted), wanted)
-
+    source = read_records(CaptionFile(path, replace(wanted, guess_split=split is None)))
     records = source.records
     if split is not None:
         records = [record._replace(split=record.split or split) for record in records]
@@ -117,96 +92,7 @@ def _inside(folder: str, name: ImageName) -> ImageName:
     return ImageName(file if name.main == name.file else name.main, name.id, file)
 
 
-def _read_table(table: Table, wanted: Wanted) -> _Source:
-    columns = choose_columns(table, wanted)
-    records = list(table_records(table, columns, wanted))
-    if has_numbered_captions(table):
-        return _Source(_FLICKR_TOKENS, records)
-    note = describe_columns(table, columns, wanted) if table.has_header else ""
-    return _Source("Table" if table.unit in ("line", "row") else "JSON records", records, note)
-
-
-def _read_karpathy(images: list[Any], path: Path, wanted: Wanted) -> _Source:
-    """Without a `cocoid`, the stored id comes from the file name, and `imgid` is the given id."""
-    records = []
-    for number, image in enumerate(images, 1):
-        where = f"{path}, image {number}"
-        file = _field(image, "filename", str, where)
-        if image.get("filepath"):
-            file = f"{image['filepath']}/{file}"
-        given_id = image.get("cocoid", image.get("imgid"))
-        name = image_name(image.get("cocoid", file), given_id=given_id, file=file)
-
-        split = known_split(image.get("split"))
-        if split is None and wanted.role == "dataset" and not wanted.split:
-            raise UserError(
-                f"{where}: the split {image.get('split')!r} is not one of {', '.join(SPLIT_NAMES)}."
-            )
-        sentences = _field(image, "sentences", list, where)
-        captions = [_field(sentence, "raw", str, where) for sentence in sentences]
-        kept = [
-            caption
-            for caption, sentence in zip(captions, sentences, strict=True)
-            if not (sentence.get("is_rejected") or sentence.get("is_precanned"))
-        ]
-        records.append(Record(name, kept, split, rejected=len(captions) - len(kept)))
-    return _Source("Karpathy JSON", records)
-
-
-def _field(record: Any, name: str, kind: Any, where: str) -> Any:
-    if not isinstance(record, dict) or not isinstance(record.get(name), kind):
-        raise UserError(f"{where} has no usable {name!r}: {record!r:.120}")
-    return record[name]
-
-
-def _read_coco(content: dict[str, Any], path: Path, wanted: Wanted) -> _Source:
-    images = _coco_images(content["images"], path, wanted)
-    annotations = content.get("annotations")
-    if not annotations:  # test2014 has none
-        return _Source("COCO JSON", images)
-
-    table = as_table(annotations, path, wanted)
-    of_annotations = replace(wanted, split=None if wanted.split != NO_SPLIT else NO_SPLIT)
-    columns = choose_columns(table, of_annotations)
-    listed = gather_images(images, one_split=False)
-    records = list(table_records(table, columns, wanted))
-    owners = ImageIndex(listed.values()).owners([record.name for record in records], str(path))
-    names = {image.name.id: image.name for image in images}
-    captions = []
-    for row, record, owner in zip(table.rows, records, owners, strict=True):
-        if owner is None:
-            raise UserError(
-                f"{table.where(row)} is for the image {record.name.main}, which is not listed."
-            )
-        image = listed[owner]
-        name = names[image.given_id]
-        captions.append(record._replace(name=name, split=image.split or record.split))
-
-    # Where only the annotations give splits, an image's own entry must not count as having none.
-    splits = {record.name: record.split for record in captions}
-    images = [image._replace(split=splits.get(image.name, image.split)) for image in images]
-    return _Source("COCO JSON", images + captions, describe_columns(table, columns, wanted))
-
-
-def _coco_images(images: list[Any], path: Path, wanted: Wanted) -> list[Record]:
-    """Return a record without captions for each entry of a COCO file's `images`."""
-    named = _COCO_FILE.fullmatch(path.name)
-    for number, image in enumerate(images, 1):
-        _field(image, "id", int | float | str, f"{path}, image {number}")
-    table = objects_table(images, f"{path}, images")
-    of_images = replace(wanted, image="id")
-    columns = choose_columns(table, of_images, with_captions=False)
-
-    records = []
-    for record in table_records(table, columns, of_images):
-        name = record.name
-        if named:
-            name = name._replace(file=f"{named[1]}/{name.file or name.main}")
-        records.append(record._replace(name=name))
-    return records
-
-
-def _read_sidecars(root: Path) -> _Source:
+def _read_sidecars(root: Path) -> FileRecords:
     """Read images with a text file beside each, a caption a line. A folder may give the split."""
     records = []
     for path in image_files(root):
@@ -228,7 +114,7 @@ def _read_sidecars(root: Path) -> _Source:
             f"Warning: {len(unused):,} text files have no image beside them that can be read, "
             f"within {SEARCH_DEPTH} folders of {root}: {first_few(unused)}."
         )
-    return _Source("Images with text files", records, note)
+    return FileRecords("Images with text files", records, note)
 
 
 def _unused_text_files(root: Path, records: list[Record]) -> list[str]:
@@ -244,7 +130,7 @@ def _split_by_lists(listing: Listing, captions: Path) -> None:
     for file in sorted(captions.parent.glob("[!.]*")):
         named = _FLICKR_LIST.fullmatch(file.name)
         # Beside any other format, `train.txt` may be anything, so only Flickr's own names count.
-        is_list = listing.format == _FLICKR_TOKENS or file.name.lower().endswith("images.txt")
+        is_list = listing.format == FLICKR_TOKENS or file.name.lower().endswith("images.txt")
         if named and is_list and file != captions:
             lists[file] = known_split(named[1])
     if not lists:
@@ -258,7 +144,7 @@ def _split_by_lists(listing: Listing, captions: Path) -> None:
             if key is not None:
                 image = listing.images[key]
                 name = ImageName(image.id, image.given_id, image.file)
-            if key is not None or listing.format == _FLICKR_TOKENS:
+            if key is not None or listing.format == FLICKR_TOKENS:
                 records.append((key, Record(name, [], split)))
 
     unsplit = dict(listing.images)

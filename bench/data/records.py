@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.settings import Split
+from bench.config.text import read_text
 from bench.data.cells import captions_in
 from bench.data.columns import NO_SPLIT, Columns, Wanted
 from bench.data.listing import SPLIT_NAMES, Record, known_split
@@ -18,7 +19,6 @@ from bench.data.tables.delimited import text_table
 from bench.data.tables.structured import json_table, parse_structured
 from bench.data.tables.table import Row, Table
 from bench.errors import UserError
-from bench.text import read_text
 
 # Flickr numbers an image's captions as `1.jpg#0`, and its translations as `1.jpg#enc#0`.
 _CAPTION_NUMBER = re.compile(r"([^#]+?)(?:#([a-z]+))?#[0-9]+")

@@ -9,21 +9,40 @@ from collections.abc import Sequence
 
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS, STANFORD_CORENLP_3_4_1_JAR
 
+from bench.data.java import jar, java_command, java_environment
 from bench.errors import BenchError
-from bench.java import jar, java_command, java_environment
 
 TIMEOUT_SECONDS = 120
 _DROPPED = frozenset(PUNCTUATIONS)
 
 
 def tokenize(captions: Sequence[str]) -> list[str]:
-    """Lower-case tokens joined by spaces, without punctuation: one string for each caption."""
+    """Return each caption as lower-case tokens joined by spaces, without punctuation."""
     if not captions:
         return []
-    text = "".join(" ".join(caption.split()) + "\n" for caption in captions)
+
+    # The tokenizer answers line for line, so no caption may hold a line separator of any kind.
+    single_lines = [" ".join(caption.split()) for caption in captions]
+    lines = _run_tokenizer(single_lines)
+
+    tokenized = []
+    for line in lines:
+        # Split at plain spaces only: "1 1/2" is one token, held together by U+00A0.
+        tokens = line.rstrip().split(" ")
+        words = [token for token in tokens if token not in _DROPPED]
+        tokenized.append(" ".join(words))
+    return tokenized
+
+
+def _run_tokenizer(captions: Sequence[str]) -> list[str]:
+    """Pipe one-line captions through the jar, and return its line for each of them."""
+    text = "\n".join(captions) + "\n"
     command = java_command(
-        *("-cp", jar(f"tokenizer/{STANFORD_CORENLP_3_4_1_JAR}")),
-        *("edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"),
+        "-cp",
+        jar(f"tokenizer/{STANFORD_CORENLP_3_4_1_JAR}"),
+        "edu.stanford.nlp.process.PTBTokenizer",
+        "-preserveLines",
+        "-lowerCase",
     )
     timeout = TIMEOUT_SECONDS + len(text) / 100_000
     try:
@@ -38,17 +57,29 @@ def tokenize(captions: Sequence[str]) -> list[str]:
         raise BenchError(f"The PTB tokenizer did not finish in {timeout:.0f} s.") from None
     except OSError as error:
         raise BenchError(f"Cannot start Java for the PTB tokenizer: {error}") from error
-    lines = result.stdout.decode(errors="replace").removesuffix("\n").split("\n")
-    if result.returncode or len(lines) != len(captions):
+
+    output = result.stdout.decode(errors="replace")
+    lines = output.removesuffix("\n").split("\n")
+    if result.returncode != 0 or len(lines) != len(captions):
         message = result.stderr.decode(errors="replace").strip()[-800:]
         raise BenchError(
             f"The PTB tokenizer gave {len(lines)} lines for {len(captions)} captions and exit "
             f"status {result.returncode}. Java said: {message}"
         )
-    # Split at plain spaces only: "1 1/2" is one token, held together by U+00A0.
-    return [" ".join(w for w in line.rstrip().split(" ") if w not in _DROPPED) for line in lines]
+    return lines
 
 
 def tokenize_groups(groups: Sequence[Sequence[str]]) -> list[list[str]]:
-    tokens = iter(tokenize([caption for group in groups for caption in group]))
-    return [[next(tokens) for _ in group] for group in groups]
+    """Tokenize groups of captions, such as each image's references, with one start of Java."""
+    captions: list[str] = []
+    for group in groups:
+        captions.extend(group)
+    tokenized = tokenize(captions)
+
+    regrouped = []
+    start = 0
+    for group in groups:
+        end = start + len(group)
+        regrouped.append(tokenized[start:end])
+        start = end
+    return regrouped

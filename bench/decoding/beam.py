@@ -9,74 +9,111 @@ from bench.data.vocabulary import END, PAD
 from bench.decoding.policy import Policy, never_emitted, reorder
 
 _SHRINK_AT = 0.75
-"""The share of a batch that is still going. Shrinking copies the memory, so it waits for a few."""
+"""Finished images leave the batch once no more than this share of it is still active.
+
+Shrinking copies the memory of the others, so it is not worth doing for every single image.
+"""
 
 
 class Beams(NamedTuple):
+    """The K captions that a search found for each image."""
+
     captions: Tensor
     """[B, K, T], the most probable first."""
     scores: Tensor
     """[B, K] log-probabilities: minus infinity where fewer than K captions are possible."""
 
     def best(self) -> Tensor:
-        """[B, T]: the best finished caption, or else the best unfinished one."""
+        """Return each image's best finished caption, or else its best unfinished one: [B, T]."""
         finished = (self.captions == END).any(-1) & self.scores.isfinite()
-        choice = finished.byte().argmax(1)  # the first finished one; 0 if there is none
-        return self.captions[torch.arange(len(choice), device=choice.device), choice]
+        choice = finished.byte().argmax(1)  # The first finished beam, or 0 if there is none.
+        images = torch.arange(len(choice), device=choice.device)
+        return self.captions[images, choice]
 
 
 @torch.no_grad()
 def beam_search(policy: Policy, width: int, max_words: int, only_best: bool = False) -> Beams:
-    """A finished beam keeps its score and competes for its place with the growing ones.
+    """Search for the `width` most probable captions of each image.
 
-    Scores only fall, so a finished leader cannot be overtaken: with `only_best` its image is done.
-    Images that are done leave the batch.
+    A finished beam keeps its score and competes for its place with the growing ones. Scores only
+    fall, so a finished leader cannot be overtaken: with `only_best`, its image is done.
     """
-    words, states = policy.first_words, policy.init_states()
+    words = policy.first_words  # [B, K], and K is 1 until the first word is chosen
+    states = policy.init_states()
+    images = len(words)
     device = words.device
-    places = torch.arange(len(words), device=device)
-    found = Beams(
-        words.new_zeros(len(words), width, max_words),
-        torch.full((len(words), width), -torch.inf, device=device),
-    )
-    captions, scores = words.new_zeros(len(words), 1, 0), torch.zeros(words.shape, device=device)
-    done = torch.zeros_like(words, dtype=torch.bool)
-    for length in range(1, max_words + 1):
-        log_probs, states = policy.step(states, words)
-        gains, options = _likeliest(log_probs, width)  # [B, K, options]
-        # A finished beam has one continuation, padding, which costs nothing.
-        gains = gains.masked_fill(done[..., None], -torch.inf)
-        gains[..., 0].masked_fill_(done, 0)
-        options = options.masked_fill(done[..., None], PAD)
+    banned = never_emitted(device)
 
-        totals = (scores[..., None] + gains).flatten(1)
-        scores, chosen = totals.topk(min(width, totals.shape[1]))
-        parents, words = chosen // gains.shape[-1], options.flatten(1).gather(1, chosen)
-        captions = torch.cat([captions.take_along_dim(parents[..., None], 1), words[..., None]], -1)
+    # The results have a row for every image.
+    found_captions = words.new_zeros(images, width, max_words)
+    found_scores = torch.full((images, width), -torch.inf, device=device)
+
+    # These have a row for each image that is still in the batch. `places` is its row above.
+    places = torch.arange(images, device=device)
+    captions = words.new_zeros(images, 1, 0)  # [B, K, T]
+    scores = torch.zeros(words.shape, device=device)  # [B, K]
+    done = torch.zeros_like(words, dtype=torch.bool)  # [B, K]
+
+    for length in range(1, max_words + 1):
+        log_probs, states = policy.step(states, words)  # [B, K, V]
+        allowed = log_probs.index_fill(-1, banned, -torch.inf)
+        scores, parents, words = _best_continuations(allowed, scores, done, width)
+
+        prefixes = captions.take_along_dim(parents[..., None], 1)
+        captions = torch.cat([prefixes, words[..., None]], -1)
         done = done.gather(1, parents) | (words == END) | scores.isinf()
 
-        going = (~(done[:, 0] if only_best else done.all(1))).nonzero()[:, 0]
-        last = length == max_words or not len(going)
-        if last or len(going) <= _SHRINK_AT * len(places):
-            found.captions[places, : scores.shape[1], :length] = captions
-            found.scores[places, : scores.shape[1]] = scores
-            if last:
-                break
-            policy, states = policy.only(going), reorder(states, parents[going], going)
-            places, captions, scores = places[going], captions[going], scores[going]
-            words, done = words[going], done[going]
-        elif width > 1:
+        image_is_done = done[:, 0] if only_best else done.all(1)
+        active = (~image_is_done).nonzero()[:, 0]
+        is_last_word = length == max_words or len(active) == 0
+        should_shrink = len(active) <= _SHRINK_AT * len(places)
+
+        if is_last_word or should_shrink:
+            beams = scores.shape[1]
+            found_captions[places, :beams, :length] = captions
+            found_scores[places, :beams] = scores
+        if is_last_word:
+            break
+
+        if should_shrink:
+            policy = policy.only(active)
+            states = reorder(states, parents[active], active)
+            places = places[active]
+            captions = captions[active]
+            scores = scores[active]
+            words = words[active]
+            done = done[active]
+        elif width > 1:  # A single beam is always its own parent.
             states = reorder(states, parents)
-    captions = found.captions[..., :length].masked_fill(found.scores.isinf()[..., None], PAD)
-    return Beams(captions, found.scores)
+
+    is_impossible = found_scores.isinf()
+    found_captions = found_captions[..., :length].masked_fill(is_impossible[..., None], PAD)
+    return Beams(found_captions, found_scores)
 
 
-def _likeliest(log_probs: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk` over the words that may be emitted."""
-    allowed = log_probs.index_fill(-1, never_emitted(log_probs.device), -torch.inf)
-    return allowed.topk(min(count, allowed.shape[-1]))
+def _best_continuations(
+    log_probs: Tensor, scores: Tensor, done: Tensor, width: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Choose each image's `width` best continuations of its beams by one word.
+
+    Return their scores, the beams that they continue, and their words, each [B, new K].
+    """
+    # No beam can have more than `width` of the winners, so only its likeliest words compete.
+    options = min(width, log_probs.shape[-1])
+    gains, candidates = log_probs.topk(options)  # [B, K, options]
+
+    # A finished beam has one continuation, padding, which costs nothing.
+    gains = gains.masked_fill(done[..., None], -torch.inf)
+    gains[..., 0].masked_fill_(done, 0)
+    candidates = candidates.masked_fill(done[..., None], PAD)
+
+    totals = (scores[..., None] + gains).flatten(1)  # [B, K options]
+    new_scores, chosen = totals.topk(min(width, totals.shape[1]))
+    parents = chosen // options
+    words = candidates.flatten(1).gather(1, chosen)
+    return new_scores, parents, words
 
 
 def best_captions(policy: Policy, width: int, max_words: int) -> Tensor:
-    """[B, T]. A width of 1 is greedy decoding."""
+    """Return the best caption of each image, [B, T]. A width of 1 is greedy decoding."""
     return beam_search(policy, width, max_words, only_best=True).best()

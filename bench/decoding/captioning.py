@@ -5,18 +5,20 @@ from typing import Any, NamedTuple
 
 import torch
 
-from bench import ranks
 from bench.config.settings import DecodeSettings
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
-from bench.device import autocast
 from bench.features.inputs import InputReader
+from bench.launch import ranks
+from bench.launch.device import autocast
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar
 
 
 class Member(NamedTuple):
+    """A model, alone or in an ensemble, with the reader of its inputs."""
+
     model: Captioner[Any]
     reader: InputReader
 
@@ -29,11 +31,13 @@ def caption_batch(
     beam: int,
     max_words: int,
 ) -> list[str]:
-    """One caption for each image, from a model or an ensemble whose members have own inputs."""
+    """Return a caption for each image, from a model or an ensemble. Each model has its inputs."""
     for model in models:
         model.eval()
-    with autocast(next(models[0].parameters()).device):
-        captions = best_captions(Policy.encoding(models, inputs), beam, max_words)
+    device = next(models[0].parameters()).device
+    with autocast(device):
+        policy = Policy.encoding(models, inputs)
+        captions = best_captions(policy, beam, max_words)
     return [vocabulary.decode(caption) for caption in captions.tolist()]
 
 
@@ -45,7 +49,7 @@ def caption_rows(
     decode: DecodeSettings,
     max_words: int,
 ) -> tuple[list[str], dict[str, float]]:
-    """A caption for each manifest row, and the means of a single model's diagnostics.
+    """Return a caption for each manifest row, and the means of a single model's diagnostics.
 
     Ranks take turns at the batches of a single process, so no image is added or left out.
     """
@@ -53,15 +57,32 @@ def caption_rows(
     device = next(models[0].parameters()).device
     size = decode.batch_images
     batches = [rows[start : start + size] for start in range(0, len(rows), size)]
-    own, found = batches[ranks.rank() :: ranks.count()], []
-    with progress_bar("Decoding", sum(map(len, own)), "image") as bar:
-        for inputs in zip(*(m.reader.batches(own, device) for m in members), strict=True):
+    own_batches = batches[ranks.rank() :: ranks.count()]
+    own_images = sum(len(batch) for batch in own_batches)
+
+    own_results = []
+    with progress_bar("Decoding", own_images, "image") as bar:
+        loaders = [member.reader.batches(own_batches, device) for member in members]
+        for inputs in zip(*loaders, strict=True):
             texts = caption_batch(models, inputs, vocabulary, decode.beam, max_words)
-            figures = models[0].diagnostics(inputs[0]) if len(models) == 1 else {}
-            found.append((texts, {name: each.sum().item() for name, each in figures.items()}))
+            sums = {}
+            if len(models) == 1:
+                for name, values in models[0].diagnostics(inputs[0]).items():
+                    sums[name] = values.sum().item()
+            own_results.append((texts, sums))
             bar.update(len(texts))
-    by_rank = ranks.gathered(found)
-    ordered = [by_rank[n % ranks.count()][n // ranks.count()] for n in range(len(batches))]
-    captions = [text for texts, _ in ordered for text in texts]
-    means = {name: sum(sums[name] for _, sums in ordered) / len(rows) for name in ordered[0][1]}
+
+    # Go through the batches in their first order, so that the number of ranks changes no sum.
+    results_by_rank = ranks.gathered(own_results)
+    captions: list[str] = []
+    batch_sums = []
+    for number in range(len(batches)):
+        turn, rank = divmod(number, ranks.count())
+        texts, sums = results_by_rank[rank][turn]
+        captions.extend(texts)
+        batch_sums.append(sums)
+
+    means = {}
+    for name in batch_sums[0]:
+        means[name] = sum(sums[name] for sums in batch_sums) / len(rows)
     return captions, means

@@ -1,1 +1,1 @@
-"""Pretrained extractors and the memory-mapped feature store."""
+"""The registry of encoders, the importers, and the memory-mapped feature store."""

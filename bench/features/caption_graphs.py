@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from bench.data.manifest import Dataset
 from bench.data.parser import Fact, parse
 from bench.errors import UserError, first_few
 from bench.features.extractor import Features
+from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source, TrainingSet
 from bench.features.store import FeatureStore
-from bench.revisions import REVISIONS
-from bench.storage.files import Document
-from bench.storage.formats import Format
-from bench.storage.keys import digest
-from bench.storage.store import Store
+from bench.store.files import Document
+from bench.store.formats import Format
+from bench.store.keys import digest
+from bench.store.revisions import REVISIONS
+from bench.store.store import Store
 
 RARE = 0
 """The number that all rare labels share. The others count from 1."""
@@ -33,25 +35,46 @@ class Labels(Document):
 
 
 def nodes(facts: Sequence[Fact], numbers: Mapping[str, int]) -> list[list[int]]:
-    """Rows of label, subject and object. The latter two are rows too, from 1, or 0 for none."""
-    things = list(dict.fromkeys(thing for fact in facts for thing in fact[::2]))
-    place = {thing: row for row, thing in enumerate(things, 1)}
-    rows = [[numbers.get(thing, RARE), 0, 0] for thing in things]
-    for subject, label, *other in (fact for fact in facts if fact[1:]):
-        rows.append([numbers.get(label, RARE), place[subject], place[other[0]] if other else 0])
+    """Return one caption's graph as rows of label, subject and object.
+
+    The things come first, then their attributes and relations. A row's subject and object are the
+    numbers of other rows, counted from 1, or 0 for none.
+    """
+    rows = []
+    row_of: dict[str, int] = {}
+    for fact in facts:
+        # A fact is (thing), (thing, attribute) or (thing, relation, thing).
+        for thing in fact[::2]:
+            if thing not in row_of:
+                rows.append([numbers.get(thing, RARE), 0, 0])
+                row_of[thing] = len(rows)
+
+    for fact in facts:
+        if len(fact) < 2:
+            continue
+        subject, label, *objects = fact
+        object_row = row_of[objects[0]] if objects else 0
+        rows.append([numbers.get(label, RARE), row_of[subject], object_row])
     return rows
 
 
 class CaptionGraphs(Source):
-    """An image's array joins its captions' nodes, each with the caption's number in front."""
+    """The graphs of the training captions, from the user's file or else from the light parser.
 
-    VERB, name, revision = "Making", "caption_graphs", "caption_graphs"
+    An image's array joins its captions' nodes, each with the caption's number in front.
+    """
+
+    VERB = "Making"
+    name = "caption_graphs"
+    revision = "caption_graphs"
 
     def __init__(
         self, file: str | None, min_count: int, training: TrainingSet, store: Store
     ) -> None:
         self.path = Path(file) if file else None
-        self.min_count, self.training, self.store = min_count, training, store
+        self.min_count = min_count
+        self.training = training
+        self.store = store
         self.label = f"caption graphs from {file or 'the light parser'}"
 
     def identity(self) -> dict[str, Any]:
@@ -67,54 +90,86 @@ class CaptionGraphs(Source):
 
     @cached_property
     def labels(self) -> list[str]:
+        """The labels that are frequent enough to have a number of their own."""
         key = self.key(self.training.dataset)
-        return Labels.load(self.store.once("features", key, "labels.json", self._count)).labels
+        path = self.store.once("features", key, "labels.json", self._count_labels)
+        return Labels.load(path).labels
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {label: number for number, label in enumerate(self.labels, RARE + 1)}
 
     def ensure(self, dataset: Dataset, rows: Iterable[int]) -> FeatureStore:
-        _ = self._numbers  # first, since making the labels takes the same lock as the shards
+        # The labels are made first, because that takes the same lock as making the shards.
+        _ = self._numbers
         return super().ensure(dataset, rows)
 
     def by_caption(self) -> Callable[[int], list[NDArray[Any]]]:
-        """From an image's place in the training set to the nodes of each of its captions."""
-        dataset, rows = self.training.dataset, self.training.rows
+        """Return a function from an image's place in the training set to each caption's nodes."""
+        dataset = self.training.dataset
+        rows = self.training.rows
         read = self.reader(dataset, rows)
 
         def split(image: int) -> list[NDArray[Any]]:
-            array, texts = read(rows[image]), dataset.manifest.images[rows[image]].references
-            return [array[array[:, 0] == caption, 1:] for caption in range(len(texts))]
+            row = rows[image]
+            array = read(row)  # [nodes, 4]: caption, label, subject, object
+            caption_count = len(dataset.manifest.images[row].references)
+            return [array[array[:, 0] == caption, 1:] for caption in range(caption_count)]
 
         return split
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
         for rows in shards:
-            yield [{self.name: self._array(self._facts.get(row, []))} for row in rows]
+            yield [{self.name: self._array(row)} for row in rows]
 
-    def _array(self, graphs: list[list[Fact]]) -> NDArray[Any]:
-        rows = [
-            [n, *node] for n, facts in enumerate(graphs) for node in nodes(facts, self._numbers)
-        ]
-        return np.array(rows, np.int64).reshape(-1, 4)
+    def _array(self, row: int) -> NDArray[Any]:
+        """Return the nodes [count, 4] of an image's captions. Only training images have any."""
+        numbered = []
+        for caption, facts in enumerate(self._graphs.get(row, [])):
+            for node in nodes(facts, self._numbers):
+                numbered.append([caption, *node])
+        return np.array(numbered, np.int64).reshape(-1, 4)
 
-    def _count(self) -> Labels:
-        graphs = (facts for image in self._facts.values() for facts in image)
-        counts = Counter(label for facts in graphs for label in {p for f in facts for p in f})
-        return Labels(labels=sorted(label for label, n in counts.items() if n >= self.min_count))
+    def _count_labels(self) -> Labels:
+        """Return the labels that occur in at least `min_count` training captions."""
+        counts: Counter[str] = Counter()
+        for graphs in self._graphs.values():
+            for facts in graphs:
+                counts.update(set(chain.from_iterable(facts)))
+        frequent = [label for label, count in counts.items() if count >= self.min_count]
+        return Labels(labels=sorted(frequent))
 
     @cached_property
-    def _facts(self) -> dict[int, list[list[Fact]]]:
-        """By manifest row, of the training images alone."""
+    def _graphs(self) -> dict[int, list[list[Fact]]]:
+        """The facts of each caption of each training image, by manifest row."""
         rows = self.training.rows
-        texts = dict(zip(rows, self.training.dataset.references(rows), strict=True))
-        if self.path is None:
-            return {row: [parse(text) for text in own] for row, own in texts.items()}
-        given = read_caption_graphs(self.path)
-        if absent := [repr(text) for own in texts.values() for text in own if text not in given]:
-            raise UserError(
-                f"{self.path} has no graph for {len(absent):,} training captions: "
-                f"{first_few(absent, 3)}."
-            )
-        return {row: [given[text] for text in own] for row, own in texts.items()}
+        references = self.training.dataset.references(rows)
+
+        given = None
+        if self.path is not None:
+            given = read_caption_graphs(self.path)
+            absent = [repr(text) for text in chain.from_iterable(references) if text not in given]
+            if absent:
+                raise UserError(
+                    f"{self.path} has no graph for {len(absent):,} training captions: "
+                    f"{first_few(absent, 3)}."
+                )
+
+        graphs = {}
+        for row, captions in zip(rows, references, strict=True):
+            if given is None:
+                graphs[row] = [parse(caption) for caption in captions]
+            else:
+                graphs[row] = [given[caption] for caption in captions]
+        return graphs
+
+
+@ENCODERS.register_module("caption_graphs")  # type: ignore[untyped-decorator]
+def supply_caption_graphs(request: Request) -> dict[str, Source]:
+    """Supply the graphs of the training captions. A run that only decodes needs none."""
+    if request.training is None:
+        return {}
+    settings = request.settings
+    file = settings.graphs.captions if settings.graphs else None
+    graphs = CaptionGraphs(file, settings.vocabulary.min_count, request.training, request.store)
+    return {"caption_graphs": graphs}

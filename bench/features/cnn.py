@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from bench.errors import UserError
 from bench.features.extraction import Extracted
 from bench.features.extractor import Features, Network, Normalise, half
+from bench.features.registry import ENCODERS, Request
+from bench.features.source import Source
 from bench.features.weights import timm_file
-from bench.revisions import REVISIONS
-from bench.storage.keys import file_checksum
-from bench.storage.store import Store
+from bench.store.keys import file_checksum
+from bench.store.revisions import REVISIONS
+from bench.store.store import Store
 
 
 class _LastMap(nn.Module):
@@ -85,3 +87,13 @@ class CnnGrid(Extracted):
     def usual_width(self) -> int:
         with torch.device("meta"):
             return int(_create(self.cnn.name).feature_info.channels()[-1])
+
+
+@ENCODERS.register_module("cnns")  # type: ignore[untyped-decorator]
+def supply_cnn_grids(request: Request) -> dict[str, Source]:
+    """Supply the grid of each network in `cnns.networks`, as `cnn0`, `cnn1` and so on."""
+    settings = request.required(request.settings.cnns, "cnns")
+    sources: dict[str, Source] = {}
+    for number, (timm_name, resolution) in enumerate(settings.networks):
+        sources[f"cnn{number}"] = CnnGrid(Cnn(timm_name, resolution), request.store)
+    return sources

@@ -5,6 +5,7 @@ would mean nothing across different networks.
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
@@ -14,19 +15,28 @@ from torch.nn.functional import adaptive_avg_pool2d
 from bench.config.settings import DetectorSettings
 from bench.errors import UserError, first_few
 from bench.features.cnn import load_cnn
+from bench.features.extraction import Extracted
 from bench.features.extractor import Features, Network, Normalise, half
+from bench.features.importing import Imported
+from bench.features.registry import ENCODERS, Request
+from bench.features.source import Source
 from bench.features.weights import hub_file, timm_file
-from bench.revisions import REVISIONS
-from bench.storage.keys import file_checksum
+from bench.store.keys import file_checksum
+from bench.store.revisions import REVISIONS
 
-INPUTS = ("grid", "regions", "boxes", "labels", "scores")
 GRID = 7
+"""The grid has this many cells on each side."""
 ROI = 3
-_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+"""A region is the mean of this many bins on each side."""
+
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
 class Detector:
+    """The extractor of a grid, and of regions with their boxes, labels and scores."""
+
     REVISION: ClassVar[str] = "detector"
     settings: DetectorSettings
 
@@ -41,7 +51,8 @@ class Detector:
     def identity(self) -> dict[str, Any]:
         settings = self.settings
         files = [hub_file(settings.weights), hub_file(settings.weights, "config.json")]
-        files += [timm_file(settings.backbone)] if settings.backbone else []
+        if settings.backbone:
+            files.append(timm_file(settings.backbone))
         checksums = [file_checksum(file) for file in files]
         return {
             "detector": checksums,
@@ -53,11 +64,29 @@ class Detector:
         return _DetectorNetwork(self.settings).to(device).eval()
 
 
+@ENCODERS.register_module(["grid", "regions", "boxes", "labels", "scores"])  # type: ignore[untyped-decorator]
+def supply_detections(request: Request) -> dict[str, Source]:
+    """Supply an input from the user's feature files if they have it, or else from the detector."""
+    name = request.name
+    imported = request.settings.imported
+
+    path = imported.source(name)
+    if path:
+        return {name: Imported(name, Path(path), imported.max_regions, request.store)}
+
+    # The detector's labels and scores would describe its own regions, not the imported ones.
+    if name in ("labels", "scores") and imported.source("regions"):
+        raise UserError(f"The input {name!r} cannot go with imported regions.")
+
+    detector = Detector(request.required(request.settings.detector, "detector"))
+    return {name: Extracted(name, detector, request.store)}
+
+
 class _DetectorNetwork(nn.Module):
     def __init__(self, settings: DetectorSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.normalise = Normalise(*_IMAGENET)
+        self.normalise = Normalise(_IMAGENET_MEAN, _IMAGENET_DEVIATION)
         self.detr = _load_detr(settings.weights)
         self.backbone = load_cnn(settings.backbone) if settings.backbone else None
 
@@ -65,32 +94,49 @@ class _DetectorNetwork(nn.Module):
         from torchvision.ops import box_convert
 
         pixels = pixels.to(self.normalise.mean.device)
-        levels: list[Any] = []  # the backbone's (map, mask) pairs, which DETR does not return
-        with self.detr.model.backbone.register_forward_hook(lambda *call: levels.extend(call[2])):
+
+        # DETR does not return its backbone's output, a (map, mask) pair for each level.
+        levels: list[Any] = []
+
+        def keep_levels(module: nn.Module, arguments: Any, output: Any) -> None:
+            levels.extend(output)
+
+        with self.detr.model.backbone.register_forward_hook(keep_levels):
             found = self.detr(pixel_values=self.normalise(pixels))
-        maps = self.backbone(pixels) if self.backbone is not None else levels[-1][0]
-        scores, labels = found.logits.softmax(-1)[..., :-1].max(-1)  # the last class is "nothing"
-        boxes = box_convert(found.pred_boxes, "cxcywh", "xyxy").clamp(0, 1)
+
+        if self.backbone is None:
+            maps, _mask = levels[-1]  # [images, channels, height, width]
+        else:
+            maps = self.backbone(pixels)
+
+        probabilities = found.logits.softmax(-1)[..., :-1]  # the last class is "nothing"
+        scores, labels = probabilities.max(-1)  # [images, queries]
+        boxes = box_convert(found.pred_boxes, "cxcywh", "xyxy").clamp(0, 1)  # [images, queries, 4]
         return [
-            pool_features(*image, self.settings)
-            for image in zip(maps, boxes, labels, scores, strict=True)
+            pool_features(maps[image], boxes[image], labels[image], scores[image], self.settings)
+            for image in range(len(pixels))
         ]
 
 
 def pool_features(
     feature_map: Tensor, boxes: Tensor, labels: Tensor, scores: Tensor, settings: DetectorSettings
 ) -> Features:
-    """Pool one map [C, H, W]. Boxes are (x1, y1, x2, y2) as fractions of the image."""
+    """Return one image's grid and regions, pooled from its map [channels, height, width].
+
+    Boxes are (x1, y1, x2, y2) as fractions of the image. The best-scored regions come first.
+    """
     from torchvision.ops import roi_align
 
     confident = int((scores > settings.min_score).sum())
     count = min(max(confident, settings.min_regions), settings.max_regions)
     kept = scores.argsort(descending=True, stable=True)[:count]
+
     height, width = feature_map.shape[1:]
     cells = boxes[kept] * boxes.new_tensor([width, height, width, height])
     regions = roi_align(feature_map[None], [cells], ROI, sampling_ratio=2, aligned=True)
+    grid = adaptive_avg_pool2d(feature_map, GRID)  # [channels, GRID, GRID]
     return {
-        "grid": half(adaptive_avg_pool2d(feature_map, GRID).flatten(1).T),  # row by row
+        "grid": half(grid.flatten(1).T),  # row by row
         "regions": half(regions.mean((2, 3))),
         "boxes": boxes[kept].cpu().numpy(),
         "labels": labels[kept].cpu().numpy(),
@@ -99,6 +145,7 @@ def pool_features(
 
 
 def _load_detr(name: str) -> Any:
+    """Return the DETR of a folder or hub repository, and refuse one that lacks any weight."""
     from transformers import DetrForObjectDetection
     from transformers.utils import logging
 
@@ -108,6 +155,7 @@ def _load_detr(name: str) -> Any:
         hub_file(name).parent, use_safetensors=True, output_loading_info=True
     )
     detr, report = loaded
-    if missing := sorted(report["missing_keys"]):
+    missing = sorted(report["missing_keys"])
+    if missing:
         raise UserError(f"{name} is not a DETR detector: it lacks {first_few(missing, 3)}.")
     return detr

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from bench.data.images import square_pixels
 from bench.data.manifest import Dataset
-from bench.device import default_device
 from bench.features.extractor import Extractor, Features, Network
 from bench.features.source import NewPhotos, Source
 from bench.features.store import SHARD_IMAGES
-from bench.storage.store import Store
+from bench.launch.device import default_device
+from bench.store.store import Store
 
 _CPU_BATCH_PIXELS = 8 * 224**2
 
@@ -28,17 +28,21 @@ class Extracted(Source):
     VERB = "Extracting"
 
     def __init__(self, name: str, extractor: Extractor, store: Store) -> None:
-        self.name, self.extractor, self.store = name, extractor, store
-        self.label, self.revision = extractor.label, extractor.REVISION
+        self.name = name
+        self.extractor = extractor
+        self.store = store
+        self.label = extractor.label
+        self.revision = extractor.REVISION
 
     def identity(self) -> dict[str, Any]:
         return self.extractor.identity()
 
     def fetch_weights(self) -> None:
-        self.identity()
+        self.identity()  # it takes the weights' checksum, so it downloads them
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
-        photos, network = dataset.photos, self.extractor.load(default_device())
+        photos = dataset.photos
+        network = self.extractor.load(default_device())
         files = [photos[rows.start : rows.stop] for rows in shards]
         yield from extract(network, files, self.extractor.resolution)
 
@@ -47,23 +51,43 @@ class Extracted(Source):
 
 
 def batch_images(resolution: int) -> int:
-    on_cpu = default_device().type == "cpu"
-    return max(1, _CPU_BATCH_PIXELS // resolution**2) if on_cpu else SHARD_IMAGES // 2
+    """Return how many images of this resolution go through a network at once."""
+    if default_device().type == "cpu":
+        return max(1, _CPU_BATCH_PIXELS // resolution**2)
+    return SHARD_IMAGES // 2
 
 
 def extract(
     network: Network, shards: Sequence[Sequence[Path]], resolution: int
 ) -> Iterator[list[Features]]:
-    """The features of each list of files. Threads decode the next while the network runs.
+    """Yield the features of each list of files. Threads decode the next while the network runs.
 
     No batch spans two lists, so a shard's bytes do not depend on where an extraction began.
     """
-    size, read = batch_images(resolution), partial(square_pixels, resolution=resolution)
+    if not shards:
+        return
+    batch_size = batch_images(resolution)
+    decode = partial(square_pixels, resolution=resolution)
+
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        started = chain((pool.map(read, files) for files in shards), [iter(())])
-        for images, _ in pairwise(started):
-            found = []
-            while batch := list(islice(images, size)):
-                with torch.inference_mode():
-                    found += network(torch.from_numpy(np.stack(batch)))
-            yield found
+        # `map` queues all its files at once. Reading from it waits only for the image asked for.
+        current = pool.map(decode, shards[0])
+        for next_files in shards[1:]:
+            upcoming = pool.map(decode, next_files)
+            yield _run_in_batches(network, current, batch_size)
+            current = upcoming
+        yield _run_in_batches(network, current, batch_size)
+
+
+def _run_in_batches(
+    network: Network, images: Iterator[NDArray[Any]], batch_size: int
+) -> list[Features]:
+    """Return the network's features of all the images, taking them a batch at a time."""
+    features: list[Features] = []
+    while True:
+        batch = list(islice(images, batch_size))
+        if not batch:
+            return features
+        pixels = torch.from_numpy(np.stack(batch))  # [images, 3, resolution, resolution]
+        with torch.inference_mode():
+            features += network(pixels)

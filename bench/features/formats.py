@@ -20,39 +20,50 @@ ImageSize = Callable[[], tuple[int, int]]
 
 
 class FeatureFiles(Protocol):
+    """A reader of one input from files in one format."""
+
     def names(self) -> Iterable[str]:
-        """The images that it has, as it calls them."""
+        """Return the images that the files hold, by the names that the files give them."""
 
     def read(self, image: str, size: ImageSize) -> NDArray[Any]:
-        """[tokens, width]. Boxes are fractions of the image."""
+        """Return one image's array [tokens, width]. Boxes are fractions of the image."""
 
 
 def member_files(path: Path) -> list[Path]:
-    """The file itself, or a folder's files of one kind."""
+    """Return the file itself, or else a folder's files of the first format that it holds."""
     if not path.exists():
         raise UserError(
             f"The features {path} do not exist. With imported.path=null the detector makes them."
         )
     candidates = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
     for suffixes in (HDF5_SUFFIXES, (".tsv",), _ARRAY_SUFFIXES):
-        # Bottom-up's parts are named like karpathy_train.tsv.0.
-        if files := [f for f in candidates if set(suffixes) & {s.lower() for s in f.suffixes[-2:]}]:
+        files = [file for file in candidates if _has_suffix(file, suffixes)]
+        if files:
             return files
     raise UserError(
         f"{path} is no HDF5 or TSV file, and no folder of those or of npy or npz files."
     )
 
 
+def _has_suffix(file: Path, suffixes: tuple[str, ...]) -> bool:
+    # Bottom-up's parts are named like karpathy_train.tsv.0, so the last two suffixes count.
+    return any(suffix.lower() in suffixes for suffix in file.suffixes[-2:])
+
+
 def open_features(path: Path, name: str) -> FeatureFiles:
-    """A reader of the input `name`: grid, regions or boxes."""
+    """Return a reader of the input `name`, which is grid, regions or boxes."""
     files = member_files(path)
-    if files[0].suffix.lower() in HDF5_SUFFIXES:
+    suffix = files[0].suffix.lower()
+    if suffix in HDF5_SUFFIXES:
         return _Hdf5(files, name)
-    return _Arrays(files, name) if files[0].suffix.lower() in _ARRAY_SUFFIXES else _Tsv(files, name)
+    if suffix in _ARRAY_SUFFIXES:
+        return _Arrays(files, name)
+    return _Tsv(files, name)
 
 
 def _tokens(array: NDArray[Any]) -> NDArray[Any]:
-    """A square map, with its channels first or last, becomes its cells row by row."""
+    """Return an array as [tokens, width]. A square map becomes its cells, row by row."""
+    # A map whose last two axes alone are equal has its channels first.
     if array.ndim == 3 and array.shape[0] != array.shape[1] == array.shape[2]:
         array = np.moveaxis(array, 0, -1)
     if array.ndim not in (1, 2, 3) or array.dtype.kind not in "fiu":
@@ -61,16 +72,18 @@ def _tokens(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _relative(boxes: NDArray[Any], width: float, height: float) -> NDArray[Any]:
+    """Return boxes [count, 4] as fractions of the image, given boxes in its pixels."""
     return np.asarray(boxes.reshape(-1, 4) / [width, height, width, height])
 
 
 class _Hdf5:
-    """M2, RSTNet and DLCT: ID_features, ID_grids, ID_boxes and ID_size at the root."""
+    """Reads the files of M2, RSTNet and DLCT: ID_features, ID_grids, ID_boxes and ID_size."""
 
     def __init__(self, paths: list[Path], name: str) -> None:
         import h5py
 
-        self._name, self._key = name, _HDF5_KEYS[name]
+        self._name = name
+        self._ending = f"_{_HDF5_KEYS[name]}"
         try:
             self._files = [h5py.File(path, "r", locking=False) for path in paths]
         except OSError as error:
@@ -78,13 +91,17 @@ class _Hdf5:
             raise UserError(f"Cannot open {names} as HDF5: {error}") from error
 
     def names(self) -> Iterable[str]:
-        ending = f"_{self._key}"
-        keys = (key for file in self._files for key in file if key.endswith(ending))
-        return dict.fromkeys(key.removesuffix(ending) for key in keys)
+        images = []
+        for file in self._files:
+            for key in file:
+                if key.endswith(self._ending):
+                    images.append(key.removesuffix(self._ending))
+        return dict.fromkeys(images)  # several files may hold one image
 
     def read(self, image: str, size: ImageSize) -> NDArray[Any]:
-        file = next(file for file in self._files if f"{image}_{self._key}" in file)
-        array = file[f"{image}_{self._key}"][()]
+        key = image + self._ending
+        file = next(file for file in self._files if key in file)
+        array = file[key][()]
         if self._name != "boxes":
             return _tokens(array)
         if f"{image}_size" not in file:
@@ -94,24 +111,26 @@ class _Hdf5:
 
 
 class _Tsv:
-    """Bottom-up attention: id, width, height, count, then boxes and features as base64 float32."""
+    """Reads the TSV files of bottom-up attention.
+
+    A row has an id, a width, a height and a count, then boxes and features as base64 float32.
+    """
 
     def __init__(self, paths: list[Path], name: str) -> None:
         if name == "grid":
             raise UserError(f"{paths[0]} has regions but no grid. Set features=regions.")
         self._name = name
+
+        # The files are too large to hold, so only the place of each image's row is kept.
         self._places: dict[str, tuple[Path, int]] = {}
         for path in paths:
             with path.open("rb") as file:
                 offset = 0
                 for line in file:
-                    if (
-                        first := line[:512]
-                        .partition(b"\t")[0]
-                        .decode("utf-8-sig", "replace")
-                        .strip()
-                    ):
-                        self._places.setdefault(spelled(first), (path, offset))
+                    first_cell = line[:512].partition(b"\t")[0]
+                    image = first_cell.decode("utf-8-sig", "replace").strip()
+                    if image:
+                        self._places.setdefault(spelled(image), (path, offset))
                     offset += len(line)
 
     def names(self) -> Iterable[str]:
@@ -125,12 +144,8 @@ class _Tsv:
         if len(cells) != 6:
             raise ValueError(f"its row has {len(cells)} cells instead of 6")
         width, height, count = map(int, cells[1:4])
-        boxes, features = (  # Python 3 writers leave b'...' around the text
-            np.frombuffer(
-                base64.b64decode(cell.removeprefix(b"b'").strip(b"'"), validate=True), "<f4"
-            )
-            for cell in cells[4:]
-        )
+        boxes = _decode_floats(cells[4])
+        features = _decode_floats(cells[5])
         if len(boxes) != 4 * count:
             raise ValueError(f"its row promises {count} boxes and has {len(boxes) / 4:g}")
         if self._name == "boxes":
@@ -138,8 +153,14 @@ class _Tsv:
         return features.reshape(count, -1) if count else features.reshape(0, 0)
 
 
+def _decode_floats(cell: bytes) -> NDArray[Any]:
+    """Return the float32 numbers that a TSV cell holds as base64."""
+    text = cell.removeprefix(b"b'").strip(b"'")  # Python 3 writers leave b'...' around it
+    return np.frombuffer(base64.b64decode(text, validate=True), "<f4")
+
+
 class _Arrays:
-    """A file for each image, as in ImageCaptioning.pytorch's cocobu_att and cocobu_box."""
+    """Reads a file for each image, as in ImageCaptioning.pytorch's cocobu_att and cocobu_box."""
 
     def __init__(self, paths: list[Path], name: str) -> None:
         self._name = name
@@ -151,17 +172,30 @@ class _Arrays:
         return self._paths
 
     def read(self, image: str, size: ImageSize) -> NDArray[Any]:
-        loaded = np.load(self._paths[image], allow_pickle=False)
-        if not isinstance(loaded, np.ndarray):
-            with loaded as archive:
-                wanted = ("boxes", "bbox") if self._name == "boxes" else ("feat", "features", "x")
-                keys = [key for key in wanted if key in archive] or list(archive)
-                if len(keys) != 1:
-                    raise ValueError(f"expected one array or {wanted[0]!r}, found {list(archive)}")
-                loaded = archive[keys[0]]
-        array = _tokens(loaded)
+        array = _tokens(self._load(self._paths[image]))
         if self._name != "boxes":
             return array
         if array.shape[1] != 4:
             raise ValueError(f"its boxes have {array.shape[1]} numbers. Set imported.boxes")
-        return _relative(array, *size()) if array.max(initial=0) > 1.5 else array
+
+        # The files do not say their unit. Fractions may overshoot 1 a little; more means pixels.
+        if array.max(initial=0) > 1.5:
+            width, height = size()
+            return _relative(array, width, height)
+        return array
+
+    def _load(self, path: Path) -> NDArray[Any]:
+        """Return an npy file's array, or the array of an npz file that holds this input."""
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return loaded
+
+        wanted = ("boxes", "bbox") if self._name == "boxes" else ("feat", "features", "x")
+        with loaded as archive:
+            keys = [key for key in wanted if key in archive]
+            if not keys:
+                keys = list(archive)  # a lone array may have any name
+            if len(keys) != 1:
+                raise ValueError(f"expected one array or {wanted[0]!r}, found {list(archive)}")
+            array: NDArray[Any] = archive[keys[0]]
+        return array

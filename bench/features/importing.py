@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -15,19 +16,23 @@ from bench.errors import UserError, first_few
 from bench.features.extractor import Features
 from bench.features.formats import FeatureFiles, member_files, open_features
 from bench.features.source import Source, key_with_ids
-from bench.revisions import REVISIONS
-from bench.storage.store import Store
+from bench.store.revisions import REVISIONS
+from bench.store.store import Store
 
 INPUTS = ("grid", "regions", "boxes")
 
 
 class Imported(Source):
-    """One input, from a file or folder."""
+    """One input, read from the user's feature file or folder."""
 
-    VERB, revision = "Importing", "imported"
+    VERB = "Importing"
+    revision = "imported"
 
     def __init__(self, name: str, path: Path, max_regions: int, store: Store) -> None:
-        self.name, self.path, self.max_regions, self.store = name, path, max_regions, store
+        self.name = name
+        self.path = path
+        self.max_regions = max_regions
+        self.store = store
         self.label = f"{name} from {path}"
 
     def identity(self) -> dict[str, Any]:
@@ -42,16 +47,26 @@ class Imported(Source):
         return key_with_ids(self, dataset)
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
-        files, images = open_features(self.path, self.name), dataset.manifest.images
+        files = open_features(self.path, self.name)
         names = dataset.names_in(files.names(), str(self.path))
-        if absent := [images[r].id for rows in shards for r in rows if images[r].id not in names]:
+
+        all_rows = list(chain.from_iterable(shards))
+        ids = [dataset.manifest.images[row].id for row in all_rows]
+        absent = [image for image in ids if image not in names]
+        if absent:
             raise UserError(
                 f"{self.path} has no {self.name} for {len(absent):,} images: {first_few(absent)}."
             )
-        read = partial(self._read, files, names, dataset)
+
         # Every image must be as wide as the first one that has any token.
-        first = (read(row) for rows in shards for row in rows)
-        width = next((array.shape[1] for array in first if len(array)), 1)
+        read = partial(self._read, files, names, dataset)
+        width = 1
+        for row in all_rows:
+            array = read(row)
+            if len(array) > 0:
+                width = array.shape[1]
+                break
+
         for rows in shards:
             yield [{self.name: read(row, width)} for row in rows]
 
@@ -63,16 +78,25 @@ class Imported(Source):
         row: int,
         width: int | None = None,
     ) -> NDArray[Any]:
+        """Return one image's array, checked and in the precision that the store keeps.
+
+        `names` maps each image's id to what the files call it.
+        """
         image = dataset.manifest.images[row].id
         try:
             array = files.read(names[image], lambda: open_image(dataset.photos[row]).size)
-            array = array if self.name == "grid" else array[: self.max_regions]
+            if self.name != "grid":
+                array = array[: self.max_regions]
             if width is not None and len(array) and array.shape[1] != width:
                 raise ValueError(f"they are {array.shape[1]} wide, and other images' {width}")
+            # NaN fails every comparison, so this refuses it too.
             if not (np.abs(array) <= np.finfo(np.float16).max).all():
                 raise ValueError("they hold NaN, or numbers too large for half precision")
         except (ValueError, OSError, EOFError, BadZipFile) as error:
             raise UserError(f"Cannot import {self.label} for image {image}: {error}.") from error
+
         if self.name == "boxes":
             return array.clip(0, 1).astype(np.float32)
-        return array.astype(np.float16) if len(array) else np.zeros((0, width or 0), np.float16)
+        if len(array) == 0:
+            return np.zeros((0, width or 0), np.float16)
+        return array.astype(np.float16)

@@ -14,9 +14,9 @@ from torch.utils.data import DataLoader
 
 from bench.data.images import square_pixels
 from bench.data.padding import stack_padded
-from bench.device import to_device
 from bench.errors import BenchError
 from bench.features.extractor import Features
+from bench.launch.device import to_device
 from bench.layers import Inputs, Tokens
 from bench.layers.packing import send
 

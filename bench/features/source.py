@@ -15,14 +15,15 @@ from bench.errors import UserError
 from bench.features.extractor import Extractor, Features
 from bench.features.store import SHARD_IMAGES, FeatureStore
 from bench.progress import progress_bar, say
-from bench.storage.keys import digest
-from bench.storage.store import Store
+from bench.store.keys import digest
+from bench.store.revisions import REVISIONS
+from bench.store.store import Store
 
 NewPhotos = Callable[[Extractor], list[Features]]
-"""What an extractor finds in a few photos that belong to no dataset."""
+"""Returns what an extractor finds in a few photos that belong to no dataset."""
 
 USUAL_WIDTHS = {"grid": 2048, "regions": 2048, "patches": 768, "boxes": 4}
-_SHOW_THE_PICTURE = ("grid", "regions", "patches")
+_VISUAL_INPUTS = ("grid", "regions", "patches")
 
 
 @dataclass(frozen=True)
@@ -38,108 +39,147 @@ class TrainingSet:
 
 
 class Cost(NamedTuple):
-    """Of one image."""
+    """The time that one image's features take to compute, and their size in bytes."""
 
     seconds: float
     size: float
 
 
 class Sample(NamedTuple):
+    """A few images' arrays, from which the time and disk of a whole dataset are estimated."""
+
     arrays: list[NDArray[Any]]
     costs: dict[str, Cost]
-    """By key."""
+    """The cost of one image, for each key that the source stores."""
 
 
 class Source(ABC):
-    """Cheap to make: nothing is loaded until there is something to compute."""
+    """The supplier of one input of a model. It keeps what it computes in the feature store.
+
+    A source is cheap to make: it loads nothing until there is something to compute.
+    """
 
     VERB: ClassVar[str]
+    """The first word of the progress message, such as "Extracting"."""
     store: Store
     name: str
-    """Of its array in a shard."""
+    """The name of its array in a shard."""
     label: str
+    """What messages and progress bars call it."""
     revision: str
-    """Its name in `REVISIONS`."""
+    """The name of its code. If `REVISIONS` lists the name, runs record that number."""
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
-        """All that decides the input, but for the images: revision, settings and checksums."""
+        """Return all that decides the input, but for the images: revision, settings, checksums."""
 
     @abstractmethod
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
-        """The features of each range of manifest rows."""
+        """Yield the features of each range of manifest rows."""
 
     def key(self, dataset: Dataset) -> str:
+        """Return the key under which the store keeps this input for a dataset."""
         return digest("features", dataset.images_key, self.identity())
 
     def keys(self, dataset: Dataset) -> list[str]:
-        """Of all that it keeps in the store."""
+        """Return the keys of everything that this source keeps in the store."""
         return [self.key(dataset)]
 
     def revisions(self) -> set[str]:
-        return {self.revision}
+        """Return the names in `REVISIONS` of the code that computes this input.
+
+        A source needs no entry there. It may put a revision number of its own in `identity`.
+        """
+        if self.revision in REVISIONS:
+            return {self.revision}
+        return set()
 
     def fetch_weights(self) -> None:  # noqa: B027 (most sources have none)
         """Download what a machine with no network would lack."""
 
     def of_photos(self, photos: NewPhotos) -> list[NDArray[Any]]:
+        """Return this input for each of a few photos that belong to no dataset."""
         raise UserError(f"This run reads imported {self.label}, which a new photo does not have.")
 
     def width(self, sample: NDArray[Any]) -> int:
-        """For `Context.widths`: 1 where a token is a single number."""
-        return sample.shape[-1] if sample.ndim > 1 else 1
+        """Return the input's entry in `Context.widths`, given one image's array."""
+        if sample.ndim > 1:
+            return int(sample.shape[-1])
+        return 1  # each token is a single number
 
     def usual_width(self) -> int:
-        """The same at the published settings, without computing anything."""
+        """Return the input's width at the published settings, without computing anything."""
         return USUAL_WIDTHS.get(self.name, 1)
 
     def lacking(self, dataset: Dataset, rows: Iterable[int]) -> dict[str, list[int]]:
-        """The shards still to be made for these rows, by key, each after what it is made from."""
+        """Return the missing shards of these rows, by key. A key follows those it is made from."""
         key = self.key(dataset)
-        shards = FeatureStore(self.store.folder("features", key)).missing_shards(rows)
+        features = FeatureStore(self.store.folder("features", key))
+        shards = features.missing_shards(rows)
         return {key: shards} if shards else {}
 
     def sample(self, dataset: Dataset, rows: range) -> Sample:
-        """A few rows, computed and not stored. The first half pays for loading and warming up."""
+        """Compute a few rows without storing them, and measure what one image costs."""
         half = max(1, len(rows) // 2)
-        shards = self.compute(dataset, [rows[:half], rows[-half:]])
-        images, start = next(shards), time.perf_counter()
-        images += next(shards)
-        size = sum(array.nbytes for image in images for array in image.values()) / len(images)
-        cost = Cost((time.perf_counter() - start) / half, size)
-        return Sample([image[self.name] for image in images], {self.key(dataset): cost})
+        halves = self.compute(dataset, [rows[:half], rows[-half:]])
+
+        # The first half pays for loading and warming up, so only the second one is timed.
+        images = next(halves)
+        start = time.perf_counter()
+        images += next(halves)
+        seconds = time.perf_counter() - start
+
+        total_bytes = 0
+        for image in images:
+            total_bytes += sum(array.nbytes for array in image.values())
+        cost = Cost(seconds=seconds / half, size=total_bytes / len(images))
+        arrays = [image[self.name] for image in images]
+        return Sample(arrays, {self.key(dataset): cost})
 
     def ensure(self, dataset: Dataset, rows: Iterable[int]) -> FeatureStore:
-        """Compute whichever shards of these rows are missing."""
-        key, rows = self.key(dataset), list(rows)
+        """Compute whichever shards of these rows are missing, and return the stored features."""
+        rows = list(rows)
+        key = self.key(dataset)
         features = FeatureStore(self.store.folder("features", key))
-        if not features.missing_shards(rows):
+
+        if features.missing_shards(rows):
+            with self.store.lock("features", key):
+                # Another process may have computed them while this one waited for the lock.
+                shards = features.missing_shards(rows)
+                if shards:
+                    self._fill(features, dataset, shards)
+        elif rows:
             # An earlier version may have stored them unchecked.
-            first = _rows_of(min(rows) // SHARD_IMAGES, dataset) if rows else range(0)
-            arrays = (features.read(self.name, row) for row in first)
-            self._refuse_constant(arrays, dataset, first, f" Then delete {features.folder}.")
-            return features
-        with self.store.lock("features", key):
-            if shards := features.missing_shards(rows):
-                spans = [_rows_of(shard, dataset) for shard in shards]
-                total = sum(map(len, spans))
-                say(f"{self.VERB} features of {total:,} images: {self.label}.")
-                with progress_bar(self.label, total, "image") as bar:
-                    for shard, images in zip(shards, self.compute(dataset, spans), strict=True):
-                        if shard == shards[0]:
-                            arrays = (image[self.name] for image in images)
-                            self._refuse_constant(arrays, dataset, spans[0])
-                        features.write(shard, images)
-                        bar.update(len(images))
+            first_rows = _rows_of(min(rows) // SHARD_IMAGES, dataset)
+            arrays = (features.read(self.name, row) for row in first_rows)
+            self._refuse_constant(arrays, dataset, first_rows, f" Then delete {features.folder}.")
         return features
+
+    def _fill(self, features: FeatureStore, dataset: Dataset, shards: Sequence[int]) -> None:
+        """Compute and write these shards. The caller holds the lock."""
+        shard_rows = [_rows_of(shard, dataset) for shard in shards]
+        total = sum(len(rows) for rows in shard_rows)
+        say(f"{self.VERB} features of {total:,} images: {self.label}.")
+
+        with progress_bar(self.label, total, "image") as bar:
+            computed = self.compute(dataset, shard_rows)
+            for shard, images in zip(shards, computed, strict=True):
+                if shard == shards[0]:
+                    arrays = (image[self.name] for image in images)
+                    self._refuse_constant(arrays, dataset, shard_rows[0])
+                features.write(shard, images)
+                bar.update(len(images))
 
     def _refuse_constant(
         self, arrays: Iterator[NDArray[Any]], dataset: Dataset, rows: range, remedy: str = ""
     ) -> None:
-        """A model trains on features that show no picture, and its scores look plausible."""
-        images = (dataset.manifest.images[row] for row in rows)
+        """Refuse visual features that are the same for different pictures.
+
+        A model would train on them without an error, and its scores would look plausible.
+        """
+        images = [dataset.manifest.images[row] for row in rows]
         pictures = {image.checksum or image.id for image in images}
-        if self.name not in _SHOW_THE_PICTURE or len(pictures) < 2:
+        if self.name not in _VISUAL_INPUTS or len(pictures) < 2:
             return
         first = next(arrays)
         if first.size and all(np.array_equal(first, other) for other in arrays):
@@ -150,15 +190,19 @@ class Source(ABC):
             )
 
     def reader(self, dataset: Dataset, rows: Iterable[int]) -> Callable[[int], NDArray[Any]]:
-        """From one of these manifest rows to its array."""
-        return partial(self.ensure(dataset, rows).read, self.name)
+        """Return a function from one of these manifest rows to its array, computed if missing."""
+        features = self.ensure(dataset, rows)
+        return partial(features.read, self.name)
 
 
 def _rows_of(shard: int, dataset: Dataset) -> range:
-    return range(len(dataset.manifest.images))[shard * SHARD_IMAGES : (shard + 1) * SHARD_IMAGES]
+    """Return the manifest rows that a shard holds. The last shard may be short."""
+    start = shard * SHARD_IMAGES
+    stop = min(start + SHARD_IMAGES, len(dataset.manifest.images))
+    return range(start, stop)
 
 
 def key_with_ids(source: Source, dataset: Dataset) -> str:
-    """For what is looked up by an image's id, and not computed from its pixels."""
+    """Return the key of an input that is looked up by an image's id, not computed from pixels."""
     ids = [image.id for image in dataset.manifest.images]
     return digest("features", dataset.images_key, ids, source.identity())

@@ -15,9 +15,9 @@ from safetensors.numpy import save
 
 from bench.errors import BenchError
 from bench.features.extractor import Features
-from bench.storage.files import write_bytes
-from bench.storage.formats import Format
-from bench.storage.tensors import open_tensors, read_tensors
+from bench.store.files import write_bytes
+from bench.store.formats import Format
+from bench.store.tensors import open_tensors, read_tensors
 
 FORMAT = Format("features")
 SHARD_IMAGES = 64

@@ -13,14 +13,18 @@ from torch import Tensor, nn
 
 from bench.config.settings import VIT_SOURCES, VitSettings
 from bench.errors import UserError, unknown
+from bench.features.extraction import Extracted
 from bench.features.extractor import Features, Network, Normalise, half
+from bench.features.registry import ENCODERS, Request
+from bench.features.source import Source
 from bench.features.weights import hub_file, timm_file
-from bench.revisions import REVISIONS
-from bench.storage.keys import file_checksum
+from bench.store.keys import file_checksum
+from bench.store.revisions import REVISIONS
 
 BASE = "vit_base_patch16_224"
 _SUFFIX = ".safetensors"
 
+# These map timm's name of a weight or a layer to its name in `transformers`.
 _TOP = {
     "cls_token": "embeddings.cls_token",
     "pos_embed": "embeddings.position_embeddings",
@@ -36,11 +40,12 @@ _BLOCK = {
 
 
 class PatchEncoder(nn.Module):
-    """uint8 pixels [B, 3, R, R] to patch tokens [B, N, width], without the class token."""
+    """Encodes uint8 pixels [B, 3, R, R] as patch tokens [B, N, width], with no class token."""
 
     def __init__(self, vit: Any, normalise: Normalise) -> None:
         super().__init__()
-        self.vit, self.normalise = vit, normalise
+        self.vit = vit
+        self.normalise = normalise
         self.width: int = vit.num_features
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -48,20 +53,28 @@ class PatchEncoder(nn.Module):
         return tokens[:, self.vit.num_prefix_tokens :]
 
     def self_attention(self, pixels: Tensor, patch: int) -> dict[int, Tensor]:
-        """[heads, N] from one patch of one image, in the first, middle and last layer (from 1)."""
-        depth, first = len(self.vit.blocks), self.vit.num_prefix_tokens
+        """Return the attention [heads, N] from one patch of one image to all its patches.
+
+        It is given for the first, the middle and the last layer, which are numbered from 1.
+        """
+        depth = len(self.vit.blocks)
+        first_patch = self.vit.num_prefix_tokens
         found: dict[int, Tensor] = {}
 
+        # timm's fused attention returns no weights, so a hook computes them from the layer's input.
         def record(layer: int, attention: Any, arguments: tuple[Tensor, ...]) -> None:
-            parts = attention.qkv(arguments[0][0]).unflatten(1, (3, attention.num_heads, -1))
-            query, keys = attention.q_norm(parts[first + patch, 0]), attention.k_norm(parts[:, 1])
+            tokens = arguments[0][0]  # [tokens, width]
+            qkv = attention.qkv(tokens).unflatten(1, (3, attention.num_heads, -1))
+            query = attention.q_norm(qkv[first_patch + patch, 0])  # [heads, head width]
+            keys = attention.k_norm(qkv[:, 1])  # [tokens, heads, head width]
             scores = torch.einsum("hd,nhd->hn", query, keys) * attention.scale
-            found[layer] = scores.softmax(1)[:, first:]
+            found[layer] = scores.softmax(1)[:, first_patch:]
 
         with ExitStack() as hooks:
             for layer in {1, max(1, depth // 2), depth}:
                 attention = self.vit.blocks[layer - 1].attn
-                hooks.enter_context(attention.register_forward_pre_hook(partial(record, layer)))
+                hook = attention.register_forward_pre_hook(partial(record, layer))
+                hooks.enter_context(hook)
             self(pixels)
         return found
 
@@ -77,7 +90,8 @@ class Vit:
         if self._is_timm_name:
             import timm
 
-            if not timm.is_model(name := self.settings.pretrain):
+            name = self.settings.pretrain
+            if not timm.is_model(name):
                 raise unknown("pretraining source or timm model", name, VIT_SOURCES)
 
     @property
@@ -91,17 +105,22 @@ class Vit:
     @property
     def _is_timm_name(self) -> bool:
         name = self.settings.pretrain
-        return not (name in VIT_SOURCES or Path(name).name != name or name.endswith(_SUFFIX))
+        is_path = Path(name).name != name or name.endswith(_SUFFIX)
+        return name not in VIT_SOURCES and not is_path
 
     def weights_file(self) -> Path | None:
+        """Return the file of pretrained weights, downloaded if need be. `scratch` has none."""
         name = self.settings.pretrain
         if name in VIT_SOURCES:
-            return hub_file(repository) if (repository := VIT_SOURCES[name]) else None
-        if not self._is_timm_name:
-            if not Path(name).exists():
-                raise UserError(f"The ViT weights {name} do not exist.")
-            return hub_file(name) if Path(name).is_dir() else Path(name)
-        return timm_file(name)
+            repository = VIT_SOURCES[name]
+            return hub_file(repository) if repository else None
+        if self._is_timm_name:
+            return timm_file(name)
+
+        path = Path(name)
+        if not path.exists():
+            raise UserError(f"The ViT weights {name} do not exist.")
+        return hub_file(name) if path.is_dir() else path
 
     def identity(self) -> dict[str, Any]:
         file = self.weights_file()
@@ -113,9 +132,24 @@ class Vit:
         }
 
     def build(self, pretrained: bool = True) -> PatchEncoder:
-        """The encoder. Without `pretrained` its weights are random, for a checkpoint to replace."""
+        """Return the encoder. Unless `pretrained`, it is random, for a checkpoint to replace."""
+        encoder = self._random_encoder()
+
+        patch = encoder.vit.patch_embed.patch_size[0]
+        if self.resolution % patch != 0:
+            raise UserError(
+                f"resolution {self.resolution} is not a multiple of the patch, {patch}."
+            )
+
+        file = self.weights_file() if pretrained else None
+        if file is not None:
+            _load_weights(encoder.vit, file)
+        return encoder
+
+    def _random_encoder(self) -> PatchEncoder:
+        """Return the architecture at our resolution, with no pooling and no classifier."""
         import timm
-        from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
+        from timm.models.vision_transformer import VisionTransformer
 
         name = self.settings.pretrain
         options: dict[str, Any] = {"img_size": self.resolution, "num_classes": 0, "global_pool": ""}
@@ -132,22 +166,10 @@ class Vit:
             # Google's checkpoints use this epsilon; timm's default is 1e-6.
             vit = VisionTransformer(**options, norm_layer=partial(nn.LayerNorm, eps=1e-12))
             normalise = Normalise([0.5] * 3, [0.5] * 3)
-        if self.resolution % (patch := vit.patch_embed.patch_size[0]):
-            raise UserError(
-                f"resolution {self.resolution} is not a multiple of the patch, {patch}."
-            )
-        if pretrained and (file := self.weights_file()):
-            try:
-                # The filter resamples the position embeddings to our resolution.
-                weights = checkpoint_filter_fn(_timm_names(load_file(file)), vit)
-                vit.load_state_dict({name: weights[name] for name in vit.state_dict()})
-            except (SafetensorError, KeyError, RuntimeError) as error:
-                raise UserError(
-                    f"{file} does not hold safetensors weights for this ViT: {error!r:.300}"
-                ) from error
         return PatchEncoder(vit, normalise)
 
     def frozen(self, device: torch.device) -> PatchEncoder:
+        """Return the encoder for inference. Torch's random generator is left as it was."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)  # every seed of a frozen `scratch` run shares one random encoder
             return self.build().to(device).eval()
@@ -156,9 +178,34 @@ class Vit:
         encoder = self.frozen(device)
 
         def extract(pixels: Tensor) -> list[Features]:
-            return [{"patches": tokens} for tokens in half(encoder(pixels.to(device)))]
+            patches = half(encoder(pixels.to(device)))  # [images, patches, width]
+            return [{"patches": tokens} for tokens in patches]
 
         return extract
+
+
+@ENCODERS.register_module("pixels")  # type: ignore[untyped-decorator]
+def supply_pixels(request: Request) -> dict[str, Source | Vit]:
+    """Supply a frozen ViT's stored patches, or else the ViT itself, to train with the model."""
+    vit = Vit(request.required(request.settings.vit, "vit"))
+    if vit.settings.frozen:
+        return {"patches": Extracted("patches", vit, request.store)}
+    return {"pixels": vit}
+
+
+def _load_weights(vit: Any, file: Path) -> None:
+    """Load a safetensors file, in the layout of timm or of `transformers`, into a timm ViT."""
+    from timm.models.vision_transformer import checkpoint_filter_fn
+
+    try:
+        weights = _timm_names(load_file(file))
+        # The filter resamples the position embeddings to our resolution.
+        weights = checkpoint_filter_fn(weights, vit)
+        vit.load_state_dict({name: weights[name] for name in vit.state_dict()})
+    except (SafetensorError, KeyError, RuntimeError) as error:
+        raise UserError(
+            f"{file} does not hold safetensors weights for this ViT: {error!r:.300}"
+        ) from error
 
 
 def _timm_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -166,16 +213,22 @@ def _timm_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     if "pos_embed" in weights:
         return weights
     theirs = {name.removeprefix("vit."): value for name, value in weights.items()}
-    ours = {new: theirs[old] for new, old in _TOP.items()}
     depth = sum(name.endswith("layernorm_before.weight") for name in theirs)
+
+    ours = {new: theirs[old] for new, old in _TOP.items()}
     for kind in ("weight", "bias"):
-        ours |= {f"{new}.{kind}": theirs[f"{old}.{kind}"] for new, old in _OUTER.items()}
+        for new, old in _OUTER.items():
+            ours[f"{new}.{kind}"] = theirs[f"{old}.{kind}"]
+
         for index in range(depth):
-            block, layer = f"blocks.{index}", f"encoder.layer.{index}"
+            block = f"blocks.{index}"
+            layer = f"encoder.layer.{index}"
             for new, old in _BLOCK.items():
                 ours[f"{block}.{new}.{kind}"] = theirs[f"{layer}.{old}.{kind}"]
-            parts = ("query", "key", "value")
-            ours[f"{block}.attn.qkv.{kind}"] = torch.cat(
-                [theirs[f"{layer}.attention.attention.{part}.{kind}"] for part in parts]
-            )
+
+            # timm joins the three projections of the attention into one.
+            query = theirs[f"{layer}.attention.attention.query.{kind}"]
+            key = theirs[f"{layer}.attention.attention.key.{kind}"]
+            value = theirs[f"{layer}.attention.attention.value.{kind}"]
+            ours[f"{block}.attn.qkv.{kind}"] = torch.cat([query, key, value])
     return ours

@@ -16,14 +16,14 @@ from torch.nn.functional import linear, logsigmoid
 
 from bench.config.settings import AttributeSettings
 from bench.data.parser import FUNCTION_WORDS
-from bench.device import default_device
 from bench.errors import BenchError, UserError
 from bench.features.inputs import InputReader
+from bench.launch.device import default_device
 from bench.layers import Tokens
 from bench.progress import progress_bar
-from bench.storage.files import write_bytes
-from bench.storage.formats import Format
-from bench.storage.tensors import read_tensors
+from bench.store.files import write_bytes
+from bench.store.formats import Format
+from bench.store.tensors import read_tensors
 
 _FORMAT = Format("word_predictor")
 _IMAGES_FOR_SCALE = 256

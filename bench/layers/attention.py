@@ -11,17 +11,23 @@ from bench.layers.packing import Packing
 
 
 class KeysValues(NamedTuple):
+    """An image's tokens, projected for one attention layer."""
+
     keys: Tensor
-    """[B, heads, N, head width], as are the values."""
+    """[B, heads, N, head width]"""
     values: Tensor
+    """[B, heads, N, head width]"""
     mask: Tensor | None
     """[B, 1, 1, N], or None when every token is real. A float mask is added to the logits."""
 
 
 class Attention(nn.Module):
-    """Keys and values are projected once for an image, and every query on it shares them.
+    """Multi-head attention in two calls: `project` once for an image, then `forward` for queries.
+
+    All captions and beams of an image share its keys and values.
 
     `slots` adds learned keys and values, drawn and scaled as in M2 (Cornia et al., 2020).
+    Without `output`, the heads are joined but not projected. `dropout` is on the attention weights.
     """
 
     def __init__(
@@ -34,49 +40,68 @@ class Attention(nn.Module):
         output: bool = True,
         dropout: float = 0.0,
     ) -> None:
-        """Without `output` the heads are only joined. `dropout` is on the attention weights."""
         super().__init__()
-        self.heads, self.slots, self.dropout = heads, slots, dropout
+        self.heads = heads
+        self.slots = slots
+        self.dropout = dropout
         self.query = Linear(dim, dim)
         self.key_value = Linear(source_dim, 2 * dim)
         self.output = Linear(dim, dim) if output else nn.Identity()
         if slots:
-            self.slot_keys = nn.Parameter(torch.randn(1, slots, dim) / (dim // heads))
+            head_width = dim // heads
+            self.slot_keys = nn.Parameter(torch.randn(1, slots, dim) / head_width)
             self.slot_values = nn.Parameter(torch.randn(1, slots, dim) / slots)
 
     def project(self, source: Tensor, packing: Packing) -> KeysValues:
-        """From packed tokens [tokens, source_dim] of images [B, N]."""
-        keys, values = packing.pad(self.key_value(source)).chunk(2, -1)
-        mask = packing.mask
+        """Return the keys and values of packed image tokens [tokens, source_dim]."""
+        projected = packing.pad(self.key_value(source))  # [B, N, 2 D]
+        keys, values = projected.chunk(2, -1)
+        mask = packing.mask  # [B, N]
+
         if self.slots:
-            images, head_width = len(mask), keys.shape[-1] // self.heads
+            images = len(mask)
+            head_width = keys.shape[-1] // self.heads
             slot_keys = (self.slot_keys * head_width**0.5).to(keys.dtype)
             slot_values = (self.slot_values * self.slots**0.5).to(values.dtype)
-            keys = torch.cat([keys, slot_keys.expand(images, -1, -1)], 1)
+            keys = torch.cat([keys, slot_keys.expand(images, -1, -1)], 1)  # [B, N + slots, D]
             values = torch.cat([values, slot_values.expand(images, -1, -1)], 1)
             mask = pad(mask, (0, self.slots), value=True)
-        # An image with no tokens attends to its padding, which is zero, and not to nothing.
-        visible = None if packing.full else (mask | ~mask.any(1, keepdim=True))[:, None, None]
+
+        visible = None
+        if not packing.full:
+            # A softmax over nothing is undefined, so an image with no tokens attends to its
+            # padding, which is zero.
+            is_empty = ~mask.any(1, keepdim=True)
+            visible = (mask | is_empty)[:, None, None]
         return KeysValues(self._split(keys), self._split(values), visible)
 
     def forward(self, x: Tensor, packing: Packing, source: KeysValues) -> Tensor:
-        """Packed queries of [B, ...]. All axes after the first are folded into one of queries."""
-        queries = packing.pad(self.query(x))
-        attended = scaled_dot_product_attention(
-            self._split(queries.flatten(1, -2)), *source, self.dropout if self.training else 0.0
-        )
-        output: Tensor = self.output(packing.pack(attended.transpose(1, 2).reshape(queries.shape)))
+        """Attend from packed queries [queries, D] to `source`, and return the packed result.
+
+        The packing's first axis is B. The others, such as K and T, are folded into one, Q.
+        """
+        padded = packing.pad(self.query(x))  # [B, ..., D]
+        queries = self._split(padded.flatten(1, -2))  # [B, heads, Q, head width]
+        dropout = self.dropout if self.training else 0.0
+        keys, values, mask = source
+        attended = scaled_dot_product_attention(queries, keys, values, mask, dropout)
+        joined = attended.transpose(1, 2).reshape(padded.shape)  # [B, ..., D]
+        output: Tensor = self.output(packing.pack(joined))
         return output
 
     def weights(self, x: Tensor, packing: Packing, source: KeysValues) -> Tensor:
-        """What `forward` attends with: packed [queries, N], averaged over the heads."""
-        queries = packing.pad(self.query(x))
-        scores = self._split(queries.flatten(1, -2)) @ source.keys.mT / source.keys.shape[-1] ** 0.5
+        """Return the weights that `forward` attends with, averaged over the heads: [queries, N]."""
+        padded = packing.pad(self.query(x))  # [B, ..., D]
+        queries = self._split(padded.flatten(1, -2))
+        head_width = source.keys.shape[-1]
+        scores = queries @ source.keys.mT / head_width**0.5  # [B, heads, Q, N]
         if source.mask is not None:
             scores = scores.masked_fill(~source.mask, -torch.inf)
-        return packing.pack(scores.softmax(-1).mean(1).unflatten(1, queries.shape[1:-1]))
+        weights = scores.softmax(-1).mean(1)  # [B, Q, N]
+        return packing.pack(weights.unflatten(1, padded.shape[1:-1]))
 
     def _split(self, x: Tensor) -> Tensor:
+        """Split [B, N, D] into heads: [B, heads, N, head width]."""
         return torch.unflatten(x, -1, (self.heads, -1)).transpose(1, 2)
 
 
@@ -85,7 +110,8 @@ class AddNorm(nn.Module):
 
     def __init__(self, dim: int, dropout: float) -> None:
         super().__init__()
-        self.dropout, self.norm = nn.Dropout(dropout), nn.LayerNorm(dim)
+        self.dropout = nn.Dropout(dropout)
+        self.norm = nn.LayerNorm(dim)
 
     def forward(self, x: Tensor, update: Tensor) -> Tensor:
         normed: Tensor = self.norm(x + self.dropout(update))
@@ -93,4 +119,10 @@ class AddNorm(nn.Module):
 
 
 def feed_forward(dim: int, inner: int, activation: type[nn.Module], dropout: float) -> nn.Module:
-    return nn.Sequential(Linear(dim, inner), activation(), nn.Dropout(dropout), Linear(inner, dim))
+    """Build a Transformer's feed-forward block, which widens each token to `inner` and back."""
+    return nn.Sequential(
+        Linear(dim, inner),
+        activation(),
+        nn.Dropout(dropout),
+        Linear(inner, dim),
+    )

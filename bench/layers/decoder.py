@@ -17,13 +17,21 @@ from bench.layers.packing import Packing
 
 @cache
 def sinusoids(length: int, dim: int, device: torch.device) -> Tensor:
-    """[length, dim]: sines in the even channels and cosines in the odd (Vaswani et al., 2017)."""
-    rates = 10_000 ** (-torch.arange(0, dim, 2, device=device) / dim)
-    angles = torch.arange(length, device=device)[:, None] * rates
-    return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :dim]
+    """Return the position encodings [length, dim] of Vaswani et al. (2017).
+
+    Even channels hold sines, and odd ones cosines. Models call this for every word that they
+    decode, so the result is memoised and shared: do not change it in place.
+    """
+    even_channels = torch.arange(0, dim, 2, device=device)
+    rates = 10_000 ** (-even_channels / dim)
+    angles = torch.arange(length, device=device)[:, None] * rates  # [length, dim / 2]
+    interleaved = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
+    return interleaved[:, :dim]  # An odd width has no room for the last cosine.
 
 
 class CausalAttention(nn.Module):
+    """Self-attention in which each word sees itself and the words before it."""
+
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
@@ -31,31 +39,47 @@ class CausalAttention(nn.Module):
         self.output = Linear(dim, dim)
 
     def forward(self, x: Tensor, packing: Packing, past: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Whole captions, or one word after `past`. The cache is [B, K, T, 2, heads, width]."""
-        parts = packing.pad(self.query_key_value(x)).unflatten(-1, (3, self.heads, -1))
-        queries, known = parts[:, :, :, 0], parts[:, :, :, 1:]
+        """Return the packed output, and the keys and values of all words so far.
+
+        `x` [words, D] holds either whole captions, or the one word of each that follows `past`.
+        `past` and the second result are [B, K, T, 2, heads, head width].
+        """
+        projected = packing.pad(self.query_key_value(x))  # [B, K, T, 3 D]
+        projected = projected.unflatten(-1, (3, self.heads, -1))
+        queries = projected[:, :, :, 0]
+        keys_values = projected[:, :, :, 1:]
         if past is not None:
-            known = torch.cat([past, known.contiguous()], 2)  # contiguous parts copy far quicker
-        keys, values = known.flatten(0, 1).permute(2, 0, 3, 1, 4)
+            # `cat` copies contiguous tensors far more quickly.
+            keys_values = torch.cat([past, keys_values.contiguous()], 2)
+
+        # Each caption is a sequence of its own: all three become [B K, heads, T, head width].
+        keys, values = keys_values.flatten(0, 1).permute(2, 0, 3, 1, 4)
+        queries = queries.flatten(0, 1).transpose(1, 2)
+
         # Padding comes after every real word, so the causal mask hides it too.
-        attended = scaled_dot_product_attention(
-            queries.flatten(0, 1).transpose(1, 2), keys, values, is_causal=past is None
-        )
-        merged = attended.transpose(1, 2).reshape(*packing.mask.shape, -1)
-        return self.output(packing.pack(merged)), known
+        attended = scaled_dot_product_attention(queries, keys, values, is_causal=past is None)
+        joined = attended.transpose(1, 2).reshape(*packing.mask.shape, -1)  # [B, K, T, D]
+        return self.output(packing.pack(joined)), keys_values
 
 
 class LayerSizes(NamedTuple):
+    """What a `Decoder` builds each of its layers from."""
+
     dim: int
     heads: int
     inner: int
+    """The width inside the feed-forward block."""
     source_dim: int
+    """The width of the image's tokens."""
     activation: type[nn.Module]
     dropout: float
 
 
 class DecoderLayer(nn.Module):
-    """A subclass reads the image its own way by replacing `read` and `attend`."""
+    """Self-attention over the words, attention over the image, and a feed-forward block.
+
+    A subclass reads the image its own way by replacing `read` and `attend`.
+    """
 
     def __init__(self, sizes: LayerSizes) -> None:
         super().__init__()
@@ -68,23 +92,29 @@ class DecoderLayer(nn.Module):
         self.after_feed_forward = AddNorm(dim, dropout)
 
     def read(self, source: Any, packing: Packing) -> Any:
-        """This layer's memory of the image."""
+        """Return this layer's memory of the image, which `attend` is given for every word."""
         return self.image.project(source, packing)
 
     def attend(self, x: Tensor, packing: Packing, memory: Any) -> Tensor:
-        """The sublayer between self-attention and the feed-forward block, with its residual."""
-        attended: Tensor = self.after_image(x, self.image(x, packing, memory))
-        return attended
+        """Apply the sublayer that looks at the image, with its residual connection."""
+        attended = self.image(x, packing, memory)
+        output: Tensor = self.after_image(x, attended)
+        return output
 
     def forward(
         self, x: Tensor, packing: Packing, memory: Any, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        attended, known = self.words(x, packing, past)
-        x = self.attend(self.after_words(x, attended), packing, memory)
-        return self.after_feed_forward(x, self.feed_forward(x)), known
+        """Return the packed output [words, D], and the `past` for the next word."""
+        attended, keys_values = self.words(x, packing, past)
+        x = self.after_words(x, attended)
+        x = self.attend(x, packing, memory)
+        x = self.after_feed_forward(x, self.feed_forward(x))
+        return x, keys_values
 
 
 class Decoder(nn.Module):
+    """Word embeddings, a stack of decoder layers, and the layer that predicts the next word."""
+
     def __init__(
         self,
         *,
@@ -101,8 +131,10 @@ class Decoder(nn.Module):
         super().__init__()
         self.dim = dim
         self.embed = nn.Embedding(vocabulary, dim)
-        nn.init.normal_(self.embed.weight, std=dim**-0.5)
+        nn.init.normal_(self.embed.weight, std=dim**-0.5)  # `forward` scales it back to 1.
         self.dropout = nn.Dropout(dropout)
+
+        # The ModuleList registers the layers' weights, and the plain list keeps their type.
         sizes = LayerSizes(dim, heads, inner, source_dim, activation, dropout)
         self._layers = [layer(sizes) for _ in range(layers)]
         self.layers = nn.ModuleList(self._layers)
@@ -110,42 +142,60 @@ class Decoder(nn.Module):
 
     @property
     def last_attention(self) -> Attention:
+        """The last layer's attention over the image."""
         return self._layers[-1].image
 
     def read(self, sources: Tensor | Sequence[Any], packing: Packing) -> list[Any]:
-        """The memory, from packed image tokens: a tensor for all layers, or a source for each."""
-        each = [sources] * len(self._layers) if isinstance(sources, Tensor) else sources
-        return [
-            layer.read(source, packing) for layer, source in zip(self._layers, each, strict=True)
-        ]
+        """Return each layer's memory of the image.
+
+        `sources` is one tensor of packed image tokens for all layers, or a source for each layer.
+        """
+        if isinstance(sources, Tensor):
+            sources = [sources] * len(self._layers)
+        memory = []
+        for layer, source in zip(self._layers, sources, strict=True):
+            memory.append(layer.read(source, packing))
+        return memory
 
     def forward(
         self, memory: list[Any], words: Tensor, packing: Packing, past: State
     ) -> tuple[Tensor, State]:
-        """Packed log-probabilities of the word after each of `words` [B, K, T]."""
-        first = past[0].shape[2] if past else 0
-        positions = sinusoids(first + words.shape[-1], self.dim, words.device)[first:]
-        x = self.dropout(packing.pack(self.embed(words) * self.dim**0.5 + positions))
+        """Predict the word after each of `words` [B, K, T].
+
+        Return packed log-probabilities [words, V] and the new state. `past` holds each layer's
+        keys and values of the earlier words, and is empty at the start of a caption.
+        """
+        start = past[0].shape[2] if past else 0
+        stop = start + words.shape[-1]
+        positions = sinusoids(stop, self.dim, words.device)[start:]  # [T, D]
+        embedded = self.embed(words) * self.dim**0.5 + positions  # [B, K, T, D]
+        x = self.dropout(packing.pack(embedded))  # [words, D]
+
         state = []
-        for index, (layer, source) in enumerate(zip(self._layers, memory, strict=True)):
-            x, known = layer(x, packing, source, past[index] if past else None)
-            state.append(known)
-        return self.predict(x).float().log_softmax(-1), state
+        for index, (layer, layer_memory) in enumerate(zip(self._layers, memory, strict=True)):
+            layer_past = past[index] if past else None
+            x, keys_values = layer(x, packing, layer_memory, layer_past)
+            state.append(keys_values)
+
+        logits = self.predict(x).float()  # The softmax is in float32 under autocast too.
+        return logits.log_softmax(-1), state
 
 
 class TransformerCaptioner(Captioner[list[Any]]):
-    """A model whose `encode` ends in `self.decoder.read(...)`. This supplies the rest."""
+    """The base of models whose `encode` ends in `self.decoder.read(...)`. It supplies the rest."""
 
     decoder: Decoder
 
     def log_probs(self, memory: list[Any], captions: Tensor) -> Tensor:
-        before = pad(captions[..., :-1], (1, 0), value=START)
-        log_probs: Tensor = self.decoder(memory, before, Packing(captions), [])[0]
+        previous_words = pad(captions[..., :-1], (1, 0), value=START)
+        log_probs: Tensor = self.decoder(memory, previous_words, Packing(captions), [])[0]
         return log_probs
 
     def image_attention(self, inputs: Inputs, captions: Tensor) -> Tensor:
-        """The last decoder layer's, for a model whose `attention_maps` these are."""
-        attention, calls = self.decoder.last_attention, []
+        """Return the last decoder layer's attention [words, N], for use in `attention_maps`."""
+        # The fused kernel never builds the weights, so they are computed from its arguments.
+        attention = self.decoder.last_attention
+        calls = []
         with attention.register_forward_pre_hook(lambda _, arguments: calls.append(arguments)):
             self.log_probs(self.encode(inputs), captions)
         return attention.weights(*calls[0])
@@ -154,6 +204,6 @@ class TransformerCaptioner(Captioner[list[Any]]):
         return []
 
     def step(self, memory: list[Any], state: State, words: Tensor) -> tuple[Tensor, State]:
-        packing = Packing.whole((*words.shape, 1), words.device)
+        packing = Packing.whole((*words.shape, 1), words.device)  # [B, K, T = 1]
         log_probs, state = self.decoder(memory, words[..., None], packing, state)
         return log_probs.unflatten(0, words.shape), state

@@ -10,6 +10,8 @@ from bench.layers.packing import Packing
 
 
 class EncoderLayer(nn.Module):
+    """Self-attention over an image's tokens, and a feed-forward block."""
+
     def __init__(self, dim: int, heads: int, inner: int, dropout: float, slots: int) -> None:
         super().__init__()
         self.attention = Attention(dim, heads, dim, slots)
@@ -18,16 +20,23 @@ class EncoderLayer(nn.Module):
         self.after_feed_forward = AddNorm(dim, dropout)
 
     def forward(self, x: Tensor, packing: Packing, bias: Tensor | None) -> Tensor:
+        """Transform packed tokens [tokens, D]. `bias` is added to the attention logits."""
         source = self.attention.project(x, packing)
         if bias is not None:
-            bias = bias if source.mask is None else bias.masked_fill(~source.mask, -inf)
+            # The kernel takes a single mask, so the padding is folded into the bias.
+            if source.mask is not None:
+                bias = bias.masked_fill(~source.mask, -inf)
             source = source._replace(mask=bias.to(source.keys.dtype))
-        x = self.after_attention(x, self.attention(x, packing, source))
+
+        attended = self.attention(x, packing, source)
+        x = self.after_attention(x, attended)
         output: Tensor = self.after_feed_forward(x, self.feed_forward(x))
         return output
 
 
 class Encoder(nn.Module):
+    """A projection of the features to the model's width, and a stack of encoder layers."""
+
     def __init__(
         self,
         *,
@@ -41,7 +50,10 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.embed = nn.Sequential(
-            nn.Linear(input_dim, dim), nn.ReLU(), nn.Dropout(dropout), nn.LayerNorm(dim)
+            nn.Linear(input_dim, dim),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.LayerNorm(dim),
         )
         self.layers = nn.ModuleList(
             EncoderLayer(dim, heads, inner, dropout, slots) for _ in range(layers)
@@ -50,11 +62,15 @@ class Encoder(nn.Module):
     def forward(
         self, features: Tensor, packing: Packing, biases: Sequence[Tensor] = ()
     ) -> list[Tensor]:
-        """From padded features to packed levels: the projected input, then each layer's output.
+        """Encode padded features [B, N, input_dim], and return every level as [tokens, D].
 
+        The first level is the projected input, and each layer's output follows.
         `biases` [B, heads, N, N], one for each layer, are added to the attention logits.
         """
-        levels = [self.embed(packing.pack(features))]
+        x = self.embed(packing.pack(features))
+        levels = [x]
         for index, layer in enumerate(self.layers):
-            levels.append(layer(levels[-1], packing, biases[index] if biases else None))
+            bias = biases[index] if biases else None
+            x = layer(x, packing, bias)
+            levels.append(x)
         return levels

@@ -26,37 +26,54 @@ class Tokens(NamedTuple):
     """[B, N], true where a token is real."""
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Tokens":
-        """A function of vectors, applied to the real ones. Padding becomes zero."""
+        """Apply a function of vectors to the real tokens. Padding becomes zero."""
         packing = Packing(self.mask)
-        return Tokens(packing.pad(function(packing.pack(self.values))), self.mask)
+        mapped = function(packing.pack(self.values))
+        return Tokens(packing.pad(mapped), self.mask)
 
     def mean(self) -> Tensor:
-        """[B, 1, D] over the real tokens, and zero for an image with none."""
+        """Return the mean [B, 1, D] of the real tokens, which is zero for an image with none."""
         real = self.mask[..., None]
-        return (self.values * real).sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)
+        total = (self.values * real).sum(1, keepdim=True)
+        count = real.sum(1, keepdim=True)
+        return total / count.clamp(min=1)
 
 
 Inputs = Mapping[str, Tokens]
+"""The inputs of a batch of images, by name."""
+
 State = list[Tensor]
 """Decoding state. Every tensor starts with [B, K], so that beam search can reorder it."""
+
 Memory = TypeVar("Memory")
 
 
 class Batch(NamedTuple):
+    """The images and captions of one training pass."""
+
     inputs: Inputs
     captions: Tensor
+    """[B, K, T]"""
     caption_inputs: Inputs = {}
     """Tokens [B, K, N, ...] of each caption, which exist only in training."""
     smoothing: float = 0.0
     """The phase's label smoothing."""
 
     def cross_entropy(self, log_probs: Tensor, counted: Tensor | None = None) -> Tensor:
-        """Of packed predictions [words, V], for each word of the batch. `counted` masks rows."""
-        losses = nll_loss(log_probs, Packing(self.captions).pack(self.captions), reduction="none")
-        if self.smoothing:  # that share of the target is spread over the other words
-            others = (-log_probs.sum(1) - losses) / (log_probs.shape[1] - 1)
-            losses = torch.lerp(losses, others, self.smoothing)
-        return (losses if counted is None else losses * counted).mean()
+        """Return the mean cross-entropy of packed predictions [words, V] against the captions.
+
+        Words for which `counted` [words] is false add no loss, but still count in the divisor.
+        """
+        targets = Packing(self.captions).pack(self.captions)  # [words]
+        losses = nll_loss(log_probs, targets, reduction="none")
+        if self.smoothing:
+            # That share of the target's probability is spread evenly over the other words.
+            other_words = log_probs.shape[1] - 1
+            loss_of_others = (-log_probs.sum(1) - losses) / other_words
+            losses = torch.lerp(losses, loss_of_others, self.smoothing)
+        if counted is not None:
+            losses = losses * counted
+        return losses.mean()
 
 
 @dataclass(frozen=True)
@@ -64,8 +81,9 @@ class Context:
     """What a model learns about the world when it is built."""
 
     vocabulary: int
+    """The number of known words, V."""
     widths: Mapping[str, int]
-    """The last axis of each input; for a graph, the number of its labels."""
+    """The size of each input's last axis. For a graph, it is the number of its labels."""
     vit: nn.Module | None = None
     """The encoder of `pixels`, to be trained. When it is frozen, this is None and the model gets
     the encoder's cached output, `patches`, instead. `widths` has `patches` in both cases."""
@@ -76,18 +94,21 @@ class ModelSettings(Section, ABC):
 
     @abstractmethod
     def inputs(self) -> tuple[str, ...]:
-        """Their names. docs/models.md lists those that exist."""
+        """Return the names of the inputs that the model needs. docs/models.md lists them all."""
 
     def optional_inputs(self) -> tuple[str, ...]:
-        """Those to take when the user supplies them. `Context.widths` shows which came."""
+        """Return the names of the inputs that the model takes when the user supplies them.
+
+        `Context.widths` shows which of them came.
+        """
         return ()
 
     def canonical(self) -> Self:
-        """One spelling for settings that give the same model, so that it is trained once."""
+        """Return one spelling for all settings that give this model, so that it is trained once."""
         return self
 
     def unused_settings(self, inputs: Collection[str]) -> tuple[str, ...]:
-        """Those that have no effect beside the other settings and these inputs of the run.
+        """Return the settings that have no effect, given the others and the run's inputs.
 
         A grid or a search over one of them is refused.
         """
@@ -95,42 +116,53 @@ class ModelSettings(Section, ABC):
 
 
 class Captioner(nn.Module, ABC, Generic[Memory]):
-    """Built as `Model(settings, context)`. `Memory` is what `encode` hands to the rest: tensors
-    that start with B, and plain values, in any nesting of lists, tuples and dictionaries."""
+    """The base of every model. A model is built as `Model(settings, context)`.
+
+    `Memory` is what `encode` hands to the other methods. It may hold tensors that start with B,
+    and plain values, in any nesting of lists, tuples and dictionaries.
+    """
 
     Settings: ClassVar[type[ModelSettings]]
 
     @abstractmethod
     def encode(self, inputs: Inputs) -> Memory:
-        """All work that depends on the image alone. It runs once for each image."""
+        """Do all the work that depends on the image alone. This runs once for each image."""
 
     @abstractmethod
     def log_probs(self, memory: Memory, captions: Tensor) -> Tensor:
-        """The decoding distribution, teacher-forced, with no row for padding: [words, V].
+        """Return teacher-forced log-probabilities [words, V], with no row for padding.
 
         Row i is the prediction of `captions[captions != PAD][i]` from the words before it.
         """
 
     @abstractmethod
     def init_state(self, memory: Memory) -> State:
-        """The state before the first word, with K = 1."""
+        """Return the state before the first word, with K = 1."""
 
     @abstractmethod
     def step(self, memory: Memory, state: State, words: Tensor) -> tuple[Tensor, State]:
-        """The same distribution, [B, K, V], after `words` [B, K]. The first word is START."""
+        """Return the log-probabilities [B, K, V] of the word after `words`, and the new state.
+
+        `words` is [B, K], and START at the first step. The distribution is that of `log_probs`.
+        """
 
     def loss(self, batch: Batch, phase: str, progress: float) -> dict[str, Tensor]:
-        """Named terms to be summed, `progress` epochs into the recipe's `phase`.
+        """Return the named terms of the loss, `progress` epochs into the recipe's `phase`.
 
-        Each is a total divided by the batch's number of words, so that parts of a batch add up.
+        The trainer sums them. Each must be a total divided by the batch's number of words, so that
+        the parts of a batch add up.
         """
-        log_probs = self.log_probs(self.encode(batch.inputs), batch.captions)
+        memory = self.encode(batch.inputs)
+        log_probs = self.log_probs(memory, batch.captions)
         return {"xe": batch.cross_entropy(log_probs)}
 
     def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor | None:
-        """Where the model looks to predict each word: packed [words, cells] of a square grid."""
+        """Return where the model looks to predict each word, or None if it cannot show that.
+
+        The maps are packed, [words, cells], over the cells of a square grid.
+        """
         return None
 
     def diagnostics(self, inputs: Inputs) -> dict[str, Tensor]:
-        """Named figures [B] whose means are reported beside the scores."""
+        """Return named values [B], whose means are reported beside the scores."""
         return {}

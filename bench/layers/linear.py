@@ -8,10 +8,13 @@ _MANY_WEIGHTS = 1 << 19
 
 
 class Linear(nn.Linear):
-    """For a few rows by a large matrix, oneDNN takes up to a quarter less time than MKL."""
+    """An `nn.Linear` that multiplies a few rows by a large matrix with oneDNN.
+
+    For such a product, oneDNN takes up to a quarter less time than MKL, which is torch's default.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
-        if (
+        use_onednn = (
             not torch.is_grad_enabled()
             and x.is_cpu
             and x.numel() <= _FEW_ROWS * self.in_features
@@ -20,10 +23,10 @@ class Linear(nn.Linear):
             and not torch.is_autocast_enabled("cpu")
             and torch.backends.mkl.is_available()
             and torch.backends.mkldnn.is_available()
-        ):
-            # The operator that torch.compile emits. `to_mkldnn` would copy on the way in and out.
-            y: Tensor = torch.ops.mkldnn._linear_pointwise(
-                x, self.weight, self.bias, "none", [], ""
-            )
-            return y
-        return super().forward(x)
+        )
+        if not use_onednn:
+            return super().forward(x)
+
+        # This is the operator that torch.compile emits. `to_mkldnn` would copy in and out.
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return y

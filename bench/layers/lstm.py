@@ -10,49 +10,71 @@ from bench.layers.interface import State, Tokens
 
 
 class Lstm(nn.Module):
-    """One step of an LSTM. Unlike `nn.LSTMCell`, it takes a share of its gates ready-made, so that
-    an input which is the same for all words and captions of an image is multiplied only once."""
+    """One step of an LSTM.
+
+    Unlike `nn.LSTMCell`, it can take a term of its gates ready-made. An input that is the same for
+    all words and captions of an image is then multiplied only once.
+    """
 
     def __init__(self, input_dim: int, dim: int, bias: bool = True) -> None:
         super().__init__()
         self.gates = nn.Linear(input_dim + dim, 4 * dim, bias)
 
     def forward(self, inputs: Sequence[Tensor], state: State, fixed: Tensor | None = None) -> State:
-        """The next [hidden, cell]. `inputs` are joined, and `fixed` is [B, 1, 4 D]."""
+        """Return the next state, [hidden, cell].
+
+        `inputs` are joined along their channels. `fixed` [B, 1, 4 D] is added to the gates.
+        """
         hidden, cell = state
-        gates = self.gates(torch.cat([*inputs, hidden], -1))
-        keep, forget, candidate, show = (gates if fixed is None else gates + fixed).chunk(4, -1)
-        cell = forget.sigmoid() * cell + keep.sigmoid() * candidate.tanh()
-        return [show.sigmoid() * cell.tanh(), cell]
+        gates = self.gates(torch.cat([*inputs, hidden], -1))  # [B, K, 4 D]
+        if fixed is not None:
+            gates = gates + fixed
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, -1)
+        cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+        hidden = output_gate.sigmoid() * cell.tanh()
+        return [hidden, cell]
 
 
 class Attendable(NamedTuple):
+    """An image's tokens, projected for one `AdditiveAttention`."""
+
     keys: Tensor
     """[B, 1, N, attention width]"""
     values: Tensor
-    """[B, N, D], zero where `padding` [B, 1, N] is true."""
+    """[B, N, D], zero at the padding."""
     padding: Tensor
+    """[B, 1, N], true where a token is padding."""
 
 
 class AdditiveAttention(nn.Module):
-    """score_i = w . tanh(W v_i + U h) (Bahdanau et al., 2015)."""
+    """Attention that scores token v for query h as w . tanh(W v + U h) (Bahdanau et al., 2015)."""
 
     def __init__(self, query_dim: int, source_dim: int, dim: int) -> None:
         super().__init__()
-        self.key, self.query = nn.Linear(source_dim, dim), nn.Linear(query_dim, dim, bias=False)
-        self.score = nn.Linear(dim, 1, bias=False)
+        self.key = nn.Linear(source_dim, dim)  # W
+        self.query = nn.Linear(query_dim, dim, bias=False)  # U
+        self.score = nn.Linear(dim, 1, bias=False)  # w
 
     def project(self, source: Tokens, values: Tensor | None = None) -> Attendable:
-        """Once for an image. The tokens are their own values unless others are given."""
-        values = (source.values if values is None else values) * source.mask[..., None]
-        return Attendable(source.map(self.key).values[:, None], values, ~source.mask[:, None])
+        """Prepare an image's tokens, once for all its words. They are the default `values`."""
+        if values is None:
+            values = source.values
+        values = values * source.mask[..., None]
+        keys = source.map(self.key).values
+        return Attendable(keys[:, None], values, ~source.mask[:, None])
 
     def forward(self, query: Tensor, source: Attendable) -> Tensor:
-        """An image with no tokens gives zero."""
-        scores: Tensor = self.score((source.keys + self.query(query)[:, :, None]).tanh())[..., 0]
-        scores = scores.masked_fill(source.padding, torch.finfo(scores.dtype).min)
-        return scores.softmax(-1) @ source.values
+        """Return the attended values [B, K, D]. An image with no tokens gives zero."""
+        projected = self.query(query)[:, :, None]  # [B, K, 1, attention width]
+        hidden = (source.keys + projected).tanh()  # [B, K, N, attention width]
+        scores: Tensor = self.score(hidden)[..., 0]  # [B, K, N]
+
+        # Minus infinity would give NaN for an image that is all padding.
+        lowest = torch.finfo(scores.dtype).min
+        weights = scores.masked_fill(source.padding, lowest).softmax(-1)
+        return weights @ source.values
 
 
 def rectified(input_dim: int, dim: int, dropout: float) -> nn.Module:
+    """Build a linear layer that is followed by ReLU and dropout."""
     return nn.Sequential(nn.Linear(input_dim, dim), nn.ReLU(), nn.Dropout(dropout))

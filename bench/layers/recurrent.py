@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from bench.config.schema import Count, Share
 from bench.data.vocabulary import START
-from bench.device import to_device
+from bench.launch.device import to_device
 from bench.layers.interface import Batch, Captioner, Memory, ModelSettings, State
 from bench.layers.packing import Packing
 
@@ -16,8 +16,10 @@ SAMPLING_RISE = 0.05
 
 
 class RecurrentSettings(ModelSettings):
+    """The settings that every recurrent model has."""
+
     decoder_dim: Count
-    """Of the hidden states and the word embeddings."""
+    """The width of the hidden states and the word embeddings."""
     dropout: Share
     scheduled_sampling: Share
     """The highest chance that XE feeds the model its own last word (Bengio et al., 2015)."""
@@ -25,30 +27,37 @@ class RecurrentSettings(ModelSettings):
     """The chance starts at 0, and rises by 0.05 after every so many epochs."""
 
     def unused_settings(self, inputs: Collection[str]) -> tuple[str, ...]:
-        return () if self.scheduled_sampling else ("sampling_every",)
+        if self.scheduled_sampling:
+            return ()
+        return ("sampling_every",)
 
 
 class RecurrentCaptioner(Captioner[Memory]):
-    """A model that supplies `encode`, `init_state` and `advance`. This supplies the rest."""
+    """The base of models that define `encode`, `init_state` and `advance`. It supplies the rest."""
 
     def __init__(self, settings: RecurrentSettings, vocabulary: int, rectify: bool) -> None:
-        """`rectify` puts ReLU and dropout on the word embeddings."""
+        """With `rectify`, the word embeddings pass through ReLU and dropout."""
         super().__init__()
-        self.dim = dim = settings.decoder_dim
-        self._sampling = settings.scheduled_sampling, settings.sampling_every
+        self.dim = settings.decoder_dim
+        self._sampling = (settings.scheduled_sampling, settings.sampling_every)
         self.dropout = nn.Dropout(settings.dropout)
-        after = [nn.ReLU(), self.dropout] if rectify else []
-        self.embed = nn.Sequential(nn.Embedding(vocabulary, dim), *after)
-        self.predict = nn.Linear(dim, vocabulary)
+        self.embed = nn.Sequential(nn.Embedding(vocabulary, self.dim))
+        if rectify:
+            self.embed.append(nn.ReLU())
+            self.embed.append(self.dropout)
+        self.predict = nn.Linear(self.dim, vocabulary)
 
     @abstractmethod
     def advance(self, memory: Memory, state: State, word: Tensor) -> tuple[Tensor, State]:
-        """From the embedded word [B, K, D] to the output that `distribution` reads."""
+        """Read one embedded word [B, K, D]. Return the input of `distribution`, and the state."""
 
     def zeros(self, images: int, count: int) -> State:
-        return [self.predict.weight.new_zeros(images, 1, self.dim)] * count
+        """Return a state of `count` tensors of zeros, each [B, 1, D]."""
+        zero = self.predict.weight.new_zeros(images, 1, self.dim)
+        return [zero] * count
 
     def distribution(self, outputs: Tensor) -> Tensor:
+        """Turn outputs of `advance` [..., D] into log-probabilities [..., V]."""
         logits: Tensor = self.predict(self.dropout(outputs))
         return logits.float().log_softmax(-1)
 
@@ -57,21 +66,34 @@ class RecurrentCaptioner(Captioner[Memory]):
         return self.distribution(output), state
 
     def log_probs(self, memory: Memory, captions: Tensor) -> Tensor:
-        return self.distribution(self.unroll(memory, captions))
+        outputs = self.unroll(memory, captions)
+        return self.distribution(outputs)
 
     def loss(self, batch: Batch, phase: str, progress: float) -> dict[str, Tensor]:
-        outputs = self.unroll(self.encode(batch.inputs), batch.captions, progress)
-        return {"xe": batch.cross_entropy(self.distribution(outputs))}
+        memory = self.encode(batch.inputs)
+        outputs = self.unroll(memory, batch.captions, progress)
+        log_probs = self.distribution(outputs)
+        return {"xe": batch.cross_entropy(log_probs)}
 
     def unroll(self, memory: Memory, captions: Tensor, progress: float = 0.0) -> Tensor:
-        """Packed outputs, with as much scheduled sampling as is due after `progress` epochs."""
-        most, every = self._sampling
-        chance = min(most, SAMPLING_RISE * (progress // every))
-        state = [part.expand(*captions.shape[:2], -1) for part in self.init_state(memory)]
-        before = nn.functional.pad(captions[..., :-1], (1, 0), value=START)
+        """Run `advance` over the captions, and return its packed outputs [words, D].
+
+        It applies as much scheduled sampling as is due after `progress` epochs.
+        """
+        highest_chance, epochs_per_rise = self._sampling
+        rises = progress // epochs_per_rise
+        chance = min(highest_chance, SAMPLING_RISE * rises)
+
+        # All captions of an image start from the same state.
+        images, captions_per_image = captions.shape[:2]
+        state = [part.expand(images, captions_per_image, -1) for part in self.init_state(memory)]
+
+        # All words are looked up at once, as each look-up has a gradient as large as the table.
+        previous_words = nn.functional.pad(captions[..., :-1], (1, 0), value=START)
+        embedded = self.embed(previous_words)  # [B, K, T, D]
+
         outputs: list[Tensor] = []
-        # One look-up for all words: each has a gradient as large as the whole table.
-        for word in self.embed(before).unbind(2):
+        for word in embedded.unbind(2):
             if chance and outputs:
                 word = self._sometimes_own(word, outputs[-1], chance)
             output, state = self.advance(memory, state, word)
@@ -79,8 +101,11 @@ class RecurrentCaptioner(Captioner[Memory]):
         return Packing(captions).pack(torch.stack(outputs, 2))
 
     def _sometimes_own(self, word: Tensor, output: Tensor, chance: float) -> Tensor:
-        places = (torch.rand(word.shape[:2]) < chance).nonzero()  # on the host, which must count
-        chosen = to_device(places, word.device).unbind(1)
+        """Replace each embedded word [B, K, D], by `chance`, with one drawn from `output`."""
+        # The host chooses the places. If a GPU did, the host would have to wait for their number.
+        is_replaced = torch.rand(word.shape[:2]) < chance
+        places = to_device(is_replaced.nonzero(), word.device).unbind(1)
         with torch.no_grad():
-            own = self.distribution(output[chosen]).exp().multinomial(1)[:, 0]
-        return word.index_put(chosen, self.embed(own))
+            probabilities = self.distribution(output[places]).exp()
+            sampled = probabilities.multinomial(1)[:, 0]
+        return word.index_put(places, self.embed(sampled))

@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from bench.evidence.estimates import Estimate
 from bench.reporting.layout import Table, TableRow, number, spans
-from bench.scoring.scores import Estimate
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -25,120 +25,149 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 
 
+class _ShownCell(NamedTuple):
+    value: str
+    is_best: bool
+    mark: str
+    interval: str
+
+
+class _ShownRow(NamedTuple):
+    new_group: str
+    """The name of the group that starts with this row, if one does."""
+    heads: list[str]
+    cells: list[_ShownCell]
+
+
 def as_csv(table: Table, context: dict[str, str]) -> str:
-    """A line for each row, in full precision. An estimate has columns for its interval."""
+    """Return a line for each row, in full precision. A score has columns for its interval."""
     lines = []
     for row in table.rows:
         line: dict[str, str | float | None] = {**context, "group": row.group}
         line |= dict(zip(table.heads, row.heads, strict=True))
         for name, cell in zip(table.names, row.cells, strict=True):
-            line[name] = cell if isinstance(cell, str) else number(cell)
             if isinstance(cell, Estimate):
-                low, high = (cell.low, cell.high) if cell.has_interval else (None, None)
-                line |= {f"{name} low": low, f"{name} high": high}
-                line |= {} if cell.deviation is None else {f"{name} sd": cell.deviation}
+                line |= cell.as_cells(name)
+            else:
+                line[name] = cell if isinstance(cell, str) else number(cell)
         lines.append(line | {"runs": " ".join(row.runs)})
-    names = list(
-        dict.fromkeys(name for line in sorted(lines, key=len, reverse=True) for name in line)
-    )
+
+    # The fullest line comes first, so that each interval's columns stay beside their score.
+    fullest_first = sorted(lines, key=len, reverse=True)
+    names = list(dict.fromkeys(name for line in fullest_first for name in line))
     text = io.StringIO()
-    rows: list[Any] = [names, *([line.get(name) for name in names] for line in lines)]
-    csv.writer(text).writerows([map(_no_formula, row) for row in rows])
+    writer = csv.writer(text)
+    writer.writerow(map(_no_formula, names))
+    for line in lines:
+        writer.writerow(_no_formula(line.get(name)) for name in names)
     return text.getvalue()
 
 
-def _no_formula(value: str | float | None) -> str | float | None:
-    """A spreadsheet runs text that starts like a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
-    )
-
-
 def as_markdown(table: Table, caption: str) -> str:
-    def line(cells: list[str]) -> str:
-        return f"| {' | '.join(cells)} |"
+    """Return the caption, the table and its notes, in GitHub's Markdown."""
+    rows = [
+        [_markdown(name) for name in table.heads + table.names],
+        [":--"] * len(table.heads) + ["--:"] * len(table.columns),
+    ]
+    for row in _shown_rows(table):
+        if row.new_group:
+            rows.append([f"*{_markdown(row.new_group)}*"] + [""] * (_width(table) - 1))
+        cells = [_markdown(head) for head in row.heads]
+        for cell in row.cells:
+            value = f"**{cell.value}**" if cell.is_best else _markdown(cell.value)
+            cells.append(value + _markdown(f"{cell.mark} {cell.interval}"))
+        rows.append(cells)
 
-    lines = [_markdown(caption), "", line(list(map(_markdown, table.heads + table.names)))]
-    lines.append(line([":--"] * len(table.heads) + ["--:"] * len(table.columns)))
-    for group, rows in groupby(enumerate(table.rows), lambda pair: pair[1].group):
-        lines += [line([f"*{_markdown(group)}*"] + [""] * (_width(table) - 1))] if group else []
-        for place, row in rows:
-            cells = [
-                (f"**{value}**" if best else _markdown(value)) + _markdown(f"{mark} {interval}")
-                for value, best, mark, interval in _parts(table, place)
-            ]
-            lines.append(line([*map(_markdown, _heads(row)), *cells]))
-    notes = [f"{n}. {_markdown(note)}" for n, note in enumerate(table.footnotes, 1)]
-    return "\n".join([*lines, "", _markdown(table.legend), "", *notes]).strip() + "\n"
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]|<>&#~$])", r"\\\1", re.sub(r"\s+", " ", text)).rstrip()
+    lines = [_markdown(caption), ""]
+    lines += [f"| {' | '.join(cells)} |" for cells in rows]
+    lines += ["", _markdown(table.legend), ""]
+    lines += [f"{place}. {_markdown(note)}" for place, note in enumerate(table.footnotes, 1)]
+    return "\n".join(lines).strip() + "\n"
 
 
 def as_latex(table: Table, caption: str) -> str:
-    """A float that needs booktabs and graphicx."""
-    heads, blanks = list(map(_latex, table.heads)), [""] * len(table.heads)
-    metrics = spans([column.metric for column in table.columns])
-    header = [[*heads, *(rf"\multicolumn{{{n}}}{{c}}{{{_latex(name)}}}" for name, n in metrics)]]
+    """Return a float that needs the packages booktabs and graphicx."""
+    alignment = "l" * len(table.heads) + "r" * len(table.columns)
+    notes = [table.legend] + [f"[{place}] {note}" for place, note in enumerate(table.footnotes, 1)]
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}",
+        r"\begin{table*}\centering",
+        rf"\caption{{{_latex(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        *(" & ".join(cells) + r" \\" for cells in _latex_header(table)),
+        r"\midrule",
+        *(" & ".join(cells) + r" \\" for cells in _latex_body(table)),
+        r"\bottomrule",
+        r"\end{tabular}}",
+        rf"\par\smallskip{{\footnotesize\raggedright {_latex(' '.join(notes))}\par}}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _latex_header(table: Table) -> Iterator[list[str]]:
+    """Yield the metrics' names, and below them the numbers of references if the table has any."""
+    names = [_latex(head) for head in table.heads]
+    for metric, span in spans([column.metric for column in table.columns]):
+        names.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex(metric)}}}")
+    yield names
     if any(column.references for column in table.columns):
-        header.append([*blanks, *(_latex(column.references) for column in table.columns)])
-    body = []
-    for group, rows in groupby(enumerate(table.rows), lambda pair: pair[1].group):
-        body += [[rf"\multicolumn{{{_width(table)}}}{{l}}{{\emph{{{_latex(group)}}}}}"]] * bool(
-            group
-        )
-        for place, row in rows:
-            cells = [
-                (rf"\textbf{{{value}}}" if best else _latex(value))
-                + _latex(mark)
-                + (rf" {{\scriptsize {_latex(interval)}}}" if interval else "")
-                for value, best, mark, interval in _parts(table, place)
-            ]
-            body.append([*map(_latex, _heads(row)), *cells])
-    notes = [table.legend, *(f"[{n}] {note}" for n, note in enumerate(table.footnotes, 1))]
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs,graphicx}",
-            r"\begin{table*}\centering",
-            rf"\caption{{{_latex(caption)}}}",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * len(heads)}{'r' * len(table.columns)}}}",
-            r"\toprule",
-            *(" & ".join(cells) + r" \\" for cells in header),
-            r"\midrule",
-            *(" & ".join(cells) + r" \\" for cells in body),
-            r"\bottomrule",
-            r"\end{tabular}}",
-            rf"\par\smallskip{{\footnotesize\raggedright {_latex(' '.join(notes))}\par}}",
-            r"\end{table*}",
-            "",
-        ]
-    )
+        yield [""] * len(table.heads) + [_latex(column.references) for column in table.columns]
 
 
-def _latex(text: str) -> str:
-    escaped = "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
-    return _LIGATURE.sub(r"\1{\\kern0pt}", escaped)  # or `--` would become a dash
+def _latex_body(table: Table) -> Iterator[list[str]]:
+    for row in _shown_rows(table):
+        if row.new_group:
+            yield [rf"\multicolumn{{{_width(table)}}}{{l}}{{\emph{{{_latex(row.new_group)}}}}}"]
+        cells = [_latex(head) for head in row.heads]
+        for cell in row.cells:
+            value = rf"\textbf{{{cell.value}}}" if cell.is_best else _latex(cell.value)
+            interval = rf" {{\scriptsize {_latex(cell.interval)}}}" if cell.interval else ""
+            cells.append(value + _latex(cell.mark) + interval)
+        yield cells
+
+
+def _shown_rows(table: Table) -> Iterator[_ShownRow]:
+    """Yield each row's text, before it is escaped for a format."""
+    last_group = ""
+    for line, row in enumerate(table.rows):
+        cells = []
+        for place, (column, cell) in enumerate(zip(table.columns, row.cells, strict=True)):
+            value = table.text(cell)
+            interval = ""
+            if isinstance(cell, Estimate):
+                value = f"{cell.score:.1f}"
+                interval = cell.spread
+            is_best = (line, place) in table.best
+            cells.append(_ShownCell(value, is_best, row.marks.get(column, ""), interval))
+        yield _ShownRow(row.group if row.group != last_group else "", _heads(row), cells)
+        last_group = row.group
+
+
+def _heads(row: TableRow) -> list[str]:
+    """Return a row's labels, with the numbers of its footnotes after the last."""
+    numbers = f" [{','.join(map(str, row.footnotes))}]" if row.footnotes else ""
+    return [*row.heads[:-1], row.heads[-1] + numbers]
 
 
 def _width(table: Table) -> int:
     return len(table.heads) + len(table.columns)
 
 
-def _heads(row: TableRow) -> list[str]:
-    marks = f" [{','.join(map(str, row.footnotes))}]" if row.footnotes else ""
-    return [*row.heads[:-1], row.heads[-1] + marks]
+def _no_formula(value: str | float | None) -> str | float | None:
+    """Quote text that starts like a formula, which a spreadsheet would run."""
+    if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value):
+        return f"'{value}"
+    return value
 
 
-def _parts(table: Table, place: int) -> list[tuple[str, bool, str, str]]:
-    """Each cell's value, whether it is the best, its mark and its interval."""
-    row, parts = table.rows[place], []
-    for index, (column, cell) in enumerate(zip(table.columns, row.cells, strict=True)):
-        value, interval = (
-            (f"{cell.score:.1f}", cell.spread)
-            if isinstance(cell, Estimate)
-            else (table.text(cell), "")
-        )
-        parts.append((value, (place, index) in table.best, row.marks.get(column, ""), interval))
-    return parts
+def _markdown(text: str) -> str:
+    one_line = re.sub(r"\s+", " ", text)
+    return re.sub(r"([\\`*_\[\]|<>&#~$])", r"\\\1", one_line).rstrip()
+
+
+def _latex(text: str) -> str:
+    escaped = "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
+    return _LIGATURE.sub(r"\1{\\kern0pt}", escaped)  # or `--` would become a dash

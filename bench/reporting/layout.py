@@ -8,21 +8,24 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bench.reporting.results import ALL_REFERENCES
-from bench.scoring.scores import Difference, Estimate
+from bench.evidence.estimates import Difference, Estimate
+from bench.experiment.results import ALL_REFERENCES
 
 Cell = Estimate | Difference | float | str
 
 
 def number(cell: Cell) -> float | None:
-    if isinstance(cell, Estimate | Difference):
-        return cell.score if isinstance(cell, Estimate) else cell.difference
+    """Return the number that a cell shows first, or None for text."""
+    if isinstance(cell, Estimate):
+        return cell.score
+    if isinstance(cell, Difference):
+        return cell.difference
     return None if isinstance(cell, str) else cell
 
 
 def spans(values: Sequence[Any]) -> list[tuple[Any, int]]:
-    """Each run of equal neighbours, with its length."""
-    return [(value, len(list(run))) for value, run in groupby(values)]
+    """Return each stretch of equal neighbours as its value and its length."""
+    return [(value, len(list(stretch))) for value, stretch in groupby(values)]
 
 
 class Column(NamedTuple):
@@ -58,20 +61,23 @@ class Table:
 
     @cached_property
     def best(self) -> set[tuple[int, int]]:
-        """Places of rows and columns. Cells that read the same are equally good."""
+        """The row and column of each best cell. Cells that read the same are equally good."""
         found = set()
         for place, column in enumerate(self.columns):
-            values = {n: number(row.cells[place]) for n, row in enumerate(self.rows)}
-            shown = {n: float(f"{value:.1f}") for n, value in values.items() if value is not None}
+            shown = {}
+            for line, row in enumerate(self.rows):
+                value = number(row.cells[place])
+                if value is not None:
+                    shown[line] = float(f"{value:.1f}")
             if column in self.ranked and len(shown) > 1:
                 top = max(shown.values())
-                found |= {(n, place) for n, value in shown.items() if value == top}
+                found |= {(line, place) for line, value in shown.items() if value == top}
         return found
 
     def text(self, cell: Cell) -> str:
-        return (
-            format(cell, "+.1f" if self.signed else ".1f") if isinstance(cell, float) else str(cell)
-        )
+        if isinstance(cell, float):
+            return format(cell, "+.1f" if self.signed else ".1f")
+        return str(cell)
 
     def __str__(self) -> str:
         names = self.heads + self.names

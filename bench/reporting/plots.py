@@ -1,102 +1,95 @@
-"""Which plots a study, a search and a run get."""
+"""Which plots a study, a search and a run get. `drawing.py` draws them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
 from bench.config.overrides import shown
+from bench.evidence.estimates import Estimate
+from bench.experiment.results import ResultRow, SearchSummary, StudyResult
 from bench.reporting.drawing import Plot, Series
-from bench.reporting.results import ResultRow, SearchResult, StudyResult
-from bench.runs.records import Checkpoint
-from bench.scoring.scores import Estimate
+from bench.store.records import Checkpoint
 
 Point = tuple[ResultRow, Estimate]
+"""A row with its CIDEr."""
+
+_CURVES = {"val_cider": "validation CIDEr", "xe": "training cross-entropy", "reward": "SCST reward"}
 
 
 def axis_plots(result: StudyResult) -> Iterator[Plot]:
-    """For each swept setting, a line through the rows that differ in nothing else."""
+    """Yield, for each swept setting, lines through the rows that differ in nothing else."""
     points = _points(result)
     for name in dict.fromkeys(name for row, _ in points for name in row.settings):
-        groups: dict[str, list[Point]] = {}
-        for row, cider in (point for point in points if name in point[0].settings):
-            others = [f"{n}={shown(v)}" for n, v in row.settings.items() if n != name]
-            own = row.label.partition(f"{next(iter(row.settings))}=")[0].split()
-            groups.setdefault(" ".join(own + others), []).append((row, cider))
-        lines = {label: group for label, group in groups.items() if group[1:]}
-        if lines:
-            yield from _axis_plots(name, lines, _cider_label(result))
+        groups = defaultdict(list)
+        for row, cider in points:
+            if name in row.settings:
+                groups[_label_without(name, row)].append((row, cider))
+        lines = {label: group for label, group in groups.items() if len(group) > 1}
+        if not lines:
+            continue
 
-
-def _axis_plots(name: str, lines: dict[str, list[Point]], y_label: str) -> Iterator[Plot]:
-    rows = [row for group in lines.values() for row, _ in group]
-    numeric = all(_is_number(row.settings[name]) for row in rows)
-    rows = sorted(rows, key=lambda row: row.settings[name]) if numeric else rows
-    ticks = list(dict.fromkeys(row.shown_setting(name) for row in rows))
-
-    def plot(title: str, y_label: str, value: Callable[[Point], Estimate | float]) -> Plot:
-        series = []
-        for label, group in lines.items():
-            placed = sorted(
-                ((ticks.index(p[0].shown_setting(name)), value(p)) for p in group),
-                key=lambda pair: pair[0],
-            )
-            series.append(_series(placed, label=label, style="line" if numeric else "points"))
-        return Plot(title=title, x_label=name, y_label=y_label, series=series, categories=ticks)
-
-    yield plot(f"CIDEr by {name}", y_label, lambda point: point[1])
-    for figure in rows[0].diagnostics:
-        values = {row.diagnostics.get(figure) for row in rows}
-        if None not in values and (len(values) > 1 or name in ("t", "fusion_threshold")):
-            yield plot(f"{figure} by {name}", figure, partial(_diagnostic, figure))
-
-
-def _diagnostic(name: str, point: Point) -> float:
-    return point[0].diagnostics[name]
+        yield _axis_plot(name, lines, None, _cider_label(result))
+        rows = _ordered_rows(name, lines)
+        for diagnostic in rows[0].diagnostics:
+            values = {row.diagnostics.get(diagnostic) for row in rows}
+            # Over the fusion threshold, even a share of fused cells that never moves is news.
+            is_of_interest = len(values) > 1 or name in ("t", "fusion_threshold")
+            if None not in values and is_of_interest:
+                yield _axis_plot(name, lines, diagnostic, diagnostic)
 
 
 def cost_plots(result: StudyResult) -> Iterator[Plot]:
+    """Yield CIDEr against the rows' sizes, and against their training times."""
     points = [(row, cider) for row, cider in _points(result) if row.parameters and row.seconds]
     base = next((row.settings for row in result.rows if row.baseline), {})
-    costs = {
-        ("size", "trained parameters (millions)"): [(r.parameters or 0) / 1e6 for r, _ in points],
-        ("cost", "measured training time (minutes)"): [(r.seconds or 0) / 60 for r, _ in points],
-    }
-    for (title, x_label), xs in costs.items():
-        if len(set(xs)) > 1:
-            pairs = zip(xs, points, strict=True)
-            series = [_series([(x, y)], label=row.short_label(base)) for x, (row, y) in pairs]
-            yield Plot(
-                title=f"CIDEr against {title}",
-                x_label=x_label,
-                y_label=_cider_label(result),
-                series=series,
-                logarithmic=max(xs) > 8 * min(xs),
-                wide=True,
-            )
+    millions = [(row.parameters or 0) / 1e6 for row, _ in points]
+    minutes = [(row.seconds or 0) / 60 for row, _ in points]
+
+    for title, x_label, xs in (
+        ("size", "trained parameters (millions)", millions),
+        ("cost", "measured training time (minutes)", minutes),
+    ):
+        if len(set(xs)) < 2:
+            continue
+        series = []
+        for x, (row, cider) in zip(xs, points, strict=True):
+            series.append(_series([(x, cider)], label=row.short_label(base)))
+        yield Plot(
+            title=f"CIDEr against {title}",
+            x_label=x_label,
+            y_label=_cider_label(result),
+            series=series,
+            logarithmic=max(xs) > 8 * min(xs),
+            wide=True,
+        )
 
 
-def search_plots(search: SearchResult) -> Iterator[Plot]:
-    """Only complete trials have a score."""
-    trials = [(trial, trial.CIDEr) for trial in search.trials if trial.CIDEr is not None]
-    numbers, scores = [float(trial.number) for trial, _ in trials], [cider for _, cider in trials]
+def search_plots(search: SearchSummary) -> Iterator[Plot]:
+    """Yield the history, the importances and a slice for each setting, from the complete trials."""
+    trials = [trial for trial in search.trials if trial.CIDEr is not None]
+    numbers = [float(trial.number) for trial in trials]
+    scores = [trial.CIDEr or 0.0 for trial in trials]
+    y_label = "validation CIDEr"
+
     history = [
         Series(x=numbers, y=list(accumulate(scores, max)), label="best so far", style="line"),
         Series(x=numbers, y=scores, label="trial"),
     ]
-    y_label = "validation CIDEr"
     yield Plot(title="History", x_label="trial", y_label=y_label, series=history, whole_x=True)
-    if shares := search.importances:
-        bars = Series(x=list(range(len(shares))), y=list(shares.values()), style="bars")
+
+    shares = search.importances
+    if shares:
         yield Plot(
             title="Importances (PED-ANOVA)",
             x_label="",
             y_label="share",
-            series=[bars],
+            series=[Series(x=list(range(len(shares))), y=list(shares.values()), style="bars")],
             categories=list(shares),
         )
-    for name in trials[0][0].settings:
-        values = [trial.settings[name] for trial, _ in trials]
+
+    for name in trials[0].settings:
+        values = [trial.settings[name] for trial in trials]
         ticks = [] if all(map(_is_number, values)) else sorted(set(map(shown, values)))
         xs = [ticks.index(shown(value)) for value in values] if ticks else values
         yield Plot(
@@ -111,48 +104,91 @@ def search_plots(search: SearchResult) -> Iterator[Plot]:
 
 
 def learning_curves(phases: Sequence[Checkpoint]) -> Iterator[Plot]:
-    """Epochs run on through the phases, and a dashed line marks each switch."""
-    starts = list(accumulate((len(phase.history) for phase in phases), initial=0))
-    dividers = [(start + 0.5, p.phase.upper()) for start, p in zip(starts, phases, strict=False)]
-    titles = {
-        "val_cider": "validation CIDEr",
-        "xe": "training cross-entropy",
-        "reward": "SCST reward",
-    }
-    for figure, title in titles.items():
-        series = [
-            _series([(n, e[figure]) for n, e in enumerate(phase.history, start + 1)], style="line")
-            for start, phase in zip(starts, phases, strict=False)
-            if figure in phase.history[0]
-        ]
-        if sum(len(each.x) for each in series) > (figure != "val_cider"):
-            shown_dividers = [
-                d for d in dividers[1:] if series[0].x[0] - 1 < d[0] < series[-1].x[-1]
-            ]
-            yield Plot(
-                title=title,
-                x_label="epoch",
-                y_label="",
-                series=series,
-                dividers=shown_dividers,
-                whole_x=True,
-            )
+    """Yield a run's curves. Epochs run on through the phases, and a line marks each switch."""
+    epochs_before = list(accumulate((len(phase.history) for phase in phases), initial=0))
+    starts = list(zip(epochs_before, phases, strict=False))
+    switches = [(start + 0.5, phase.phase.upper()) for start, phase in starts[1:]]
+
+    for name, title in _CURVES.items():
+        series = []
+        for start, phase in starts:
+            if name in phase.history[0]:
+                values = [epoch[name] for epoch in phase.history]
+                series.append(_series(list(enumerate(values, start + 1)), style="line"))
+
+        # One validation score is worth showing. One loss is not.
+        fewest_points = 1 if name == "val_cider" else 2
+        if sum(len(each.x) for each in series) < fewest_points:
+            continue
+        first_epoch = series[0].x[0]
+        last_epoch = series[-1].x[-1]
+        yield Plot(
+            title=title,
+            x_label="epoch",
+            y_label="",
+            series=series,
+            dividers=[(x, label) for x, label in switches if first_epoch - 1 < x < last_epoch],
+            whole_x=True,
+        )
+
+
+def _label_without(name: str, row: ResultRow) -> str:
+    """Return a row's label without one of its settings. Rows with the same one form a line."""
+    first_setting = next(iter(row.settings))
+    words = row.label.partition(f"{first_setting}=")[0].split()
+    words += [f"{other}={shown(value)}" for other, value in row.settings.items() if other != name]
+    return " ".join(words)
+
+
+def _ordered_rows(name: str, lines: dict[str, list[Point]]) -> list[ResultRow]:
+    """Return the rows of all lines, by the setting's value if that is a number."""
+    rows = [row for points in lines.values() for row, _ in points]
+    if all(_is_number(row.settings[name]) for row in rows):
+        rows.sort(key=lambda row: row.settings[name])
+    return rows
+
+
+def _axis_plot(
+    name: str, lines: dict[str, list[Point]], diagnostic: str | None, y_label: str
+) -> Plot:
+    """Return CIDEr, or else a diagnostic, over one setting's values at even spaces."""
+    rows = _ordered_rows(name, lines)
+    ticks = list(dict.fromkeys(row.shown_setting(name) for row in rows))
+    style = "line" if all(_is_number(row.settings[name]) for row in rows) else "points"
+
+    series = []
+    for label, points in lines.items():
+        placed = []
+        for row, cider in points:
+            y = row.diagnostics[diagnostic] if diagnostic else cider
+            placed.append((ticks.index(row.shown_setting(name)), y))
+        placed.sort(key=lambda pair: pair[0])
+        series.append(_series(placed, label=label, style=style))
+
+    title = f"{diagnostic or 'CIDEr'} by {name}"
+    return Plot(title=title, x_label=name, y_label=y_label, series=series, categories=ticks)
 
 
 def _series(points: Sequence[tuple[float, Estimate | float]], **options: Any) -> Series:
-    values = [
-        y if isinstance(y, Estimate) else Estimate(score=y, low=None, high=None, deviation=None)
-        for _, y in points
-    ]
-    intervals = [(y.low, y.high) for y in values if y.low is not None and y.high is not None]
-    return Series(
-        x=[x for x, _ in points], y=[y.score for y in values], intervals=intervals, **options
-    )
+    xs = []
+    ys = []
+    intervals = []
+    for x, y in points:
+        xs.append(x)
+        ys.append(y.score if isinstance(y, Estimate) else y)
+        if isinstance(y, Estimate) and y.low is not None and y.high is not None:
+            intervals.append((y.low, y.high))
+    return Series(x=xs, y=ys, intervals=intervals, **options)
 
 
 def _points(result: StudyResult) -> list[Point]:
-    cells = ((row, row.measured.get(result.references[0])) for row in result.rows)
-    return [(row, cell.scores["CIDEr"]) for row, cell in cells if cell and cell.scores]
+    """Return the rows that have scores, against the table's first set of references."""
+    points = []
+    for row in result.rows:
+        measured = row.measured.get(result.references[0])
+        if measured and measured.scores:
+            points.append((row, measured.scores["CIDEr"]))
+    return points
 
 
 def _cider_label(result: StudyResult) -> str:

@@ -1,6 +1,7 @@
 """A page for each run that some tables show."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,15 +9,17 @@ from typing import NamedTuple
 from bench.config.overrides import flatten, short_name
 from bench.config.recipe_file import RecipeFile
 from bench.errors import DamagedError
+from bench.experiment.results import ResultRow, StudyResult
 from bench.progress import say
 from bench.reporting.plots import learning_curves
-from bench.reporting.rendering import Site
-from bench.reporting.results import ResultRow, StudyResult
-from bench.runs.damage import damage_note
-from bench.runs.records import Checkpoint, Run, document_path
+from bench.reporting.site import Site
+from bench.store.damage import damage_note
+from bench.store.records import Checkpoint, RunRecord, document_path
 
 
 class Appearance(NamedTuple):
+    """A place where a table shows a run."""
+
     page: str
     result: StudyResult
     row: ResultRow
@@ -25,41 +28,57 @@ class Appearance(NamedTuple):
 
 
 def render_runs(site: Site, root: Path, studies: Sequence[tuple[str, StudyResult]]) -> set[str]:
-    """From each result with its page. Returns the runs that got one: those that the store has."""
-    appearances: dict[str, list[Appearance]] = {}
-    for page, result in studies:
-        for row in result.rows:
-            for place, key in enumerate(row.runs):
-                seed = place * row.seeds // len(row.runs)
-                if any(measured.scores for measured in row.measured.values()):
-                    appearances.setdefault(key, []).append(Appearance(page, result, row, seed))
+    """Render the runs of these results, which come with their pages' names.
+
+    Return the runs that got a page, which are those that the store has.
+    """
     rendered = set()
-    for key, own in appearances.items():
-        path = document_path(site.store, "runs", key)
+    for run_id, appearances in _appearances(studies).items():
+        path = document_path(site.store, "runs", run_id)
         if not path.exists():
             continue
         try:
-            run = Run.load(path)
-            paths = (document_path(site.store, "checkpoints", k) for k in run.checkpoints.values())
-            phases = [Checkpoint.load(path) for path in paths]
+            run = RunRecord.load(path)
+            phases = []
+            for key in run.checkpoints.values():
+                phases.append(Checkpoint.load(document_path(site.store, "checkpoints", key)))
         except DamagedError as error:
-            say(f"Warning: run {key} gets no page. {damage_note(key, error)}")
+            say(f"Warning: run {run_id} gets no page. {damage_note(run_id, error)}")
             continue
-        _render(site, root, run, phases, own)
-        rendered.add(key)
+        _render(site, root, run, phases, appearances)
+        rendered.add(run_id)
     return rendered
 
 
+def _appearances(studies: Sequence[tuple[str, StudyResult]]) -> dict[str, list[Appearance]]:
+    """Return, for each run that has scores, all the places where it is shown."""
+    appearances = defaultdict(list)
+    for page, result in studies:
+        for row in result.rows:
+            if not any(measured.scores for measured in row.measured.values()):
+                continue
+            for place, run_id in enumerate(row.runs):
+                seed = place * row.seeds // len(row.runs)  # an ensemble's members share one
+                appearances[run_id].append(Appearance(page, result, row, seed))
+    return appearances
+
+
 def _render(
-    site: Site, root: Path, run: Run, phases: list[Checkpoint], appearances: list[Appearance]
+    site: Site, root: Path, run: RunRecord, phases: list[Checkpoint], appearances: list[Appearance]
 ) -> None:
     values = flatten(run.settings.model_dump(mode="json"))
     settings = {short_name(name): value for name, value in values.items()}
+
     # Every setting is spelt out, so that a later change to the profile does not change the run.
-    profile = appearances[0].result.profile
-    recipe = RecipeFile(model=run.model, profile=profile, set=settings)
-    path = site.write(f"runs/{run.id}.yaml", recipe.text()).relative_to(root)
-    idle = tuple(f"{name}." for name in run.settings.phases if name not in run.checkpoints)
+    recipe = RecipeFile(model=run.model, profile=appearances[0].result.profile, set=settings)
+    recipe_path = site.write(f"runs/{run.id}.yaml", recipe.text()).relative_to(root)
+
+    idle_phases = tuple(f"{name}." for name in run.settings.phases if name not in run.checkpoints)
+    used_settings = {}
+    for name, value in settings.items():
+        if value is not None and not name.startswith(idle_phases):
+            used_settings[name] = value
+
     site.page(
         f"runs/{run.id}.html",
         "run.html",
@@ -67,8 +86,8 @@ def _render(
         run=run,
         phases=phases,
         appearances=appearances,
-        settings={n: v for n, v in settings.items() if v is not None and not n.startswith(idle)},
+        settings=used_settings,
         environment=flatten(phases[-1].environment),
         plots=site.plots(learning_curves(phases)),
-        command=shlex.join(["bench", "train", path.as_posix()]),
+        command=shlex.join(["bench", "train", recipe_path.as_posix()]),
     )

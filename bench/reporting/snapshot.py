@@ -5,19 +5,19 @@ It has no photos, reference captions, vocabulary or weights. `data/` is laid out
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bench.config.workspace import Workspace
 from bench.errors import UserError
-from bench.reporting.pages import render_overview, scored_results, site_in
-from bench.reporting.results import StudyResult
-from bench.runs.records import Checkpoint, Run, document_path
-from bench.scoring.predictions import Predictions
-from bench.scoring.scores import Scores
-from bench.storage.files import Document
-from bench.storage.store import Entry, Store
+from bench.experiment.results import ResultRow, StudyResult
+from bench.reporting.pages import render_overview, scored_results
+from bench.reporting.site import site_in
+from bench.store.files import Document
+from bench.store.records import Checkpoint, RunRecord, document_path, load_predictions
+from bench.store.scores import Scores
+from bench.store.store import Entry, Store
+from bench.store.workspace import Workspace
 
 
 def snapshot_data(workspace: Workspace) -> Path:
@@ -25,14 +25,20 @@ def snapshot_data(workspace: Workspace) -> Path:
 
 
 def save_snapshot(workspace: Workspace) -> Path:
-    """Of what `dvc repro` has scored. An older snapshot goes only once the new data are whole."""
-    if not (results := scored_results(workspace, "score") or scored_results(workspace, "preview")):
+    """Keep what `dvc repro` has scored. An older snapshot goes only once the new data are whole."""
+    results = scored_results(workspace, "score") or scored_results(workspace, "preview")
+    if not results:
         raise UserError(
             f"Profile {workspace.profile_name} has no scores to keep. Run `dvc repro` first."
         )
+    documents: dict[Entry, Document] = {}
+    for result in results:
+        for row in result.rows:
+            documents.update(_documents(row, workspace.store))
+
     data = snapshot_data(workspace)
     with tempfile.TemporaryDirectory() as folder:
-        for entry, document in dict(_documents(workspace.store, results)).items():
+        for entry, document in documents.items():
             document.save(document_path(Store(Path(folder)), *entry))
         for place, result in enumerate(results):
             result.without_photos().save(Path(folder, "studies", f"{place:03}-{result.name}.json"))
@@ -44,23 +50,27 @@ def save_snapshot(workspace: Workspace) -> Path:
 
 
 def render_snapshot(workspace: Workspace) -> Path:
-    """It needs neither the dataset nor the store."""
+    """Render a snapshot's pages from its own data. This needs neither the dataset nor the store."""
     data = snapshot_data(workspace)
-    if not (results := [StudyResult.load(path) for path in sorted(data.glob("studies/*.json"))]):
+    results = [StudyResult.load(path) for path in sorted(data.glob("studies/*.json"))]
+    if not results:
         raise UserError(f"There is no snapshot in {data.parent}. `--snapshot` makes one.")
     site = replace(site_in(workspace, "snapshots", workspace.profile_name), store=Store(data))
-    return render_overview(site, workspace, results)
+    return render_overview(results, site, workspace)
 
 
-def _documents(store: Store, results: Sequence[StudyResult]) -> Iterator[tuple[Entry, Document]]:
-    for row in (row for result in results for row in result.rows):
-        for key in row.runs if row.predictions else []:
-            run = Run.load(document_path(store, "runs", key))
-            yield ("runs", run.id), run
-            for key in run.checkpoints.values():
-                phase = Checkpoint.load(document_path(store, "checkpoints", key))
-                yield ("checkpoints", key), phase.model_copy(update={"vocabulary": []})
-        for key in row.predictions:
-            yield ("predictions", key), Predictions.load(document_path(store, "predictions", key))
-        for key in (key for measured in row.measured.values() for key in measured.stored):
+def _documents(row: ResultRow, store: Store) -> Iterator[tuple[Entry, Document]]:
+    """Yield the records, captions and scores behind a row. A row that is pending has none."""
+    if not row.predictions:
+        return
+    for run_id in row.runs:
+        run = RunRecord.load(document_path(store, "runs", run_id))
+        yield ("runs", run_id), run
+        for key in run.checkpoints.values():
+            phase = Checkpoint.load(document_path(store, "checkpoints", key))
+            yield ("checkpoints", key), phase.model_copy(update={"vocabulary": []})
+    for key in row.predictions:
+        yield ("predictions", key), load_predictions(store, key)
+    for measured in row.measured.values():
+        for key in measured.stored:
             yield ("scores", key), Scores.load(document_path(store, "scores", key))

@@ -3,113 +3,110 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from bench.evidence.estimates import Difference, Estimate, coverage_note, missing_interval_note
+from bench.experiment.results import ResultRow, StudyResult
+from bench.experiment.server import ServerResult
 from bench.reporting.layout import Cell, Column, Table, TableRow
-from bench.reporting.results import ResultRow, StudyResult
-from bench.reporting.server import ServerResult
-from bench.scoring.scores import Difference, Estimate, coverage_note, missing_interval_note
 
 NOT_RUN = "not run"
 NOT_COMPUTED = "not computed"
 _HOLM = "p (Holm)"
+_SIGNIFICANT = 0.05
 
 
 def measured_table(result: StudyResult) -> Table:
+    """Return the study's main table: its scores, then what its models report while decoding."""
     diagnostics = list(dict.fromkeys(name for row in result.rows for name in row.diagnostics))
-    table = row_table(
-        result,
-        score_columns(result) + [Column(name) for name in diagnostics],
-        lambda row, column: (
-            row.diagnostics.get(column.metric, "")
-            if column.metric in diagnostics
-            else measured_cell(row, column)
-        ),
-    )
-    run = [row for row in result.rows if row.model]
-    notes = list(dict.fromkeys(note for row in run for note in row.footnotes))
-    shared = [note for note in notes if all(note in row.footnotes for row in run)]
-    marked = [note for note in notes if note not in shared]
-    rows = [
-        line._replace(
-            footnotes=tuple(n for n, note in enumerate(marked, 1) if note in row.footnotes),
-            runs=tuple(row.runs),
-            marks={
-                Column("CIDEr", references): "*"
-                for references, measured in row.measured.items()
-                if measured.holm_p is not None and measured.holm_p < 0.05
-            },
+
+    def cell(row: ResultRow, column: Column) -> Cell:
+        if column.metric in diagnostics:
+            return row.diagnostics.get(column.metric, "")
+        return measured_cell(row, column)
+
+    columns = score_columns(result) + [Column(name) for name in diagnostics]
+    table = row_table(result, columns, cell)
+
+    numbered, shared = _footnotes(result)
+    lines = []
+    for line, row in zip(table.rows, result.rows, strict=True):
+        numbers = [place for place, note in enumerate(numbered, 1) if note in row.footnotes]
+        lines.append(
+            line._replace(footnotes=tuple(numbers), runs=tuple(row.runs), marks=_marks(row))
         )
-        for line, row in zip(table.rows, result.rows, strict=True)
-    ]
-    footnotes = (*marked, *(f"Every model: {note}" for note in shared))
-    legend = " ".join(
-        f"* differs from {row.shown_label} in CIDEr (Holm-corrected p < 0.05)."
-        for row in result.rows
-        if row.baseline and any(line.marks for line in rows)
-    )
+
+    legend = ""
+    if any(line.marks for line in lines):
+        baseline = next(row for row in result.rows if row.baseline)
+        legend = f"* differs from {baseline.shown_label} in CIDEr (Holm-corrected p < 0.05)."
+    footnotes = (*numbered, *(f"Every model: {note}" for note in shared))
     ranked = frozenset(score_columns(result))
-    return replace(table, rows=rows, footnotes=footnotes, ranked=ranked, legend=legend)
+    return replace(table, rows=lines, footnotes=footnotes, ranked=ranked, legend=legend)
 
 
 def comparison_table(result: StudyResult) -> Table | None:
-    """Each measured row's CIDEr minus the baseline row's."""
+    """Return each measured row's CIDEr minus the baseline row's, if there is any to compare."""
     rows = [row for row in result.rows if row.seeds]
-    if not any(m.against_baseline for row in rows for m in row.measured.values()):
+    cells = [measured for row in rows for measured in row.measured.values()]
+    if not any(measured.against_baseline for measured in cells):
         return None
     control = next(result.first_with_runs_of(row) for row in rows if row.baseline)
 
     def cell(row: ResultRow, column: Column) -> Cell:
         measured = row.measured[column.references]
+        is_p = column.metric == _HOLM
         if measured.against_baseline is None or measured.holm_p is None:
-            return "" if column.metric == _HOLM else measured.missing or "baseline"
+            return "" if is_p else measured.missing or "baseline"
         if result.first_with_runs_of(row) is control:
-            return "" if column.metric == _HOLM else "same run"
-        if column.metric != _HOLM:
+            return "" if is_p else "same run"
+        if not is_p:
             return measured.against_baseline
-        return measured.against_baseline.shown_p(measured.holm_p) + (
-            " *" if measured.holm_p < 0.05 else ""
-        )
+        star = " *" if measured.holm_p < _SIGNIFICANT else ""
+        return measured.against_baseline.shown_p(measured.holm_p) + star
 
-    columns = [
-        Column(name, refs) for name in ("CIDEr difference", _HOLM) for refs in result.references
-    ]
+    columns = _crossed(["CIDEr difference", _HOLM], result.references)
     return row_table(result.model_copy(update={"rows": rows}), columns, cell)
 
 
 def server_table(result: StudyResult, servers: list[ServerResult]) -> Table:
-    columns = [Column(metric, refs) for metric in result.metrics for refs in ("c5", "c40")]
-    rows = [
-        TableRow(
-            "",
-            [server.label, " ".join(run[:8] for run in server.runs)],
-            [server.scores.get(refs, {}).get(metric, "not imported") for metric, refs in columns],
-        )
-        for server in servers
-    ]
+    """Return the scores that the COCO test server gave, under the study's metrics."""
+    columns = _crossed(result.metrics, ["c5", "c40"])
+    rows = []
+    for server in servers:
+        heads = [server.label, " ".join(run[:8] for run in server.runs)]
+        cells: list[Cell] = []
+        for metric, references in columns:
+            cells.append(server.scores.get(references, {}).get(metric, "not imported"))
+        rows.append(TableRow("", heads, cells))
     return Table(["Model", "Runs"], columns, rows)
 
 
 def interval_note(result: StudyResult) -> str:
     """Say what the table's intervals cover, and what else a reader of its numbers must know."""
-    figures: list[Estimate | Difference | None] = []
+    numbers: list[Estimate | Difference | None] = []
     notes = []
     for row in result.rows:
         first = result.first_with_runs_of(row)
         for measured in row.measured.values():
-            figures += [measured.scores.get(metric) for metric in result.metrics]
-            figures += [measured.against_baseline] if first is row else []
+            numbers += [measured.scores.get(metric) for metric in result.metrics]
+            if first is row:
+                numbers.append(measured.against_baseline)
             notes += [f"Warning for {row.shown_label}: {text}" for text in measured.warnings]
         if first is not row:
             notes.append(f"{row.shown_label} is the same run as {first.shown_label}.")
-    coverage = coverage_note(*([row.seeds for row in result.rows if row.seeds] or [1]))
-    return " ".join(filter(None, [coverage, missing_interval_note(figures), *dict.fromkeys(notes)]))
+
+    seeds = [row.seeds for row in result.rows if row.seeds] or [1]
+    sentences = [coverage_note(*seeds), missing_interval_note(numbers), *dict.fromkeys(notes)]
+    return " ".join(filter(None, sentences))
 
 
 def score_columns(result: StudyResult) -> list[Column]:
-    return [Column(metric, refs) for metric in result.metrics for refs in result.references]
+    return _crossed(result.metrics, result.references)
 
 
 def measured_cell(row: ResultRow, column: Column) -> Cell:
-    if (measured := row.measured.get(column.references)) is None:
+    """Return a row's score with its interval, or the reason why it has none."""
+    measured = row.measured.get(column.references)
+    if measured is None:
         return NOT_RUN
     return measured.missing or measured.scores.get(column.metric, NOT_COMPUTED)
 
@@ -117,15 +114,40 @@ def measured_cell(row: ResultRow, column: Column) -> Cell:
 def row_table(
     result: StudyResult, columns: list[Column], cell: Callable[[ResultRow, Column], Cell]
 ) -> Table:
-    """Rows that differ in the same settings get a column for each. Others get their label."""
+    """Return a table with a line for each of the study's rows, whose cells `cell` fills.
+
+    Rows that differ in the same settings get a column for each of those. Others get their label.
+    """
     names = list(result.rows[0].settings)
     by_settings = all(not row.labelled and list(row.settings) == names for row in result.rows)
-    rows = [
-        TableRow(
-            row.group,
-            [row.shown_setting(name) for name in names] if by_settings else [row.shown_label],
-            [cell(row, column) for column in columns],
-        )
-        for row in result.rows
-    ]
-    return Table(names if by_settings else ["Model"], columns, rows)
+    lines = []
+    for row in result.rows:
+        heads = [row.shown_setting(name) for name in names] if by_settings else [row.shown_label]
+        lines.append(TableRow(row.group, heads, [cell(row, column) for column in columns]))
+    return Table(names if by_settings else ["Model"], columns, lines)
+
+
+def _crossed(metrics: list[str], references: list[str]) -> list[Column]:
+    return [Column(metric, label) for metric in metrics for label in references]
+
+
+def _footnotes(result: StudyResult) -> tuple[list[str], list[str]]:
+    """Return the notes on some of the models, which get numbers, and those on all of them."""
+    rows = [row for row in result.rows if row.model]
+    numbered = []
+    shared = []
+    for note in dict.fromkeys(note for row in rows for note in row.footnotes):
+        if all(note in row.footnotes for row in rows):
+            shared.append(note)
+        else:
+            numbered.append(note)
+    return numbered, shared
+
+
+def _marks(row: ResultRow) -> dict[Column, str]:
+    """Return a star for each CIDEr that differs from the baseline row's."""
+    marks = {}
+    for references, measured in row.measured.items():
+        if measured.holm_p is not None and measured.holm_p < _SIGNIFICANT:
+            marks[Column("CIDEr", references)] = "*"
+    return marks

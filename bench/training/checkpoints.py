@@ -1,8 +1,10 @@
-"""Finished weights, and the state that an interrupted phase resumes from. Neither runs code."""
+"""Saving and loading finished weights, and the state that an interrupted phase resumes from.
+
+Loading either kind of file never runs code from it.
+"""
 
 import pickle
 from dataclasses import dataclass, field
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +13,26 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from bench.errors import UserError
-from bench.storage.files import atomic, write_bytes
-from bench.storage.formats import Format
-from bench.storage.tensors import WEIGHTS_FORMAT, open_tensors, read_tensors
+from bench.store.files import atomic, write_bytes
+from bench.store.formats import Format
+from bench.store.tensors import WEIGHTS_FORMAT, read_tensors
 
 RESUME_FORMAT = Format("resume")
 
 
 def copy_weights(model: nn.Module) -> dict[str, Tensor]:
+    """Return a copy of the model's weights on the host, which further training leaves alone."""
     return {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
 
 
 def save_weights(model: nn.Module, path: Path) -> None:
+    """Write the model's weights as a safetensors file."""
     tensors = {name: value.contiguous() for name, value in copy_weights(model).items()}
     write_bytes(path, save(tensors, WEIGHTS_FORMAT.tensor_metadata()))
 
 
 def load_weights(model: nn.Module, path: Path) -> None:
+    """Load a file that `save_weights` wrote into the model."""
     tensors = read_tensors(path, WEIGHTS_FORMAT, "pt")
     try:
         model.load_state_dict(tensors)
@@ -35,32 +40,31 @@ def load_weights(model: nn.Module, path: Path) -> None:
         raise UserError(f"Cannot load the weights {path}: {error!s:.400}") from error
 
 
-def count_weights(path: Path) -> int:
-    file, _ = open_tensors(path, WEIGHTS_FORMAT, "pt")
-    names = file.keys()
-    return sum(prod(file.get_slice(name).get_shape()) for name in names)
-
-
 @dataclass
 class Progress:
     """How far a phase has come. Random states are absent: they derive from the seed and step."""
 
     history: list[dict[str, float]] = field(default_factory=list)
-    """The figures of each finished epoch."""
+    """The mean losses or reward, learning rate and validation CIDEr of each finished epoch."""
     step: int = 0
-    """Steps taken in the current epoch."""
+    """The number of steps taken in the current epoch."""
     sums: dict[str, float] = field(default_factory=dict)
+    """The losses or reward, summed over those steps."""
     seconds: float = 0.0
+    """The time that the phase has taken, up to its last save."""
     best_weights: dict[str, Tensor] | None = None
+    """The weights of the best epoch so far, if the phase selects the best."""
 
     @property
     def val_ciders(self) -> list[float]:
+        """The validation CIDEr of each finished epoch. A pretraining phase has none."""
         return [epoch["val_cider"] for epoch in self.history if "val_cider" in epoch]
 
 
 def save_resume(
     path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, progress: Progress
 ) -> None:
+    """Write all that a phase needs to go on. A failed write leaves the old file as it was."""
     state = RESUME_FORMAT.header() | {
         "model": model.state_dict(),
         "optimizer": optimizer.state_dict(),
@@ -69,11 +73,13 @@ def save_resume(
     with atomic(path) as temporary, temporary.open("wb") as file:
         try:
             torch.save(state, file)
-        except RuntimeError as error:  # torch hides a full disk behind its own complaint
+        except RuntimeError as error:
+            # torch hides the cause, such as a full disk, behind an error of its own.
             raise error.__context__ or error from None
 
 
 def load_resume(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
+    """Restore the model and the optimizer from a resume file, and return its progress."""
     state = _read_resume(path, mmap=False)
     model.load_state_dict(state["model"])
     optimizer.load_state_dict(state["optimizer"])
@@ -81,7 +87,11 @@ def load_resume(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) 
 
 
 def finished_epochs(path: Path) -> int:
-    return len(_read_resume(path, mmap=True)["progress"]["history"]) if path.exists() else 0
+    """Return the number of finished epochs in a resume file, or 0 if there is no file."""
+    if not path.exists():
+        return 0
+    state = _read_resume(path, mmap=True)  # Mapping the file spares reading its tensors.
+    return len(state["progress"]["history"])
 
 
 def _read_resume(path: Path, mmap: bool) -> Any:

@@ -3,18 +3,19 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from bench import ranks, stopping
 from bench.config.phases import Phase
 from bench.config.settings import PassSettings
+from bench.launch import ranks, stopping
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar, say
-from bench.storage.keys import derived_seed
+from bench.store.keys import derived_seed
 from bench.training.blocks import prepare_blocks
 from bench.training.checkpoints import Progress, copy_weights, load_resume, save_resume
 from bench.training.gradients import Gradients
@@ -27,142 +28,201 @@ SAVE_EVERY_SECONDS = 300.0
 
 @dataclass
 class Trainer:
-    """Trains one phase. The order of batches derives from the seed and epoch, and dropout and
-    sampling from the seed and step, so a resumed phase repeats an uninterrupted one exactly."""
+    """Trains a model for one phase.
+
+    The order of batches derives from the seed and the epoch, and dropout and sampling from the
+    seed and the step. So a resumed phase repeats an uninterrupted one exactly.
+    """
 
     label: str
     model: Captioner[Any]
     phase: Phase
     objective: Objective
     load: Callable[[Sequence[Sequence[int]]], Iterator[Inputs]]
-    """The inputs of each batch of training images."""
+    """Yields the inputs of each batch of training images."""
     validate: Callable[[], float]
-    """The model's validation CIDEr, as it is now."""
+    """Returns the validation CIDEr of the model as it is now."""
     seed: int
     resume_file: Path
     passes: PassSettings = field(default_factory=PassSettings)
     before_epoch: Callable[[list[float]], None] = lambda val_ciders: None
-    """It may raise, which ends the training and keeps the state."""
+    """Is given the validation CIDErs so far. If it raises, training ends and the state is kept."""
 
     def __post_init__(self) -> None:
-        trainable = [weight for weight in self.model.parameters() if weight.requires_grad]
-        self._optimizer = _optimizer(self.phase, trainable)
+        self._weights = [weight for weight in self.model.parameters() if weight.requires_grad]
+        self._optimizer = _build_optimizer(self.phase, self._weights)
         prepare_blocks(self.model, self.passes)
         self._gradients = Gradients(self.model, self.objective, self.passes.micro_batch)
         self._tally = Tally(self.label, self._gradients.device)
-        self._progress = Progress()
 
     def run(self) -> Progress:
-        """Train to the end, and leave the selected weights in the model."""
-        self._progress = progress = self._resume()
-        self._saved_at = self._counted_at = time.monotonic()
+        """Train to the end of the phase, and leave the selected weights in the model."""
+        progress = self._resume()
+        saver = _Saver(self.resume_file, self.model, self._optimizer)
+
+        # A signal is only noted here. Training stops at the next point that it can resume from.
         with stopping.deferred():
             while not is_finished(self.phase, len(progress.history), progress.val_ciders):
                 self.before_epoch(progress.val_ciders)
                 epoch = len(progress.history) + 1
-                self._finish_epoch(epoch, self._train_epoch(epoch))
+                rng = np.random.default_rng(derived_seed(self.seed, epoch))
+                batches = self.objective.batches(rng)
+                steps_per_epoch = len(batches)
+
+                # A resumed epoch skips the batches that it has learned.
+                remaining = batches[progress.step :]
+                loader = self.load(self._gradients.images(remaining))
+
+                # Steps count through the whole phase. So does the bar, whose time left therefore
+                # runs to the last epoch allowed.
+                step = (epoch - 1) * steps_per_epoch + progress.step
+                title = f"{self.label} epoch {epoch}/{self.phase.epochs}"
+                with progress_bar(title, self.phase.epochs * steps_per_epoch, "step", step) as bar:
+                    for batch in remaining:
+                        epochs_done = step / steps_per_epoch
+                        step += 1
+                        self._train_step(batch, loader, epoch, step, epochs_done)
+                        bar.update()
+                        if self._tally.due or step == epoch * steps_per_epoch:
+                            self._read_and_save(progress, saver)
+
+                self._finish_epoch(epoch, steps_per_epoch, progress, saver)
+
         if progress.best_weights is not None:
             self.model.load_state_dict(progress.best_weights)
         return progress
 
-    def take_steps(self, batches: Sequence[Sequence[Item]], untimed: int = 0) -> float:
-        """For measuring: it saves nothing. Returns the seconds of a step after the first few."""
-        loader = self.load(self._gradients.images(batches))
-        for number, items in enumerate(batches):
-            if number == untimed:
-                start = time.perf_counter()
-            self._step(loader, items, 1, number + 1, 0.0)
-            if self._tally.due or number + 1 in (untimed, len(batches)):
-                self._tally.read(self._progress)
-        return (time.perf_counter() - start) / (len(batches) - untimed)
-
-    def time_epoch(self, steps: int, untimed: int = 1) -> float:
-        """Seconds, projected from so many steps after those that warm up."""
-        batches = self.objective.batches(np.random.default_rng(0))
-        timed = [batches[step % max(1, len(batches) - 1)] for step in range(untimed + steps)]
-        return self.take_steps(timed, untimed) * len(batches)
-
     def _resume(self) -> Progress:
+        """Restore the model and optimizer of an interrupted phase, and return how far it came."""
         if not self.resume_file.exists():
             return Progress()
         progress = load_resume(self.resume_file, self.model, self._optimizer)
         say(f"{self.label}: resuming after {len(progress.history)} epochs, {progress.step} steps.")
         return progress
 
-    def _train_epoch(self, epoch: int) -> int:
-        progress = self._progress
-        batches = self.objective.batches(np.random.default_rng(derived_seed(self.seed, epoch)))
-        steps, left = len(batches), batches[progress.step :]
-        loader = self.load(self._gradients.images(left))
-        # The bar spans the phase, so its time left runs to the epoch cap.
-        label = f"{self.label} epoch {epoch}/{self.phase.epochs}"
-        before = (epoch - 1) * steps
-        with progress_bar(label, self.phase.epochs * steps, "step", before + progress.step) as bar:
-            for done, items in enumerate(left, before + progress.step):
-                self._step(loader, items, epoch, done + 1, done / steps)
-                bar.update()
-                if self._tally.due or items is left[-1]:
-                    self._take_stock()
-        return steps
-
-    def _step(
-        self, loader: Iterator[Inputs], items: Sequence[Item], epoch: int, step: int, epochs: float
+    def _train_step(
+        self,
+        batch: Sequence[Item],
+        loader: Iterator[Inputs],
+        epoch: int,
+        step: int,
+        epochs_done: float,
     ) -> None:
-        """The phase's `step`, which starts `epochs` into it. It reads nothing from the device."""
-        optimizer = self._optimizer
-        for group in optimizer.param_groups:
-            group["lr"] = learning_rate(self.phase, epoch, step)
-        optimizer.zero_grad()
-        seed = derived_seed(self.seed, "step", step)
-        loss, figures = self._gradients.accumulate(items, loader, epochs, seed)
-        weights = optimizer.param_groups[0]["params"]
-        norm = torch.nn.utils.get_total_norm([w.grad for w in weights if w.grad is not None])
-        if self.phase.clip_norm:
-            torch.nn.utils.clip_grads_with_norm_(weights, self.phase.clip_norm, norm)
-        if self.phase.clip_value:
-            torch.nn.utils.clip_grad_value_(weights, self.phase.clip_value)
-        optimizer.step()
-        self._tally.add(loss, norm, figures)
+        """Update the weights with one batch. `epoch` and `step` count from 1 through the phase.
 
-    def _take_stock(self) -> None:
-        stop = self._tally.read(self._progress)
-        if stop or time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS:
-            self._save()
-        if stop:
-            ranks.gathered(None)  # or a rank's exit could get the saving one killed
+        The loss stays on the device until the tally is read, so that a GPU is not waited for.
+        """
+        for group in self._optimizer.param_groups:
+            group["lr"] = learning_rate(self.phase, epoch, step)
+
+        self._optimizer.zero_grad()
+        seed = derived_seed(self.seed, "step", step)
+        loss, statistics = self._gradients.accumulate(batch, loader, epochs_done, seed)
+
+        # The norm is taken even without clipping, because it reveals a divergence.
+        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients)
+        if self.phase.clip_norm:
+            torch.nn.utils.clip_grads_with_norm_(self._weights, self.phase.clip_norm, norm)
+        if self.phase.clip_value:
+            torch.nn.utils.clip_grad_value_(self._weights, self.phase.clip_value)
+
+        self._optimizer.step()
+        self._tally.add(loss, norm, statistics)
+
+    def _read_and_save(self, progress: Progress, saver: "_Saver") -> None:
+        """Count the latest steps in `progress`, save if that is due, and stop if a signal came."""
+        stop_requested = self._tally.read(progress)
+        if stop_requested or saver.due:
+            saver.save(progress)
+        if stop_requested:
+            # Wait for all ranks, or the exit of one could get the one that saves killed.
+            ranks.gathered(None)
             raise stopping.Stopped
 
-    def _finish_epoch(self, epoch: int, steps: int) -> None:
-        progress = self._progress
-        figures = {name: total / steps for name, total in progress.sums.items()}
-        figures["lr"] = self._optimizer.param_groups[0]["lr"]
+    def _finish_epoch(self, epoch: int, steps: int, progress: Progress, saver: "_Saver") -> None:
+        """Validate the model, add the epoch to `progress`, and save."""
+        summary = {name: total / steps for name, total in progress.sums.items()}
+        summary["lr"] = self._optimizer.param_groups[0]["lr"]
+
         if not self.phase.pretraining:
             try:
+                # Validation can be repeated, so a signal may cut it short.
                 with stopping.deferred(False):
-                    figures["val_cider"] = self.validate()
+                    summary["val_cider"] = self.validate()
             except BaseException:
-                self._save()  # the epoch's steps are done, whatever stopped its validation
+                saver.save(progress)  # The epoch's steps are done, whatever stopped validation.
                 raise
-        progress.history.append(figures)
-        progress.step, progress.sums = 0, {}
+
+        progress.history.append(summary)
+        progress.step = 0
+        progress.sums = {}
         if self.phase.select == "best" and best_epoch(progress.val_ciders) == epoch:
             progress.best_weights = copy_weights(self.model)
-        self._save()
-        say(f"{self.label} {describe_epoch(epoch, figures)}")
+        saver.save(progress)
+        say(f"{self.label} {describe_epoch(epoch, summary)}")
 
-    def _save(self) -> None:
+    def take_steps(self, batches: Sequence[Sequence[Item]], untimed: int = 0) -> float:
+        """Train on the batches without saving, and return the mean seconds of a step.
+
+        The first `untimed` steps warm up, and do not count.
+        """
+        progress = Progress()
+        loader = self.load(self._gradients.images(batches))
+        start = time.perf_counter()
+        for step, batch in enumerate(batches, 1):
+            self._train_step(batch, loader, epoch=1, step=step, epochs_done=0.0)
+            # A read waits for the device, so there is one at each end of the timed steps.
+            if self._tally.due or step in (untimed, len(batches)):
+                self._tally.read(progress)
+            if step == untimed:
+                start = time.perf_counter()
+        seconds = time.perf_counter() - start
+        return seconds / (len(batches) - untimed)
+
+    def time_epoch(self, steps: int) -> float:
+        """Estimate the seconds of an epoch from `steps` steps, after one that warms up."""
+        batches = self.objective.batches(np.random.default_rng(0))
+        full_batches = batches[:-1] or batches  # The last one may be short.
+        chosen = list(islice(cycle(full_batches), 1 + steps))
+        return self.take_steps(chosen, untimed=1) * len(batches)
+
+
+class _Saver:
+    """Writes a phase's resume file, and keeps the time that the phase has taken up to date."""
+
+    def __init__(
+        self, path: Path, model: torch.nn.Module, optimizer: torch.optim.Optimizer
+    ) -> None:
+        self._path = path
+        self._model = model
+        self._optimizer = optimizer
+        # Writing counts as time taken, but not toward the wait for the next save.
+        self._counted_until = time.monotonic()
+        self._saved_at = self._counted_until
+
+    @property
+    def due(self) -> bool:
+        """Whether the last save is long enough ago for another."""
+        return time.monotonic() - self._saved_at >= SAVE_EVERY_SECONDS
+
+    def save(self, progress: Progress) -> None:
+        """Add the time since the last save to `progress`. The leading rank writes the file."""
         now = time.monotonic()
-        self._progress.seconds += now - self._counted_at
+        progress.seconds += now - self._counted_until
+        self._counted_until = now
         if ranks.leading():
-            save_resume(self.resume_file, self.model, self._optimizer, self._progress)
-        self._counted_at, self._saved_at = now, time.monotonic()
+            save_resume(self._path, self._model, self._optimizer, progress)
+        self._saved_at = time.monotonic()
 
 
-def _optimizer(phase: Phase, weights: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
+def _build_optimizer(phase: Phase, weights: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
     if phase.optimizer == "radam":
         return torch.optim.RAdam(weights, phase.lr, phase.betas, phase.epsilon, foreach=True)
     return torch.optim.Adam(weights, phase.lr, phase.betas, phase.epsilon, fused=True)
 
 
 def describe_epoch(epoch: int, figures: dict[str, float]) -> str:
-    return f"epoch {epoch}: " + ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
+    """Return an epoch's line in the log, such as `epoch 2: xe 2.24, lr 0.003`."""
+    values = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
+    return f"epoch {epoch}: {values}"

@@ -15,21 +15,23 @@ from bench.data.vocabulary import Vocabulary
 from bench.decoding.beam import beam_search, best_captions
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
-from bench.device import to_device
+from bench.launch.device import to_device
 from bench.layers import Batch, Captioner, Inputs, Packing, Tokens
 from bench.layers.packing import send
-from bench.scoring.reward import CiderReward
-from bench.storage.keys import derived_seed
+from bench.store.keys import derived_seed
+from bench.training.reward import CiderReward
 
 
 @dataclass(frozen=True)
 class TrainingText:
+    """The captions that a model learns from."""
+
     references: Sequence[Sequence[str]]
     """The tokenized captions of each training image."""
     vocabulary: Vocabulary
     max_words: int
     per_caption: Mapping[str, Callable[[int], Sequence[NDArray[Any]]]] = field(default_factory=dict)
-    """Training-only inputs by name: for an image, the tokens of each of its captions."""
+    """Readers of training-only inputs, by name. Each gives an image's tokens for each caption."""
 
 
 class Item(NamedTuple):
@@ -40,23 +42,29 @@ class Item(NamedTuple):
 
 
 class Part(NamedTuple):
-    """Which images of a batch of `images` one pass takes. All parts start from the same seed."""
+    """The images that one pass takes: those from `start` to `stop` in a batch of `images`.
+
+    All parts of a batch start from the same seed.
+    """
 
     start: int
     stop: int
     images: int
 
     def own_dropout(self) -> None:
+        """Reseed torch, so that this part does not repeat the first part's dropout masks."""
         if self.start:
             torch.manual_seed(derived_seed(torch.initial_seed(), self.start))
 
 
 class Objective(Protocol):
+    """What the trainer needs to know of a phase: its batches and their loss."""
+
     def batches(self, rng: np.random.Generator) -> list[list[Item]]:
-        """One epoch. Its length does not depend on the generator."""
+        """Return the batches of one epoch. Their number does not depend on the generator."""
 
     def size(self, items: Sequence[Item]) -> int:
-        """What the loss is a mean over, counted."""
+        """Count what the loss of these items is a mean over, such as words or images."""
 
     def __call__(
         self,
@@ -66,45 +74,59 @@ class Objective(Protocol):
         progress: float,
         part: Part | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss, and figures for the log."""
+        """Return the loss, `progress` epochs into the phase, and named statistics for the log."""
 
 
 def objective_for(name: str, phase: XePhase | ScstPhase, text: TrainingText) -> Objective:
+    """Build the objective of the phase that the recipe calls `name`."""
     if isinstance(phase, XePhase):
         return CrossEntropy(name, phase, text)
     return SelfCritical(phase, text)
 
 
 def _shuffled_batches(items: list[Item], size: int, rng: np.random.Generator) -> list[list[Item]]:
-    order = rng.permutation(len(items))
-    return [[items[i] for i in order[start : start + size]] for start in range(0, len(items), size)]
+    """Shuffle the items and cut them into batches of `size`. The last may be smaller."""
+    shuffled = [items[index] for index in rng.permutation(len(items))]
+    return [shuffled[start : start + size] for start in range(0, len(items), size)]
 
 
 @dataclass(frozen=True)
 class CrossEntropy:
-    """An epoch sees every caption once. Captions of one image in a batch share its encoding."""
+    """Teacher-forced training on the references (XE).
+
+    An epoch sees every caption once. Captions of one image in a batch share its encoding.
+    """
 
     name: str
     phase: XePhase
     text: TrainingText
 
     def batches(self, rng: np.random.Generator) -> list[list[Item]]:
-        group, items = self.phase.captions_per_image, []
-        for image, captions in enumerate(self.text.references):
-            order = rng.permutation(len(captions)).tolist()
-            items += [Item(image, order[i : i + group]) for i in range(0, len(order), group)]
-        return _shuffled_batches(items, self.phase.batch_captions // group, rng)
+        per_image = self.phase.captions_per_image
+        items = []
+        for image, references in enumerate(self.text.references):
+            order = rng.permutation(len(references)).tolist()
+            for start in range(0, len(order), per_image):
+                items.append(Item(image, order[start : start + per_image]))
+        return _shuffled_batches(items, self.phase.batch_captions // per_image, rng)
 
     def size(self, items: Sequence[Item]) -> int:
-        text = self.text
-        captions = (text.references[image][i] for image, chosen in items for i in chosen)
-        return sum(min(len(caption.split()) + 1, text.max_words) for caption in captions)
+        words = 0
+        for item in items:
+            for caption in self._encode(item):
+                words += len(caption)
+        return words
 
     def captions(self, items: Sequence[Item]) -> Tensor:
+        """Return the items' captions as padded word numbers [B, K, T], on the host."""
+        by_image = [pad_rows(self._encode(item)) for item in items]
+        return torch.from_numpy(stack_padded(by_image))
+
+    def _encode(self, item: Item) -> list[list[int]]:
+        """Return the word numbers of each of the item's captions."""
         text = self.text
-        groups = [[text.references[image][i] for i in chosen] for image, chosen in items]
-        rows = [pad_rows([text.vocabulary.encode(c, text.max_words) for c in g]) for g in groups]
-        return torch.from_numpy(stack_padded(rows))
+        references = text.references[item.image]
+        return [text.vocabulary.encode(references[i], text.max_words) for i in item.captions]
 
     def __call__(
         self,
@@ -114,35 +136,51 @@ class CrossEntropy:
         progress: float,
         part: Part | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        if part:
+        if part is not None:
             part.own_dropout()
+
         device = next(model.parameters()).device
-        extra = {name: _chosen(read, items, device) for name, read in self.text.per_caption.items()}
-        batch = Batch(inputs, send(self.captions(items), device), extra, self.phase.label_smoothing)
-        terms = model.train().loss(batch, self.name, progress)
-        return torch.stack(list(terms.values())).sum(), terms
+        caption_inputs = {}
+        for name, read in self.text.per_caption.items():
+            caption_inputs[name] = _caption_tokens(read, items, device)
+        captions = send(self.captions(items), device)
+        batch = Batch(inputs, captions, caption_inputs, self.phase.label_smoothing)
+
+        model.train()
+        terms = model.loss(batch, self.name, progress)
+        loss = torch.stack(list(terms.values())).sum()
+        return loss, terms
 
 
-def _chosen(
+def _caption_tokens(
     read: Callable[[int], Sequence[NDArray[Any]]], items: Sequence[Item], device: torch.device
 ) -> Tokens:
-    """[B, K, N, ...] for the captions that a batch learns."""
-    images = [(read(image), chosen) for image, chosen in items]
-    groups = [[arrays[i] for i in chosen] for arrays, chosen in images]
-    values = stack_padded([stack_padded(group) for group in groups])
-    mask = stack_padded([stack_padded([np.ones(len(a), bool) for a in group]) for group in groups])
-    return Tokens(to_device(torch.from_numpy(values), device), send(torch.from_numpy(mask), device))
+    """Read one training-only input for the items' captions, as tokens [B, K, N, ...]."""
+    values_by_image = []
+    masks_by_image = []
+    for item in items:
+        by_caption = read(item.image)
+        arrays = [by_caption[caption] for caption in item.captions]
+        masks = [np.ones(len(array), bool) for array in arrays]
+        values_by_image.append(stack_padded(arrays))
+        masks_by_image.append(stack_padded(masks))
+
+    values = torch.from_numpy(stack_padded(values_by_image))
+    mask = torch.from_numpy(stack_padded(masks_by_image))
+    return Tokens(to_device(values, device), send(mask, device))
 
 
 class SelfCritical:
-    """SCST. Captions are decoded without gradients, then scored in one teacher-forced pass.
+    """Self-critical sequence training (SCST), with CIDEr-D as the reward.
 
-    Dropout is off unless the phase asks for it, so the gradient is that of the very distribution
-    that produced the captions.
+    Captions are decoded without gradients, then scored in one teacher-forced pass. Dropout is off
+    unless the phase asks for it, so the gradient is that of the very distribution that produced
+    the captions.
     """
 
     def __init__(self, phase: ScstPhase, text: TrainingText) -> None:
-        self.phase, self.text = phase, text
+        self.phase = phase
+        self.text = text
         self.reward = CiderReward(text.references, text.vocabulary)
 
     def batches(self, rng: np.random.Generator) -> list[list[Item]]:
@@ -160,39 +198,61 @@ class SelfCritical:
         progress: float,
         part: Part | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        phase, max_words = self.phase, self.text.max_words
-        with torch.set_grad_enabled(not phase.dropout):
-            memory = model.eval().encode(inputs)
-        policy = Policy([(model, memory)], inputs)
-        sampled = phase.baseline != "beam_mean"
-        if sampled:
-            captions = sample(
-                policy, phase.samples, max_words, (part.start, part.images) if part else None
-            )
-        else:
-            captions = beam_search(policy, phase.samples, max_words).captions
+        phase = self.phase
 
-        decoded = captions.cpu()
-        rewards = self._rewards(items, decoded)  # [B, K]
-        if phase.baseline == "greedy":
-            baseline = self._rewards(items, best_captions(policy, 1, max_words)[:, None])
-        elif phase.baseline == "beam_mean":  # FPDT's Eq. 10
-            baseline = rewards.mean(1, keepdim=True)
+        # Without dropout, this one encoding serves both decoding and the gradient.
+        model.eval()
+        with torch.set_grad_enabled(not phase.dropout):
+            memory = model.encode(inputs)
+        policy = Policy([(model, memory)], inputs)
+        device = policy.first_words.device
+
+        is_sampled = phase.baseline != "beam_mean"
+        if is_sampled:
+            place = None if part is None else (part.start, part.images)
+            decoded = sample(policy, phase.samples, self.text.max_words, place)
         else:
-            baseline = (rewards.sum(1, keepdim=True) - rewards) / (phase.samples - 1)
+            decoded = beam_search(policy, phase.samples, self.text.max_words).captions
+
+        # Rewards are computed on the host.
+        decoded = decoded.cpu()  # [B, K, T]
+        rewards = self._rewards(items, decoded)  # [B, K]
+        advantages = rewards - self._baseline_rewards(items, rewards, policy)
 
         if phase.dropout:
-            if part:
+            if part is not None:
                 part.own_dropout()
-            memory = model.train().encode(inputs)
-        captions = send(decoded, captions.device)
-        log_probs, packing = model.log_probs(memory, captions), Packing(captions)
-        words = packing.pack(captions[..., None])
-        chosen = (emittable(log_probs) if sampled else log_probs).gather(1, words)
-        advantages = to_device(rewards - baseline, captions.device)
-        loss = -(advantages * packing.pad(chosen).sum((2, 3))).mean()
-        return loss, {"reward": to_device(100 * rewards.mean(), captions.device)}
+            model.train()
+            memory = model.encode(inputs)
+
+        # Sent from the host, the captions can be packed without another wait for the device.
+        captions = send(decoded, device)
+        packing = Packing(captions)
+        log_probs = model.log_probs(memory, captions)  # [words, V]
+        if is_sampled:
+            log_probs = emittable(log_probs)
+        words = packing.pack(captions[..., None])  # [words, 1]
+        word_log_probs = packing.pad(log_probs.gather(1, words))  # [B, K, T, 1]
+        caption_log_probs = word_log_probs.sum((2, 3))  # [B, K]
+
+        loss = -(to_device(advantages, device) * caption_log_probs).mean()
+        mean_cider = to_device(100 * rewards.mean(), device)
+        return loss, {"reward": mean_cider}
 
     def _rewards(self, items: Sequence[Item], captions: Tensor) -> Tensor:
-        rewards = self.reward([item.image for item in items], captions.cpu().numpy())
+        """Return the rewards [B, K] of captions [B, K, T]. Both are on the host."""
+        images = [item.image for item in items]
+        rewards = self.reward(images, captions.numpy())
         return torch.from_numpy(rewards).float()
+
+    def _baseline_rewards(self, items: Sequence[Item], rewards: Tensor, policy: Policy) -> Tensor:
+        """Return the reward that each caption has to beat: [B, 1] or [B, K]."""
+        if self.phase.baseline == "greedy":
+            greedy = best_captions(policy, 1, self.text.max_words)  # [B, T]
+            return self._rewards(items, greedy[:, None].cpu())
+        if self.phase.baseline == "beam_mean":
+            return rewards.mean(1, keepdim=True)  # FPDT's Eq. 10
+
+        # Leave one out: each caption is compared with the mean of its image's other captions.
+        sum_of_others = rewards.sum(1, keepdim=True) - rewards
+        return sum_of_others / (self.phase.samples - 1)

@@ -11,18 +11,24 @@ from bench.training.objectives import TrainingText
 
 
 def start_at_word_frequencies(model: nn.Module, text: TrainingText) -> None:
-    layers = [
-        layer
-        for name, layer in model.named_modules()
-        if name.rpartition(".")[2] == "predict" and isinstance(layer, nn.Linear)
-    ]
+    """Set the bias of each output layer to the log-frequencies of the training words."""
+    layers = []
+    for path, module in model.named_modules():
+        name = path.rpartition(".")[2]
+        if name == "predict" and isinstance(module, nn.Linear):
+            layers.append(module)
+
     size = len(text.vocabulary)
     if not layers or any(layer.bias is None or len(layer.bias) != size for layer in layers):
         raise UserError("vocabulary.prior needs the model's output layer, as a Linear `predict`.")
-    captions = (caption for texts in text.references for caption in texts)
-    words = [
-        word for caption in captions for word in text.vocabulary.encode(caption, text.max_words)
-    ]
+
+    words = []
+    for references in text.references:
+        for caption in references:
+            words.extend(text.vocabulary.encode(caption, text.max_words))
+
+    # One is added so that a word that never occurs has a finite logarithm.
     counts = torch.tensor(words).bincount(minlength=size) + 1
+    log_frequencies = (counts / counts.sum()).log()
     for layer in layers:
-        layer.bias.data.copy_((counts / counts.sum()).log())
+        layer.bias.data.copy_(log_frequencies)

@@ -1,44 +1,63 @@
-"""Reading the figures of training steps back from the device, several steps at a time."""
+"""Reading the losses of training steps back from the device, several steps at a time."""
 
 from math import isfinite
 
 import torch
 from torch import Tensor
 
-from bench import ranks, stopping
 from bench.errors import BenchError
+from bench.launch import ranks, stopping
 from bench.training.checkpoints import Progress
 
 
 def steps_between_reads(device: torch.device) -> int:
-    """A read makes the host wait for a GPU, which then idles until the next step is queued."""
+    """Return how many steps may pass before their losses are read.
+
+    A read makes the host wait for a GPU, which then idles until the next step is queued.
+    """
     return 1 if device.type == "cpu" else 32
 
 
 class Tally:
-    """A step counts in the progress once it is read, so nothing may be saved before then."""
+    """Holds the losses of the latest steps on the device, until they are read together.
+
+    A step counts in the progress only once it is read, so nothing may be saved before then.
+    """
 
     def __init__(self, label: str, device: torch.device) -> None:
-        self.label, self._every = label, steps_between_reads(device)
+        self.label = label
+        self._read_every = steps_between_reads(device)
         self._names: list[str] = []
         self._steps: list[Tensor] = []
+        """For each unread step: its loss, its gradient's norm, and a value for each name."""
 
     def add(self, loss: Tensor, norm: Tensor, figures: dict[str, Tensor]) -> None:
-        """This rank's share of the loss and figures, and the norm of the whole gradient."""
+        """Note this rank's share of a step's loss and statistics, and the whole gradient's norm."""
+        # `read` sums over the ranks, and each of them has the same norm.
+        norm_share = norm / ranks.count()
         self._names = list(figures)
-        self._steps.append(torch.stack([loss, norm / ranks.count(), *figures.values()]))
+        self._steps.append(torch.stack([loss, norm_share, *figures.values()]))
 
     @property
     def due(self) -> bool:
-        """Ranks must read together, so only a lone one reads early for a signal."""
-        return len(self._steps) >= self._every or (ranks.count() == 1 and stopping.requested())
+        """Whether it is time to call `read`."""
+        if len(self._steps) >= self._read_every:
+            return True
+        # Ranks must read together, so only a lone one reads early for a signal.
+        return ranks.count() == 1 and stopping.requested()
 
     def read(self, progress: Progress) -> bool:
-        """Returns whether any rank has been asked to stop."""
-        asked = torch.full_like(self._steps[0], stopping.requested())
-        (stop, *_), *steps = ranks.summed(torch.stack([asked, *self._steps])).tolist()
+        """Add the unread steps to `progress`, and return whether any rank was asked to stop.
+
+        Raise a `BenchError` at the first step whose loss or gradient is not finite.
+        """
+        # The request to stop travels as an extra row, so that the ranks exchange one tensor.
+        stop_row = torch.full_like(self._steps[0], stopping.requested())
+        rows = ranks.summed(torch.stack([stop_row, *self._steps])).tolist()
+        stop_requested = bool(rows[0][0])
         self._steps = []
-        for loss, norm, *values in steps:
+
+        for loss, norm, *values in rows[1:]:
             if not isfinite(loss + norm):
                 raise BenchError(
                     f"{self.label} diverged in epoch {len(progress.history) + 1}, step "
@@ -48,4 +67,4 @@ class Tally:
             progress.step += 1
             for name, value in zip(self._names, values, strict=True):
                 progress.sums[name] = progress.sums.get(name, 0.0) + value
-        return bool(stop)
+        return stop_requested

@@ -4,11 +4,11 @@ import io
 import zipfile
 from pathlib import Path
 
+from bench.config.text import MAX_TEXT_BYTES, read_bytes
 from bench.data.listing import known_split
 from bench.data.tables.delimited import are_pairs
 from bench.data.tables.table import MAX_TITLE_LINES, HeaderTest, Row, Table, pairs_table, trimmed
 from bench.errors import UserError, first_few
-from bench.text import MAX_TEXT_BYTES, read_bytes
 
 
 def parquet_table(path: Path) -> Table:

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from bench.config.text import numbered_lines
 from bench.data.names import IMAGE_SUFFIXES, is_file_name
 from bench.data.tables.table import MAX_TITLE_LINES, HeaderTest, Row, Table, pairs_table, trimmed
 from bench.errors import UserError
-from bench.text import numbered_lines
 
 _DELIMITERS = ",\t;|"
 _LOST_SEPARATOR = re.compile(r"\s*([0-9]+)\s+(\S.*)", re.DOTALL)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from bench.config.text import numbered_lines, parse_json
 from bench.data.names import is_file_name
 from bench.data.tables.table import HeaderTest, Row, Table, pairs_table
 from bench.errors import UserError
-from bench.text import numbered_lines, parse_json
 
 _WRAPPERS = ("annotations", "predictions", "results", "data", "images", "imgToEval")
 _UNUSED_KEYS = frozenset({"tokens", "sentids"})  # most of a Karpathy file's memory

@@ -1,0 +1,205 @@
+"""What `train`, `ablate` and `search` return."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bench.config.settings import Split
+from bench.evidence.estimates import Difference, Estimate
+from bench.evidence.statistics import estimates, resample
+from bench.experiment.results import ResultRow, StudyResult
+from bench.experiment.values import Captioning, Projection
+from bench.launch.job import Failure
+from bench.reporting.columns import columns
+from bench.reporting.terminal import cost_table, cost_totals, run_scores, study_tables
+from bench.store.records import document_path
+from bench.store.scores import Scores
+from bench.store.store import Store
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Outcome:
+    table: pd.DataFrame
+    text: str
+    """What the command prints."""
+    json: Any
+    """What the command prints with `--json`."""
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrainOutcome(Outcome):
+    run: str
+    scores: dict[str, dict[str, float]]
+    """By split, and then by metric."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SweepOutcome(Outcome):
+    page: Path | None
+    """A dry run writes none."""
+    failures: list[Failure]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SearchOutcome(SweepOutcome):
+    best: int
+    gain: Difference | None
+    """The winner's CIDEr minus the default's, on fresh seeds. None if one of those runs failed."""
+    recipe: Path
+
+
+def of_training(
+    wanted: Sequence[Captioning], by_split: Mapping[Split, Scores], store: Store
+) -> TrainOutcome:
+    run = wanted[0].runs[0]
+    intervals = {split: estimates(resample([scores])) for split, scores in by_split.items()}
+    rows = []
+    for split, by_metric in intervals.items():
+        rows.append({"run": run.id, "split": split} | _score_cells(by_metric))
+
+    lines = [f"Run {run.id}: {run.model}, profile {run.profile}, data {run.settings.data.path}"]
+    lines.append(run_scores(by_split, intervals))
+    for captioning in wanted:
+        if captioning.split not in by_split:
+            path = document_path(store, "predictions", captioning.key)
+            lines.append(f"{captioning.split} has no references. Its captions: {path}")
+    lines.append("Departures from the paper's recipe:")
+    lines += [f"  {departure}" for departure in run.departures or ["none"]]
+
+    totals = {str(split): scores.scores for split, scores in by_split.items()}
+    return TrainOutcome(
+        table=pd.DataFrame(rows),
+        text="\n".join(lines),
+        json={"run": run.id, "scores": totals},
+        run=run.id,
+        scores=totals,
+    )
+
+
+def of_sweep(
+    result: StudyResult, cached: Sequence[bool], page: Path, failures: Iterable[Failure]
+) -> SweepOutcome:
+    table_rows = []
+    json_rows = []
+    for row, is_cached in zip(result.rows, cached, strict=True):
+        if row.seeds:
+            table_rows.append(_table_row(row, is_cached))
+            json_rows.append(_json_row(row, is_cached))
+    return SweepOutcome(
+        table=pd.DataFrame(table_rows),
+        text=study_tables(result),
+        json=json_rows,
+        page=page,
+        failures=list(dict.fromkeys(failures)),
+    )
+
+
+def of_dry_run(
+    outline: StudyResult, cached: Sequence[bool], projection: Projection
+) -> SweepOutcome:
+    table_rows = []
+    json_rows = []
+    for row, is_cached, cost in zip(outline.rows, cached, projection.rows, strict=True):
+        if row.seeds:
+            seconds = round(cost.extracting + cost.training, 1)
+            projected = {"seconds": seconds, "bytes": round(cost.size)}
+            table_rows.append(_table_row(row, is_cached) | projected)
+            json_rows.append(_json_row(row, is_cached) | projected)
+
+    totals = f"{cached_note(outline, cached)}\n{cost_totals(projection)}"
+    return SweepOutcome(
+        table=pd.DataFrame(table_rows),
+        text=f"{cost_table(table_rows)}\n\n{totals}",
+        json=json_rows,
+        page=None,
+        failures=[],
+    )
+
+
+def of_search(
+    result: StudyResult,
+    page: Path,
+    recipe: Path,
+    journal: Path,
+    failures: Iterable[Failure],
+    root: Path,
+) -> SearchOutcome:
+    summary = result.search
+    assert summary is not None
+    _, winner = result.rows
+    (measured,) = winner.measured.values()
+    gain = measured.against_baseline
+
+    rows = []
+    for trial in summary.trials:
+        ends = {"status": trial.status, "CIDEr": trial.CIDEr, "run": trial.run}
+        rows.append({"trial": trial.number} | trial.settings | ends)
+    lines = [
+        columns([trial.line() for trial in summary.trials]),
+        "",
+        result.note,
+        study_tables(result),
+        "",
+        f"Page: {page.relative_to(root)}",
+        f"Train the winner: bench train {recipe.relative_to(root)}",
+        f"Browse the trials: optuna-dashboard {shlex.quote(str(journal))}",
+    ]
+    return SearchOutcome(
+        table=pd.DataFrame(rows),
+        text="\n".join(lines),
+        json={
+            "trials": [trial.model_dump() for trial in summary.trials],
+            "best": summary.best,
+            "gain": gain.model_dump() if gain else None,
+            "recipe": str(recipe.relative_to(root)),
+            "journal": str(journal),
+        },
+        page=page,
+        failures=list(dict.fromkeys(failures)),
+        best=summary.best,
+        gain=gain,
+        recipe=recipe,
+    )
+
+
+def cached_note(outline: StudyResult, cached: Sequence[bool]) -> str:
+    """Say how many of the rows that have runs or files need no training."""
+    rows = [is_cached for row, is_cached in zip(outline.rows, cached, strict=True) if row.seeds]
+    return f"{sum(rows)} of {len(rows)} rows are trained already."
+
+
+def _table_row(row: ResultRow, is_cached: bool) -> dict[str, Any]:
+    identity = {"run": _runs(row), "cached": is_cached}
+    return {"row": row.shown_label} | row.settings | identity | _score_cells(_estimates(row))
+
+
+def _json_row(row: ResultRow, is_cached: bool) -> dict[str, Any]:
+    scores = {name: estimate.score for name, estimate in _estimates(row).items()}
+    return {"run": _runs(row), "settings": row.settings, "cached": is_cached, "scores": scores}
+
+
+def _runs(row: ResultRow) -> str:
+    return " ".join(row.runs + row.files)
+
+
+def _estimates(row: ResultRow) -> dict[str, Estimate]:
+    """Return a row's scores by name. In an online-style table a name is like "CIDEr c40"."""
+    found = {}
+    for references, measured in row.measured.items():
+        for metric, estimate in measured.scores.items():
+            found[f"{metric} {references}".strip()] = estimate
+    return found
+
+
+def _score_cells(by_name: Mapping[str, Estimate]) -> dict[str, float | None]:
+    cells: dict[str, float | None] = {}
+    for name, estimate in by_name.items():
+        cells |= estimate.as_cells(name)
+    return cells

@@ -1,0 +1,76 @@
+"""Scoring and comparing anyone's captions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.config.settings import SpiceSettings, Split
+from bench.evidence.estimates import Difference, Estimate
+from bench.evidence.statistics import differences, estimates, resample
+from bench.experiment.measure.systems import FileColumns, References, Scoring, System
+from bench.store.workspace import Location
+
+
+@dataclass(frozen=True)
+class ScoreResult:
+    images: int
+    seeds: int
+    signature: str
+    estimates: dict[str, Estimate]
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return {metric: estimate.score for metric, estimate in self.estimates.items()}
+
+
+def score(
+    predictions: System,
+    references: References | None = None,
+    *,
+    max_refs: int | None = None,
+    split: Split = "test",
+    spice: SpiceSettings | None = None,
+    workspace: Location = ".",
+    profile: str | None = None,
+    pred_column: str | None = None,
+    pred_image_column: str | None = None,
+    ref_column: str | None = None,
+    ref_image_column: str | None = None,
+) -> ScoreResult:
+    """Return the scores, multiplied by 100, each with its 95% interval.
+
+    `predictions` is a file, a run's id or a mapping from image id to caption, or a list of those
+    for several seeds. `references` is a dataset or a mapping to lists; a run brings its own,
+    and so does a `profile`. The last four arguments name the files' columns.
+    """
+    columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns)
+    (seeds,) = scoring.score(predictions)
+    first = seeds[0]
+    return ScoreResult(len(first.images), len(seeds), first.signature, estimates(resample(seeds)))
+
+
+def compare(
+    a: System,
+    b: System,
+    references: References | None = None,
+    *,
+    max_refs: int | None = None,
+    split: Split = "test",
+    spice: SpiceSettings | None = None,
+    workspace: Location = ".",
+    profile: str | None = None,
+    pred_column: str | tuple[str, str] | None = None,
+    pred_image_column: str | None = None,
+    ref_column: str | None = None,
+    ref_image_column: str | None = None,
+    shared_images: bool = False,
+) -> dict[str, Difference]:
+    """Return A minus B for each metric, paired over images. The arguments are those of `score`.
+
+    `pred_column` may name one column for each system. With `shared_images`, images that only one
+    system has are left out instead of refused.
+    """
+    columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns)
+    first, second = scoring.score(a, b, shared_images=shared_images)
+    return differences(resample(first), resample(second))

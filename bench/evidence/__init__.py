@@ -1,0 +1,1 @@
+"""Intervals, paired tests and verdicts. Arrays go in, and numbers come out."""

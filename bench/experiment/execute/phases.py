@@ -1,0 +1,138 @@
+"""Training one phase of a run: its model, its data and its checkpoint."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bench.config.phases import ScstPhase, XePhase
+from bench.config.settings import DecodeSettings, PassSettings
+from bench.data.vocabulary import Vocabulary
+from bench.decoding.captioning import Member, caption_rows
+from bench.experiment.inputs import RunInputs
+from bench.features.inputs import InputReader
+from bench.launch import ranks
+from bench.launch.device import default_device
+from bench.launch.environment import environment
+from bench.layers import Captioner, Inputs
+from bench.layers.registry import build_model
+from bench.metrics.cider import cider
+from bench.store.files import write_text
+from bench.store.keys import derived_seed
+from bench.store.records import Checkpoint, RunSpec, document_path, resume_path, weights_path
+from bench.store.store import Store
+from bench.training.checkpoints import Progress, load_weights, save_weights
+from bench.training.loop import Trainer, describe_epoch
+from bench.training.objectives import TrainingText, objective_for
+from bench.training.prior import start_at_word_frequencies
+from bench.training.schedule import best_epoch
+
+
+@dataclass(frozen=True)
+class PhaseSetup:
+    """Everything that a phase's model and trainer are built from."""
+
+    run: RunSpec
+    name: str
+    phase: XePhase | ScstPhase
+    inputs: RunInputs
+    reader: InputReader
+    widths: dict[str, int]
+    text: TrainingText
+
+    def new_model(self, pretrained: bool) -> Captioner[Any]:
+        """Return the model with its initial weights. `pretrained` loads those of its ViT."""
+        settings = self.run.settings
+        torch.manual_seed(derived_seed(settings.seed, "weights"))
+        context = self.inputs.sources.context(len(self.text.vocabulary), self.widths, pretrained)
+        model = build_model(self.inputs.entry, self.inputs.model_settings, context)
+        if settings.vocabulary.prior:
+            start_at_word_frequencies(model, self.text)
+        return model.to(default_device())
+
+    def trainer(
+        self,
+        model: Captioner[Any],
+        resume_file: Path,
+        before_epoch: Callable[[list[float]], None] = lambda val_ciders: None,
+    ) -> Trainer:
+        return Trainer(
+            label=f"{self.run.model} {self.run.id[:8]} {self.name}",
+            model=model,
+            phase=self.phase,
+            objective=objective_for(self.name, self.phase, self.text),
+            load=self._load,
+            validate=lambda: self.cider(model, self.inputs.val_rows, self.phase.val_beam),
+            seed=derived_seed(self.run.settings.seed, self.name),
+            resume_file=resume_file,
+            passes=self.run.settings,
+            before_epoch=before_epoch,
+        )
+
+    def cider(self, model: Captioner[Any], rows: list[int], beam: int) -> float:
+        """Caption these images, and return their CIDEr."""
+        decode = DecodeSettings(beam=beam, batch_images=self.run.settings.decode.batch_images)
+        members = [Member(model, self.reader)]
+        captions, _ = caption_rows(members, rows, self.text.vocabulary, decode, self.text.max_words)
+        return cider(captions, self.inputs.dataset.references(rows))
+
+    def _load(self, batches: Sequence[Sequence[int]]) -> Iterator[Inputs]:
+        """The trainer numbers the training images from 0, and the reader takes manifest rows."""
+        train_rows = self.inputs.train_rows
+        rows = [[train_rows[image] for image in batch] for batch in batches]
+        return self.reader.batches(rows, default_device())
+
+
+def set_up_phase(
+    run: RunSpec, name: str, inputs: RunInputs, reader: InputReader | None = None
+) -> PhaseSetup:
+    """Prepare a phase. Unless a reader is given, the features that are missing are extracted."""
+    reader = reader or inputs.sources.reader(inputs.dataset, inputs.rows())
+    widths = inputs.sources.widths(reader, inputs.train_rows[0])
+
+    references = inputs.dataset.references(inputs.train_rows)
+    captions = (caption for of_image in references for caption in of_image)
+    vocabulary = Vocabulary.from_captions(captions, run.settings.vocabulary.min_count)
+    extra = {key: source.by_caption() for key, source in inputs.sources.per_caption.items()}
+    text = TrainingText(references, vocabulary, run.settings.vocabulary.max_words, extra)
+    return PhaseSetup(run, name, run.settings.phases[name], inputs, reader, widths, text)
+
+
+def train_phase(
+    setup: PhaseSetup, store: Store, before_epoch: Callable[[list[float]], None]
+) -> None:
+    """Train a phase, starting from the one before it, and store its checkpoint."""
+    keys = list(setup.run.checkpoints.values())
+    key = setup.run.checkpoints[setup.name]
+    earlier_keys = keys[: keys.index(key)]
+
+    model = setup.new_model(pretrained=not earlier_keys)
+    if earlier_keys:
+        load_weights(model, weights_path(store, earlier_keys[-1]))
+    progress = setup.trainer(model, resume_path(store, key), before_epoch).run()
+
+    if ranks.leading():
+        save_weights(model, weights_path(store, key))
+        log = [describe_epoch(number, epoch) for number, epoch in enumerate(progress.history, 1)]
+        write_text(store.folder("checkpoints", key) / "log.txt", "\n".join(log) + "\n")
+        # The document comes last, because it marks the checkpoint as finished.
+        _checkpoint(setup, progress).save(document_path(store, "checkpoints", key))
+
+
+def _checkpoint(setup: PhaseSetup, progress: Progress) -> Checkpoint:
+    selected_epoch = len(progress.history)
+    if setup.phase.select == "best":
+        selected_epoch = best_epoch(progress.val_ciders)
+    how_computed = setup.run.settings.model_dump(include=set(PassSettings.model_fields))
+    return Checkpoint(
+        phase=setup.name,
+        vocabulary=setup.text.vocabulary.words,
+        widths=setup.widths,
+        sources=setup.inputs.sources.identities(),
+        history=progress.history,
+        selected_epoch=selected_epoch,
+        seconds=progress.seconds,
+        environment=environment() | how_computed,
+    )

@@ -1,0 +1,169 @@
+"""Step 1, `expand`: from a study, a grid and typed settings to an `Experiment`.
+
+It checks every setting, reads the dataset and names every run by its keys. It trains nothing. It
+does import torch, because a model's file is what declares that model's settings.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.config.recipe_file import RecipeFile
+from bench.config.settings import DEMO, RunSettings, Split
+from bench.data.columns import Wanted
+from bench.data.listing import SPLITS
+from bench.data.manifest import Dataset
+from bench.errors import UserError, unknown
+from bench.evidence.verdicts import Verdict
+from bench.experiment.expand.ignored import warn_of_doubtful
+from bench.experiment.expand.outside import store_outside
+from bench.experiment.expand.rows import Grid, ResolvedRow, first_runs, resolve_rows
+from bench.experiment.expand.runs import HELD_OUT, name_captioning, name_run, own_captioning
+from bench.experiment.expand.settings import Values, resolve, setting_names
+from bench.experiment.resources import Resources
+from bench.experiment.results import ALL_REFERENCES, DEMO_DATA, DataSummary, ResultRow, StudyResult
+from bench.experiment.study import Study
+from bench.experiment.values import Captioning, Experiment
+from bench.metrics.registry import all_columns
+
+
+def expand(
+    name: str,
+    study: Study,
+    resources: Resources,
+    grid: Grid | None = None,
+    typed: Values | None = None,
+) -> Experiment:
+    """Return the study's table, crossed with `grid`, with the runs of each row."""
+    workspace = resources.workspace
+    metrics = _metric_columns(study)
+    rows = resolve_rows(study, grid or {}, typed or {}, resources)
+    warn_of_doubtful(first_runs(rows), typed or {})
+
+    # Predictions files are scored as the first run is, or else as a run of this profile would be.
+    resolved = first_runs(rows) or [resolve("cptr", resources, typed=typed)]
+    settings = [each.settings for each in resolved]
+    dataset = _shared_dataset(settings, resources)
+    if not dataset.rows(study.split):
+        raise UserError(f"{name} needs a {study.split} split, which the dataset lacks.")
+
+    seeds = [_name_seeds(row, study, resources) for row in rows]
+    result_rows = []
+    for row, own_seeds in zip(rows, seeds, strict=True):
+        result_rows.append(_named_row(row, own_seeds, dataset, study.split, resources))
+
+    reference_counts: dict[str, int | None] = {f"c{count}": count for count in study.references}
+    if not reference_counts:
+        reference_counts = {ALL_REFERENCES: settings[0].score.max_refs}
+
+    outline = StudyResult(
+        name=name,
+        title=study.title,
+        note=study.note,
+        profile=workspace.profile_name,
+        profile_description=workspace.profile.description,
+        data=_data_summary(dataset, settings[0].data.path, rows),
+        split=study.split,
+        published=study.published,
+        metrics=metrics,
+        spice="SPICE" in metrics and workspace.params.spice is not None,
+        references=list(reference_counts),
+        rows=_with_one_baseline(result_rows),
+        verdicts=[Verdict(claim=claim) for claim in study.claims],
+        photos=workspace.params.photos,
+        illustrated=study.figures,
+    )
+    for claim in study.claims:
+        outline.rows_of(claim)  # refuses a claim about rows that the table lacks
+    return Experiment(
+        outline=outline,
+        seeds=seeds,
+        split=study.split,
+        data=settings[0].data,
+        reference_counts=reference_counts,
+        diagnostics=study.diagnostics,
+    )
+
+
+def expand_recipe(recipe: RecipeFile, typed: Values, resources: Resources) -> list[Captioning]:
+    """Return the single run that `bench train` makes, once for each split that it decodes."""
+    names = setting_names(resources.models.entry(recipe.model))
+    literal = names.expand(recipe.set) | names.expand(typed)
+    resolved = resolve(recipe.model, resources, typed=literal)
+    warn_of_doubtful([resolved], typed)
+
+    run = name_run(resolved, resources)
+    dataset = resources.dataset(run.settings.data)
+    return [own_captioning(run, split) for split in HELD_OUT if dataset.rows(split)]
+
+
+def _metric_columns(study: Study) -> list[str]:
+    known = all_columns()
+    for column in study.metrics or []:
+        if column not in known:
+            raise unknown("metric", column, known)
+    return study.metrics or all_columns(with_setup=False)
+
+
+def _shared_dataset(settings: Sequence[RunSettings], resources: Resources) -> Dataset:
+    """Return the rows' dataset. Numbers from different data must never share a column."""
+    used = {(resources.dataset(each.data).key, each.score) for each in settings}
+    if len(used) > 1:
+        raise UserError("A table's rows must share data and references. Sweep each on its own.")
+    return resources.dataset(settings[0].data)
+
+
+def _name_seeds(row: ResolvedRow, study: Study, resources: Resources) -> list[Captioning]:
+    """Return a captioning for each seed. The members of ensembles take consecutive seeds."""
+    if row.first_run is None:
+        return []
+    captionings = []
+    for place in range(row.result.seeds):
+        start = row.first_run.settings.seed + place * study.ensemble
+        members = [row.first_run.with_seed(start + member) for member in range(study.ensemble)]
+        captionings.append(name_captioning(members, study.split, resources))
+    return captionings
+
+
+def _named_row(
+    row: ResolvedRow, seeds: list[Captioning], dataset: Dataset, split: Split, resources: Resources
+) -> ResultRow:
+    """Return a row's line of the table, with the ids of its runs or the keys of its files."""
+    columns = Wanted("predictions", row.declared.image_column, row.declared.column)
+    file_keys = []
+    for file in row.result.files:
+        file_keys.append(store_outside(Path(file), columns, dataset, split, resources.store))
+
+    update = {
+        "runs": [run.id for captioning in seeds for run in captioning.runs],
+        "file_keys": file_keys,
+        "budget": _budget(row.first_run.settings, dataset) if row.first_run else "",
+    }
+    return row.result.model_copy(update=update)
+
+
+def _budget(settings: RunSettings, dataset: Dataset) -> str:
+    """Say how many images and epochs a run is trained with."""
+    phases = []
+    for name, phase in settings.phases_to_run().items():
+        label = name.upper() if name == phase.objective else name
+        epochs = f"at most {phase.epochs}" if phase.patience else str(phase.epochs)
+        phases.append(f"{epochs} of {label}")
+    images = settings.data.train_images or len(dataset.captioned_rows("train"))
+    return f"Trained on {images:,} images. Epochs: {', then '.join(phases)}."
+
+
+def _with_one_baseline(rows: list[ResultRow]) -> list[ResultRow]:
+    """Mark the row that the others are compared with: the study's choice, or else the first."""
+    measured = [row for row in rows if row.seeds]
+    candidates = [row for row in measured if row.baseline] or measured
+    chosen = candidates[0] if candidates else None
+    return [row.model_copy(update={"baseline": row is chosen}) for row in rows]
+
+
+def _data_summary(dataset: Dataset, path: str, rows: Sequence[ResolvedRow]) -> DataSummary:
+    images: dict[str, int] = {split: len(dataset.rows(split)) for split in SPLITS}
+    limits = [run.settings.data.train_images or 0 for run in first_runs(rows)]
+    if limits and all(limits):
+        images["train"] = max(limits)
+    name = DEMO_DATA if path == DEMO else Path(path).absolute().name
+    return DataSummary(key=dataset.key, name=name, images=images)

@@ -1,0 +1,101 @@
+"""Putting into words how a run differs from its paper."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bench.config.overrides import COLUMN_SETTINGS, flatten, short_name, shown
+from bench.config.settings import GraphSettings, PassSettings, RunSettings
+from bench.layers import ModelSettings
+
+MIXED_EXTRACTORS = (
+    "Grid and regions come from different sources. Unless one network's feature map gave both, "
+    "their cosine means nothing, and neither does fusion."
+)
+_DETECTED = ("grid", "regions", "boxes", "labels", "scores")
+
+# These say where files are or how a result is computed, so they are no part of a paper's method.
+_NOT_DEPARTURES = {
+    "seed",
+    "decode.batch_images",
+    *PassSettings.model_fields,
+    *COLUMN_SETTINGS,
+    *("data.path", "data.images", "data.demo_images", "data.without_images"),
+    *("imported.path", "imported.grid", "imported.regions", "imported.boxes"),
+    *("graphs.images", "graphs.captions"),
+}
+
+
+def differences(paper: Mapping[str, Any], settings: RunSettings) -> list[str]:
+    """Describe each setting that is not the paper's. `paper` has its values by dotted name."""
+    ours = settings.model_dump(mode="json")
+    ours["phases"] = {name: ours["phases"][name] for name in settings.phases_to_run()}
+    found = []
+    for name, value in flatten(ours).items():
+        if value != paper[name] and name not in _NOT_DEPARTURES:
+            found.append(f"{short_name(name)} = {shown(value)} (recipe: {shown(paper[name])})")
+    return found
+
+
+def input_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
+    """Say where the inputs come from, wherever that is a stand-in or the user's own file."""
+    remarks = []
+    if settings.vit and settings.vit.frozen:
+        remarks.append("The ViT is frozen, not trained end to end.")
+        if settings.vit.pretrain == "scratch":
+            remarks.append("`scratch` is a frozen random encoder, not one trained from scratch.")
+    return remarks + _detector_remarks(settings, model) + _graph_remarks(settings, model)
+
+
+def possible_inputs(model: ModelSettings) -> list[str]:
+    """Return the inputs that a model needs, and then those that it reads if they are supplied."""
+    return [*model.inputs(), *model.optional_inputs()]
+
+
+def detected_inputs(settings: RunSettings, model: ModelSettings) -> list[str]:
+    """Return the inputs that come from the detector, or from the files that replace it."""
+    inputs = possible_inputs(model)
+    if "attributes" in inputs and settings.attributes:
+        inputs.append(settings.attributes.instances)
+    if "relations" in inputs:
+        inputs.append("regions")
+    return [name for name in dict.fromkeys(inputs) if name in _DETECTED]
+
+
+def _detector_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
+    files = {name: settings.imported.source(name) for name in detected_inputs(settings, model)}
+    remarks = []
+    for name, file in files.items():
+        if file:
+            remarks.append(f"The input {name} is imported from {Path(file).name}.")
+
+    if settings.detector and None in files.values():
+        weights = settings.detector.weights
+        remark = f"The built-in detector, {Path(weights).name}, stands in for the paper's."
+        if weights.startswith("facebook/detr"):
+            remark += " It was trained on most of COCO's Karpathy validation and test images."
+        remarks.append(remark)
+
+    reads_both = {"grid", "regions"} <= set(possible_inputs(model))
+    if reads_both and files["grid"] != files["regions"]:
+        remarks.append(MIXED_EXTRACTORS)
+    return remarks
+
+
+def _graph_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
+    graphs = settings.graphs or GraphSettings()
+    inputs = possible_inputs(model)
+    remarks = []
+    if "relations" in inputs:
+        remarks.append(
+            f"The images' semantic graphs come from {Path(graphs.images).name}."
+            if graphs.images
+            else "It runs without the images' semantic graphs, which graphs.images would supply."
+        )
+    if "caption_graphs" in inputs:
+        remarks.append(
+            f"The captions' graphs come from {Path(graphs.captions).name}."
+            if graphs.captions
+            else "The captions' graphs come from a light rule-based parser, not from SPICE's."
+        )
+    return remarks

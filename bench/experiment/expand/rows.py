@@ -1,0 +1,189 @@
+"""From a study and a grid to each row's settings. No data is read, so mistakes surface at once."""
+
+from collections.abc import Iterable, Mapping
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+from bench.config.models import Models
+from bench.config.overrides import Typed, flatten, shown
+from bench.config.params import StudyScale
+from bench.errors import UserError
+from bench.experiment.expand.ignored import refuse_ignored
+from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names
+from bench.experiment.resources import Resources
+from bench.experiment.results import ResultRow
+from bench.experiment.study import Row, Study
+
+MAX_RUNS = 1000
+
+Grid = Mapping[str, list[Any]]
+
+
+class ResolvedRow(NamedTuple):
+    """One of a study's rows at one point of the grid."""
+
+    declared: Row
+    result: ResultRow
+    """Its line of the table, which names no runs yet."""
+    first_run: Resolved | None
+    """The settings of its first seed. None if the row is not trained."""
+
+
+def resolve_rows(
+    study: Study, grid: Grid, typed: Values, resources: Resources
+) -> list[ResolvedRow]:
+    """Return every row of the study at every point of its own grid and of the user's."""
+    scale = resources.workspace.profile.in_studies
+    for name in [*study.models, *(scale.ensembles or [])]:
+        resources.models.entry(name)  # refuses a misspelt name
+
+    declared_rows = study.rows or [Row()]
+    axes = _distinct_axes({**study.grid, **grid})
+    _check_size(study, declared_rows, axes, scale)
+
+    rows: dict[str, ResolvedRow] = {}
+    for declared in declared_rows:
+        model = _model_to_train(study, declared, scale)
+        if model is None:
+            rows[repr(declared)] = _untrained_row(study, declared)
+            continue
+        for point in _points(axes, study.one_at_a_time):
+            row = _trained_row(study, declared, model, axes, point, typed, resources)
+            # Two spellings of one value, such as 1 and 1.0, are one row.
+            rows.setdefault(repr((declared, row.first_run)), row)
+
+    refuse_ignored(first_runs(rows.values()), axes)
+    return list(rows.values())
+
+
+def first_runs(rows: Iterable[ResolvedRow]) -> list[Resolved]:
+    return [row.first_run for row in rows if row.first_run]
+
+
+def default_model(swept: Iterable[str], models: Models) -> str:
+    """Return CPTR, or FPDT if one of the swept settings is FPDT's alone."""
+    cptr = setting_names(models.entry("cptr"))
+    fpdt = setting_names(models.entry("fpdt"))
+    if any(name in fpdt and name not in cptr for name in swept):
+        return "fpdt"
+    return "cptr"
+
+
+def _distinct_axes(grid: Grid) -> Grid:
+    axes = {}
+    for name, values in grid.items():
+        if not values:
+            raise UserError(f"The grid gives {name} no values.")
+        by_text = {str(value): value for value in values}
+        axes[name] = list(by_text.values())
+    return axes
+
+
+def _check_size(study: Study, rows: list[Row], axes: Grid, scale: StudyScale) -> None:
+    sizes = [len(values) for values in axes.values()]
+    points = 1 + sum(sizes) if study.one_at_a_time else prod(sizes)
+    seeds = sum(_seed_count(study, row, scale) for row in rows)
+    runs = points * seeds * study.ensemble
+    if runs > MAX_RUNS:
+        raise UserError(f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}.")
+
+
+def _seed_count(study: Study, row: Row, scale: StudyScale) -> int:
+    if row.main and study.scaled:
+        return max(study.seeds, scale.main_seeds)
+    return study.seeds
+
+
+def _points(axes: Grid, one_at_a_time: bool) -> list[dict[str, Any]]:
+    if not one_at_a_time:
+        return [dict(zip(axes, point, strict=True)) for point in product(*axes.values())]
+    points: list[dict[str, Any]] = [{}]  # the base
+    for name, values in axes.items():
+        points += [{name: value} for value in values]
+    return points
+
+
+def _model_to_train(study: Study, row: Row, scale: StudyScale) -> str | None:
+    """Return None for a row of predictions files, and for one that is shown as not run."""
+    if row.files:
+        if row.model or row.set:
+            raise UserError(
+                f"The row of {row.files[0]} has predictions, so it takes no model or settings."
+            )
+        return None
+
+    model = row.model or study.model
+    is_scaled_ensemble = study.scaled and study.ensemble > 1
+    if is_scaled_ensemble and scale.ensembles is not None and model not in scale.ensembles:
+        return None
+    return model
+
+
+def _untrained_row(study: Study, row: Row) -> ResolvedRow:
+    label = row.label or ", ".join(row.files) or row.model or study.model
+    if not label:
+        raise UserError(f"The study {study.title!r} has a row with no model and no label.")
+    result = ResultRow(
+        label=label,
+        id=row.id,
+        group=row.group,
+        baseline=row.baseline,
+        files=row.files,
+        seeds=len(row.files),
+    )
+    return ResolvedRow(row, result, None)
+
+
+def _trained_row(
+    study: Study,
+    row: Row,
+    model: str,
+    axes: Grid,
+    point: Values,
+    typed: Values,
+    resources: Resources,
+) -> ResolvedRow:
+    names = setting_names(resources.models.entry(model))
+    literal = names.expand(typed)
+    for name in map(names.dotted, axes):
+        if name in literal:
+            raise UserError(f"{name} is in both the grid and --set.")
+
+    # What a study's file says is the paper's value, for which the profile may have a stand-in.
+    # What the user typed is meant literally.
+    paper = names.expand(study.set) | names.expand(study.models.get(model, {}))
+    given = {names.dotted(name): value for name, value in {**flatten(row.set), **point}.items()}
+    for name, value in (names.expand(row.set) | names.expand(point)).items():
+        if isinstance(given[name], Typed):
+            literal[name] = value
+        else:
+            paper[name] = value
+    resolved = resolve(model, resources, paper=paper, typed=literal, scaled=study.scaled)
+
+    # The table shows the settings that tell its rows apart, and says where one is a stand-in.
+    shown_names = list(axes) if row.label else [*flatten(row.set), *axes]
+    actual = {name: resolved.value(name) for name in shown_names}
+    stands_for = {}
+    for name, value in actual.items():
+        dotted = names.dotted(name)
+        if dotted not in literal and paper.get(dotted, value) != value:
+            stands_for[name] = paper[dotted]
+
+    words = [row.label] if row.label else []
+    words += [f"{name}={shown(value)}" for name, value in (actual | stands_for).items()]
+    result = ResultRow(
+        label=" ".join(words) or model,
+        id=row.id,
+        group=row.group,
+        model=model,
+        settings=actual,
+        stands_for=stands_for,
+        labelled=bool(row.label) or not actual or model != study.model,
+        baseline=row.baseline,
+        seeds=_seed_count(study, row, resources.workspace.profile.in_studies),
+        stage=resolved.settings.stage,
+        departures=resolved.departures,
+        notes=resolved.notes,
+    )
+    return ResolvedRow(row, result, resolved)

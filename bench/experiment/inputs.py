@@ -1,0 +1,76 @@
+"""What one run reads: its model's code, its dataset's images and its features."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bench.config.models import ModelEntry
+from bench.config.settings import RunSettings, Split
+from bench.data.manifest import Dataset
+from bench.errors import UserError
+from bench.experiment.resources import Resources
+from bench.features.source import TrainingSet
+from bench.features.sources import Sources
+from bench.layers import ModelSettings
+from bench.layers.registry import model_settings
+from bench.store.chain import MemberIdentity, checkpoint_keys, code_key
+
+
+@dataclass(frozen=True)
+class RunInputs:
+    """The inputs as they are on disk now. A row here is an image's place in the manifest."""
+
+    entry: ModelEntry
+    settings: RunSettings
+    model_settings: ModelSettings
+    dataset: Dataset
+    train_rows: list[int]
+    val_rows: list[int]
+    sources: Sources
+
+    def rows(self, splits: Iterable[Split] = ()) -> list[int]:
+        """Return the images that the run reads to train, and then to decode these splits."""
+        rows = self.train_rows + self.val_rows
+        for split in splits:
+            rows += self.dataset.rows(split)
+        return rows
+
+    def lacking_features(self, splits: Sequence[Split]) -> dict[str, list[int]]:
+        """Return the shards that are still to be extracted, by the key of their features."""
+        return self.sources.lacking(self.dataset, self.rows(splits))
+
+    def checkpoint_keys(self) -> dict[str, str]:
+        return checkpoint_keys(
+            self.settings,
+            data=self.dataset.key,
+            train_images=len(self.train_rows),
+            features=self.sources.identities(),
+            code=code_key(self.entry),
+            model=self.model_settings.canonical().keyed(),
+        )
+
+    def identity(self) -> MemberIdentity:
+        """Return all that decides how the trained model decodes."""
+        checkpoint = self.checkpoint_keys()[self.settings.stage]
+        return MemberIdentity(checkpoint, code_key(self.entry), self.sources.stored_identities())
+
+
+def open_inputs(model: str, settings: RunSettings, resources: Resources) -> RunInputs:
+    """Read a run's dataset, and find its sources of features. No feature is extracted."""
+    dataset = resources.dataset(settings.data)
+    train_rows = dataset.captioned_rows("train")
+    val_rows = dataset.captioned_rows("val")
+    for split, rows in (("train", train_rows), ("val", val_rows)):
+        if not rows:
+            raise UserError(f"{settings.data.path} has no captioned {split} images.")
+
+    asked = settings.data.train_images
+    if asked and asked > len(train_rows):
+        raise UserError(
+            f"data.train_images is {asked:,}, but the dataset has only {len(train_rows):,}."
+        )
+    train_rows = train_rows[:asked]
+
+    entry = resources.models.entry(model)
+    own_settings = model_settings(entry, settings.model)
+    sources = Sources(own_settings, settings, resources.store, TrainingSet(dataset, train_rows))
+    return RunInputs(entry, settings, own_settings, dataset, train_rows, val_rows, sources)

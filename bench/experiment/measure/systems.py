@@ -1,0 +1,238 @@
+"""Scoring and comparing systems given as files, runs or mappings. Nothing here imports torch."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench.config.overrides import flatten
+from bench.config.params import BUNDLED, MAX_SEEDS
+from bench.config.schema import validated
+from bench.config.settings import ScoreSettings, SpiceSettings, Split
+from bench.data.columns import Wanted
+from bench.data.listing import Listed
+from bench.data.manifest import Manifest
+from bench.data.matching import ImageIndex
+from bench.data.prepare import manifest_path, read_dataset
+from bench.data.readers import read_listing
+from bench.errors import UserError, first_few
+from bench.metrics.files import (
+    GivenCaptions,
+    mapped_captions,
+    mapped_references,
+    read_predictions,
+    select_references,
+    stored_captions,
+    tokenized_references,
+)
+from bench.metrics.scorer import Scorer
+from bench.progress import say
+from bench.store.records import RunRecord, find_run, is_stored, load_predictions
+from bench.store.scores import Scores
+from bench.store.workspace import Workspace
+
+Captions = str | os.PathLike[str] | Mapping[Any, str]
+"""A predictions file, a run's id, or captions by image id."""
+System = Captions | Sequence[Captions]
+"""Several are the seeds of one system."""
+References = str | os.PathLike[str] | Mapping[Any, Sequence[str]]
+
+
+class FileColumns(NamedTuple):
+    """The columns that the user has named."""
+
+    predictions: str | Sequence[str] | None = None
+    """One for all systems, or one for each."""
+    prediction_images: str | None = None
+    references: str | None = None
+    reference_images: str | None = None
+
+
+class _Seed(NamedTuple):
+    given: GivenCaptions
+    decoding: str | None = None
+    run: RunRecord | None = None
+
+
+class _Truth(NamedTuple):
+    """The images that predictions are matched with."""
+
+    images: dict[str, Listed]
+    max_refs: int | None
+    split: Split | None = None
+    """The only split whose images count, where the references are a run's or a profile's."""
+    tokenized: bool = False
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What all the systems of one call are scored against, and how their files are read."""
+
+    references: References | None
+    max_refs: int | None
+    split: Split
+    spice: SpiceSettings | None
+    workspace: Path | None = None
+    profile: str | None = None
+    columns: FileColumns = field(default_factory=FileColumns)
+
+    def score(self, *systems: System, shared_images: bool = False) -> list[list[Scores]]:
+        """Score each seed of each system, with one METEOR and the references tokenized once."""
+        if self.max_refs is not None and self.max_refs < 1:
+            raise UserError("max_refs must be 1 or more.")
+        max_refs = self.max_refs or self._profiles_max_refs()
+        columns = self._prediction_columns(len(systems))
+        groups = [self._seeds(*pair) for pair in zip(systems, columns, strict=True)]
+        truth = self._truth([seed.run for group in groups for seed in group if seed.run], max_refs)
+
+        index = ImageIndex(truth.images.values())
+        captions = [[seed.given.by_image(index) for seed in group] for group in groups]
+        for by_seed in captions:
+            if any(first == second for first, second in combinations(by_seed, 2)):
+                raise UserError(
+                    "Two seeds of one system have the same captions. Give each seed once."
+                )
+        images = _common_images([seed for seeds in captions for seed in seeds], shared_images)
+        images, references = _references_of(images, truth)
+
+        by_system = []
+        with closing(Scorer(self.spice)) as scorer:
+            for seeds, by_seed in zip(groups, captions, strict=True):
+                scored = []
+                for seed, by_image in zip(seeds, by_seed, strict=True):
+                    texts = [by_image[image] for image in images]
+                    scored.append(_score_seed(seed, images, texts, references, scorer))
+                by_system.append(scored)
+        return by_system
+
+    def _profiles_max_refs(self) -> int | None:
+        """Outside a workspace, the profiles are those that `bench init` would write."""
+        if self.profile is None:
+            return None
+        root = self.workspace or Path()
+        workspace = Workspace.open(
+            self.profile, root if (root / "params.yaml").is_file() else BUNDLED
+        )
+        values = {"max_refs": flatten(workspace.profile.set).get("score.max_refs")}
+        return validated(ScoreSettings, values, f"params.yaml, profile {self.profile}").max_refs
+
+    def _prediction_columns(self, systems: int) -> list[str | None]:
+        named = self.columns.predictions
+        columns: list[str | None] = [named] if isinstance(named, str) else list(named or [])
+        columns = columns or [None]
+        if len(columns) not in (1, systems):
+            raise UserError("Name one prediction column, or one for each system.")
+        return columns * (systems // len(columns))
+
+    def _seeds(self, system: System, column: str | None) -> list[_Seed]:
+        given = [system] if isinstance(system, str | os.PathLike | Mapping) else list(system)
+        if not given:
+            raise UserError("A system needs at least one set of predictions.")
+        if len(given) > MAX_SEEDS:
+            raise UserError(f"A system has {len(given):,} seeds, and the limit is {MAX_SEEDS}.")
+        wanted = Wanted("predictions", self.columns.prediction_images, column)
+        return [self._seed(captions, wanted) for captions in given]
+
+    def _seed(self, captions: Captions, wanted: Wanted) -> _Seed:
+        if isinstance(captions, Mapping):
+            return _Seed(mapped_captions(captions))
+        if not isinstance(captions, str) or os.path.exists(captions) or not captions.isalnum():
+            return _Seed(read_predictions(Path(captions), wanted))
+        store = Workspace.open(root=self.workspace).store
+        run = find_run(store, captions)
+        key = run.predictions.get(self.split, "")
+        if not is_stored(store, "predictions", key):
+            raise UserError(
+                f"Run {run.id} has no {self.split} captions yet. "
+                f"Make them with `bench evaluate {run.id} --split {self.split}`."
+            )
+        predictions = load_predictions(store, key)
+        return _Seed(stored_captions(predictions, f"Run {run.id}"), predictions.decoding, run)
+
+    def _truth(self, runs: list[RunRecord], max_refs: int | None) -> _Truth:
+        """Return the references that were given, or else the runs' own, or else the profile's."""
+        if isinstance(self.references, Mapping):
+            return _Truth(mapped_references(self.references), max_refs)
+        if self.references is None and (runs or self.profile is None):
+            return self._truth_of_runs(runs)
+
+        if self.references is not None:
+            wanted = Wanted("references", self.columns.reference_images, self.columns.references)
+            listing = read_listing(Path(self.references), wanted)
+        else:
+            workspace = Workspace.open(self.profile, self.workspace)
+            listing = read_dataset(workspace.profile.data, workspace.store, workspace.root)
+            listing.assign_splits()
+            listing.notes.append(
+                f"The references are the {self.split} split of {workspace.profile.data.path}."
+            )
+        for note in listing.notes:
+            say(note)
+        return _Truth(listing.images, max_refs, self.split if self.references is None else None)
+
+    def _truth_of_runs(self, runs: list[RunRecord]) -> _Truth:
+        choices = {(run.data, self.max_refs or run.settings.score.max_refs) for run in runs}
+        if len(choices) != 1:
+            raise UserError("Name the references with --refs: there is no one run's to use.")
+        data, max_refs = choices.pop()
+        manifest = Manifest.load(manifest_path(Workspace.open(root=self.workspace).store, data))
+        images = {
+            image.id: Listed(image.id, image.file, image.given_id, image.split, image.references)
+            for image in manifest.images
+        }
+        return _Truth(images, max_refs, self.split, tokenized=True)
+
+
+def _score_seed(
+    seed: _Seed, images: list[str], captions: list[str], references: list[list[str]], scorer: Scorer
+) -> Scores:
+    scores = scorer.score(images, captions, references, seed.decoding)
+    for warning in scores.warnings:
+        say(f"Warning: {seed.given.source}: {warning}")
+    for name in scorer.further_metrics():
+        scores = scores.joined(scorer.score_with(name, images, captions, references))
+    return scores
+
+
+def _common_images(seeds: list[dict[str, str]], shared_images: bool) -> list[str]:
+    shared = set.intersection(*map(set, seeds))
+    odd = sorted(set.union(*map(set, seeds)) - shared)
+    if odd and not shared_images:
+        raise UserError(
+            f"The predictions must cover the same images, but {len(odd):,} are in only some: "
+            f"{first_few(odd)}. `compare --shared-images` takes the {len(shared):,} that all have."
+        )
+    if not shared:
+        raise UserError("The predictions have no image in common.")
+    if odd:
+        say(f"Taking the {len(shared):,} images that all share, and leaving out {len(odd):,}.")
+    return sorted(shared)
+
+
+def _references_of(images: list[str], truth: _Truth) -> tuple[list[str], list[list[str]]]:
+    """Return the images that can be scored, and their tokenized references."""
+    known = {k: i for k, i in truth.images.items() if truth.split in (None, i.split)}
+    elsewhere = [image for image in images if image not in known]
+    if elsewhere:
+        raise UserError(
+            f"There are no references for: {first_few(elsewhere)}. "
+            f"They are not in the {truth.split} split, and --split picks another."
+        )
+
+    chosen = [
+        known[image] for image in images if known[image].captions or not known[image].rejected
+    ]
+    if not chosen:
+        raise UserError("All the references of these images are marked as rejected.")
+    if len(chosen) < len(images):
+        say(f"Left out {len(images) - len(chosen):,} images whose references are all rejected.")
+    total = sum(bool(image.captions) for image in known.values())
+    if len(chosen) < total:
+        say(f"Warning: scoring the {len(chosen):,} images with predictions, of {total:,}.")
+
+    ids = [image.id for image in chosen]
+    groups = [i.captions for i in chosen] if truth.tokenized else tokenized_references(chosen)
+    return ids, select_references(ids, groups, truth.max_refs)

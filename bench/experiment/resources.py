@@ -1,0 +1,47 @@
+"""What every step works with: a workspace, its models, its datasets and one scorer."""
+
+from functools import cached_property
+from typing import Any, Self
+
+from bench.config.models import Models
+from bench.config.settings import DataSettings
+from bench.data.manifest import Dataset
+from bench.data.prepare import prepare
+from bench.metrics.scorer import Scorer
+from bench.store.workspace import Workspace
+
+
+class Resources:
+    """The things that are slow to open, so that one command opens each of them once.
+
+    Use it in a `with` block, which ends the scorer's Java. Nothing here decides a result.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.store = workspace.store
+        self.models = Models(workspace.root)
+        self._datasets: dict[DataSettings, Dataset] = {}
+        self.store.register(workspace.root)
+
+    def dataset(self, settings: DataSettings) -> Dataset:
+        """Return the whole dataset that these settings name, checked and tokenized."""
+        whole = settings.model_copy(update={"train_images": None})
+        if whole not in self._datasets:
+            self._datasets[whole] = prepare(whole, self.store)
+        return self._datasets[whole]
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.workspace.params.spice)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if "scorer" in vars(self):
+            self.scorer.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process is sent only the workspace, and opens the rest for itself."""
+        return Resources, (self.workspace,)

@@ -1,0 +1,204 @@
+"""What `measure` gives: a study's result, with all that its table and its page need."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from bench.config.schema import Count, Section
+from bench.errors import UserError, unknown
+from bench.evidence.estimates import Difference, Estimate
+from bench.evidence.verdicts import Claim, Verdict
+from bench.experiment.migrations import drop_tests_without_variance
+from bench.experiment.pictures import Example, PhotoFigures
+from bench.store.files import Document, Frozen
+from bench.store.formats import Format
+
+KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
+ALL_REFERENCES = ""
+"""The column label where a study does not ask for a number of references."""
+FEWEST_FOR_IMPORTANCES = 10
+DEMO_DATA = "generated scenes"
+PENDING = "pending"
+FAILED = "failed"
+
+
+class PaperTable(Section):
+    paper: str
+    table: Count
+
+
+class Trial(Frozen):
+    number: int
+    status: str
+    settings: dict[str, Any]
+    CIDEr: float | None
+    run: str | None
+
+    def line(self) -> dict[str, Any]:
+        """Return its cells in the table of trials."""
+        settings = {
+            n: f"{v:.3g}" if isinstance(v, float) else str(v) for n, v in self.settings.items()
+        }
+        ends = {"status": self.status, "val CIDEr": self.CIDEr, "run": self.run}
+        return {"trial": self.number, **settings, **ends}
+
+
+class SearchSummary(Frozen):
+    trials: list[Trial]
+    best: int
+    logarithmic: list[str]
+    importances: dict[str, float]
+    """Empty while too few trials are complete."""
+
+
+class DataSummary(Frozen):
+    key: str
+    name: str
+    images: dict[str, int]
+
+    def __str__(self) -> str:
+        sizes = ", ".join(f"{count:,} {split}" for split, count in self.images.items())
+        return f"{self.name} ({sizes} images)"
+
+
+class Measured(Frozen):
+    """One row against one set of references: scores, or the reason why there are none."""
+
+    scores: dict[str, Estimate] = {}
+    against_baseline: Difference | None = None
+    """In CIDEr."""
+    holm_p: float | None = None
+    signature: str = ""
+    stored: list[str] = []
+    """The keys of the per-image statistics behind the scores."""
+    checks: dict[str, float] = {}
+    by_seed: list[float] = []
+    """CIDEr."""
+    against_shuffled: Difference | None = None
+    missing: str = ""
+    warnings: list[str] = []
+    """What in the text of outside predictions makes the scores doubtful."""
+
+
+class ResultRow(Frozen):
+    """A line of the table. `expand` says what it is, and `measure` fills in how it did."""
+
+    label: str
+    id: str = ""
+    group: str = ""
+    model: str | None = None
+    settings: dict[str, Any] = {}
+    """The values that tell this row from the others, as they were run."""
+    stands_for: dict[str, Any] = {}
+    """The paper's value, where the profile replaced it."""
+    labelled: bool = True
+    """False when the label only repeats the settings."""
+    runs: list[str] = []
+    files: list[str] = []
+    """Outside predictions, which stand instead of runs."""
+    file_keys: list[str] = []
+    predictions: list[str] = []
+    """Each seed's key in the store, once it is decoded."""
+    seeds: int = 0
+    baseline: bool = False
+    stage: str = ""
+    budget: str = ""
+    """The training images, and each phase's epochs."""
+    departures: list[str] = []
+    notes: list[str] = []
+    """Those of the departures that are not settings, for the table's footnotes."""
+    measured: dict[str, Measured] = {}
+    """By references: "c5", "c40", or ALL_REFERENCES."""
+    diagnostics: dict[str, float] = {}
+    parameters: int | None = None
+    seconds: float | None = None
+    """Of training and validation, for one seed. An ensemble's members add up in both."""
+
+    @property
+    def footnotes(self) -> list[str]:
+        seeds = [f"The mean of {self.seeds} seeds."] * (self.seeds > 1)
+        return [*filter(None, [self.budget]), *seeds, *self.notes]
+
+    def missing(self, reason: str, references: Iterable[str]) -> Self:
+        """Return the row with this reason in place of its scores."""
+        measured = dict.fromkeys(references, Measured(missing=reason))
+        return self.model_copy(update={"measured": measured})
+
+    def shown_setting(self, name: str) -> str:
+        stand_in = f" (for {self.stands_for[name]})" if name in self.stands_for else ""
+        return f"{self.settings[name]}{stand_in}"
+
+    def short_label(self, other: dict[str, Any]) -> str:
+        """Return the label, or if that only lists settings, those that differ from `other`."""
+        own = [name for name, value in self.settings.items() if value != other.get(name)]
+        differing = " ".join(f"{name}={self.shown_setting(name)}" for name in own)
+        return self.label if self.labelled else differing or "base"
+
+    @property
+    def shown_label(self) -> str:
+        stand_ins = ", ".join(f"{name}={self.settings[name]}" for name in self.stands_for)
+        return f"{self.label} (run at {stand_ins})" if stand_ins else self.label
+
+
+class StudyResult(Document):
+    FORMAT = Format("study", (drop_tests_without_variance,))
+
+    name: str
+    title: str
+    note: str
+    profile: str
+    profile_description: str
+    data: DataSummary
+    split: str
+    published: PaperTable | None
+    metrics: list[str]
+    spice: bool
+    references: list[str]
+    rows: list[ResultRow]
+    verdicts: list[Verdict] = []
+    photos: bool = True
+    illustrated: bool = False
+    examples: list[Example] = []
+    figures: list[PhotoFigures] = []
+    """Of the baseline row's first run."""
+    figures_missing: str = ""
+    search: SearchSummary | None = None
+
+    def without_photos(self) -> "StudyResult":
+        """Return the result without the dataset's photos and reference captions."""
+        examples = [e.model_copy(update={"photo": "", "references": []}) for e in self.examples]
+        figures = [each.model_copy(update={"photo": ""}) for each in self.figures]
+        return self.model_copy(update={"photos": False, "examples": examples, "figures": figures})
+
+    def rows_of(self, claim: Claim) -> list[int]:
+        """Return the place of a claim's row, then those of the rows that it is held against."""
+        if claim.references not in self.references:
+            known = ", ".join(filter(None, self.references)) or "none"
+            raise UserError(f"The claim {claim.text!r} must name references of its study: {known}.")
+        own = self._place_of(claim.row, claim)
+        rivals = [self._place_of(name, claim) for name in claim.against]
+        if not rivals:
+            rivals = [place for place in range(len(self.rows)) if place != own]
+        if not rivals or own in rivals:
+            raise UserError(f"The claim {claim.text!r} must hold its row against other rows.")
+        return [own, *dict.fromkeys(rivals)]
+
+    def _place_of(self, name: str, claim: Claim) -> int:
+        places = [place for place, row in enumerate(self.rows) if name in (row.id, row.label)]
+        if not places:
+            raise unknown("row in a claim:", name, [row.id or row.label for row in self.rows])
+        if len(places) > 1:
+            raise UserError(f"The claim {claim.text!r} names {name!r}, which several rows are.")
+        return places[0]
+
+    def first_with_runs_of(self, row: ResultRow) -> ResultRow:
+        """Return the first row with the very same runs or files, which may be this one."""
+        own = row.runs + row.file_keys
+        return next((r for r in self.rows if own and r.runs + r.file_keys == own), row)
+
+    @property
+    def is_papers_data(self) -> bool:
+        return self.profile == "paper" and self.data.images == KARPATHY_SPLIT
+
+    @property
+    def is_partial(self) -> bool:
+        return any(m.missing == PENDING for row in self.rows for m in row.measured.values())

@@ -1,0 +1,116 @@
+"""A study: one YAML file in `ablations/` that lists the rows of one table."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictFloat, StrictInt
+
+from bench.config.params import MAX_SEEDS
+from bench.config.schema import Count, Section, Whole, validated
+from bench.config.text import read_yaml
+from bench.errors import UserError, unknown
+from bench.evidence.verdicts import Claim
+from bench.experiment.results import PaperTable
+
+BASE = "base"
+"""The study that `bench ablate` starts from when it is given none."""
+
+
+class Row(Section):
+    """A line of the table, as the study declares it."""
+
+    label: str | None = None
+    """Without one, the row's settings stand in its place."""
+    id: str = ""
+    """A short name for claims."""
+    group: str = ""
+    model: str | None = None
+    set: dict[str, Any] = {}
+    predictions: str | list[str] = []
+    """Someone's predictions file instead of a model. Several are the seeds of one system."""
+    column: str | None = None
+    image_column: str | None = None
+    """These two name the columns of the predictions files."""
+    baseline: bool = False
+    """The row that the others are compared with. The default is the first that is measured."""
+    main: bool = False
+    """It gets at least the profile's `main_seeds`."""
+
+    @property
+    def files(self) -> list[str]:
+        return [self.predictions] if isinstance(self.predictions, str) else self.predictions
+
+
+class Range(Section):
+    low: StrictInt | StrictFloat
+    high: StrictInt | StrictFloat
+    log: bool = False
+    relative: bool = False
+    """The ends are factors on the setting's value in the profile."""
+
+
+class SearchSettings(Section):
+    space: dict[str, list[Any] | Range] = {}
+    startup_trials: Whole = 10
+    """So many are drawn at random, and so many must be complete before any is pruned."""
+    prune: bool = True
+    seed: Whole = 0
+    """The sampler's."""
+
+
+class Study(Section):
+    version: Literal[1] = 1
+    title: str
+    note: str = ""
+    published: PaperTable | None = None
+    split: Literal["val", "test"] = "val"
+    metrics: Annotated[list[str], Field(min_length=1)] | None = None
+    """The columns. The default is every metric that needs no set-up."""
+    references: list[Count] = []
+    """Online style: a column for each count, scored against that many first references."""
+    diagnostics: bool = True
+    ensemble: Annotated[Count, Field(le=100)] = 1
+    """Each row is this many seeds, decoded together."""
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
+    """Each row is the mean of this many runs, or ensembles."""
+    scaled: bool = True
+    """Whether the profile's `in_studies` applies. If not, a row is what `bench train` makes."""
+    model: str | None = None
+    """For rows that name none. A row with no model at all is shown as not run."""
+    set: dict[str, Any] = {}
+    models: dict[str, dict[str, Any]] = {}
+    rows: list[Row] = []
+    grid: dict[str, list[Any]] = {}
+    one_at_a_time: bool = False
+    """Instead of the grid's product: the base, and each value with all else at the base."""
+    claims: list[Claim] = []
+    figures: bool = False
+    """Draw the attention or fusion maps of the baseline row."""
+    search: SearchSettings | None = None
+
+
+def load_study(folder: Path, name: str) -> Study:
+    """Read a study, by its name in `folder` or by its path."""
+    return validated(Study, _read(study_path(folder, name), ()), name)
+
+
+def study_path(folder: Path, name: str) -> Path:
+    if name.lower().endswith((".yaml", ".yml")):
+        return Path(name)
+    path = folder / f"{name}.yaml"
+    if not path.is_file():
+        raise unknown("study", name, (file.stem for file in folder.glob("*.yaml")))
+    return path
+
+
+def _read(path: Path, children: tuple[Path, ...]) -> Mapping[str, Any]:
+    """`extends: NAME` takes the top-level keys that this file lacks from a study beside it."""
+    if path.resolve() in children:
+        raise UserError(f"{path} extends itself.")
+    values = read_yaml(path)
+    parent = values.pop("extends", None)
+    if parent is None:
+        return values
+    inherited = _read(study_path(path.parent, str(parent)), (*children, path.resolve()))
+    return {**inherited, **values}

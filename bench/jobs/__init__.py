@@ -1,1 +1,0 @@
-"""Running many runs: in this process, in worker processes, or on a Slurm cluster."""

@@ -1,0 +1,24 @@
+"""Keeping freed memory for the next training step."""
+
+import ctypes
+import platform
+
+# The numbers of two parameters of glibc's `mallopt`.
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
+
+_KEPT_BYTES = 1 << 30
+
+
+def keep_freed_memory() -> None:
+    """Tell glibc to keep freed memory in the process.
+
+    It would hand large blocks back to the system, and each step would pay their page faults again.
+    This is a policy of the whole process, so only our own commands and workers set it.
+    """
+    library, _version = platform.libc_ver()
+    if library != "glibc":
+        return
+    glibc = ctypes.CDLL(None)
+    glibc.mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
+    glibc.mallopt(_MMAP_THRESHOLD, _KEPT_BYTES)

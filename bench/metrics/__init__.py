@@ -1,0 +1,1 @@
+"""The metrics, one to a file, and the files that they score. Nothing here imports torch."""

@@ -1,0 +1,160 @@
+"""METEOR 1.5, from pycocoevalcap's jar, in a process that we own.
+
+Its own wrapper hangs when Java dies. Start-up takes about ten seconds, so one process serves a
+whole command.
+"""
+
+import contextlib
+import queue
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from typing import IO, cast
+
+import numpy as np
+
+from bench.data.java import jar, java_command, java_environment
+from bench.errors import BenchError
+from bench.metrics.registry import METRICS, Array, Measurement, Metric, References
+from bench.progress import progress_bar
+
+TIMEOUT_SECONDS = 300.0
+"""For any one answer, the first of which waits for the paraphrase table to load."""
+
+# The parameters of the English ranking task.
+_ALPHA = 0.85
+_BETA = 0.2
+_GAMMA = 0.6
+_DELTA = 0.75
+_MATCH_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])  # exact, stem, synonym, paraphrase
+
+# The jar's counts. They come in pairs of (candidate, reference), but for the chunks.
+_LENGTHS = slice(0, 2)
+_FUNCTION_WORDS = slice(2, 4)
+_MATCHES = slice(4, 20)  # for each kind of match: of content words, then of function words
+_CHUNKS = 20
+_MATCHED_WORDS = slice(21, 23)
+
+
+@METRICS.register_module("METEOR")
+class Meteor(Metric):
+    is_official = True
+    position = 2
+
+    def __init__(self, settings: None = None) -> None:
+        self._process: MeteorProcess | None = None
+
+    def start(self) -> None:
+        self._process = self._process or MeteorProcess()
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.close()
+            self._process = None
+
+    def score(self, candidates: Sequence[str], references: References) -> Measurement:
+        self.start()
+        return cast(MeteorProcess, self._process).score(candidates, references)
+
+    @staticmethod
+    def summable(statistics: Sequence[Sequence[float]]) -> Array:
+        table = np.array(statistics, np.float64)
+        # A caption that matches as a whole adds no chunk to the corpus.
+        all_matched = (table[:, _MATCHED_WORDS] == table[:, _LENGTHS]).all(1)
+        table[all_matched & (table[:, _CHUNKS] == 1), _CHUNKS] = 0
+        return table
+
+    @staticmethod
+    def from_sums(sums: Array, images: int) -> Array:
+        function_words = sums[:, _FUNCTION_WORDS]
+        content_words = sums[:, _LENGTHS] - function_words
+        lengths = _DELTA * content_words + (1 - _DELTA) * function_words
+        # [resample, kind of match, content or function word, candidate or reference]
+        by_kind = sums[:, _MATCHES].reshape(-1, 4, 2, 2)
+        matches = np.einsum("rmks,m,k->rs", by_kind, _MATCH_WEIGHTS, [_DELTA, 1 - _DELTA])
+
+        with np.errstate(divide="ignore", invalid="ignore"):  # no match at all scores 0
+            precision, recall = (matches / lengths).T
+            mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
+            fragmentation = sums[:, _CHUNKS] / sums[:, _MATCHED_WORDS].mean(1)
+            penalty = _GAMMA * fragmentation**_BETA
+        return np.asarray(np.nan_to_num(mean * (1 - penalty)))[:, None]
+
+
+class MeteorProcess:
+    def __init__(self) -> None:
+        options = ("-", "-", "-stdio", "-l", "en", "-norm")
+        command = java_command("-Xmx2G", "-jar", jar("meteor/meteor-1.5.jar"), *options)
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env=java_environment(),
+            )
+        except OSError as error:
+            self._errors.close()
+            raise BenchError(f"Cannot start Java for METEOR: {error}") from error
+        self._answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def score(self, candidates: Sequence[str], references: References) -> Measurement:
+        """Score tokenized text. Tokenizing has broken up any `|||`, the protocol's separator."""
+        pairs = zip(candidates, references, strict=True)
+        requests = [" ||| ".join(["SCORE", *texts, candidate]) for candidate, texts in pairs]
+        statistics = self._ask(requests, len(requests))
+        joined = (" ".join(map(str, counts)) for counts in statistics)
+        # The answer is each image's score, and then that of the corpus.
+        *_, corpus = self._ask([" ||| ".join(["EVAL", *joined])], len(requests) + 1)
+        return Measurement(corpus, statistics)
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        with contextlib.suppress(OSError):
+            cast(IO[bytes], self._process.stdin).close()
+        self._errors.close()
+
+    def _ask(self, requests: list[str], answers: int) -> list[list[float]]:
+        # From a thread, because writing to a Java that hangs would block past any timeout.
+        threading.Thread(target=self._write, args=(requests,), daemon=True).start()
+        found = []
+        with progress_bar("METEOR", answers, "image") as bar:
+            for _ in range(answers):
+                found.append(self._answer())
+                bar.update()
+        return found
+
+    def _answer(self) -> list[float]:
+        try:
+            line = self._answers.get(timeout=TIMEOUT_SECONDS)
+        except queue.Empty:
+            raise self._failure(f"gave no answer in {TIMEOUT_SECONDS:.0f} s") from None
+        if line is None:
+            raise self._failure("stopped")
+        try:
+            return [float(number) for number in line.split(b" ")]
+        except ValueError:
+            raise self._failure(f"answered {line[:200]!r}") from None
+
+    def _failure(self, what: str) -> BenchError:
+        self._process.kill()
+        self._process.wait()
+        self._errors.seek(0)
+        message = self._errors.read().decode(errors="replace").strip()[-800:]
+        return BenchError(f"METEOR {what}. Java said: {message or 'nothing'}")
+
+    def _write(self, requests: list[str]) -> None:
+        pipe = cast(IO[bytes], self._process.stdin)
+        with contextlib.suppress(OSError, ValueError):  # `_answer` reports a dead Java
+            pipe.writelines(f"{request}\n".encode() for request in requests)
+            pipe.flush()
+
+    def _read(self) -> None:
+        with cast(IO[bytes], self._process.stdout) as pipe:
+            for line in pipe:
+                self._answers.put(line.strip())
+        self._answers.put(None)

@@ -1,0 +1,123 @@
+"""Scoring a set of captions with the registered metrics."""
+
+from collections.abc import Collection, Mapping, Sequence
+from importlib.metadata import version
+from math import isfinite
+
+from bench.config.settings import SpiceSettings
+from bench.data.text_checks import dropped_letter_warnings, pairing_warnings, text_warnings
+from bench.data.tokenizer import tokenize
+from bench.errors import BenchError
+from bench.metrics.checks import sanity_checks, shuffled_cider
+from bench.metrics.registry import Metric, References, columns_of, ordered_metrics
+from bench.progress import say
+from bench.store.predictions import OUTSIDE
+from bench.store.scores import Scores
+
+MANY_IMAGES = 2000
+"""From this many on, scoring takes long enough to report its steps."""
+
+
+class Scorer:
+    """Scores any number of caption sets. What a metric starts, such as Java, serves them all."""
+
+    def __init__(self, spice: SpiceSettings | None = None) -> None:
+        settings = {"SPICE": spice}
+        self._metrics: dict[str, Metric] = {}
+        for name, metric in ordered_metrics().items():
+            if not metric.needs_setup or settings.get(name):
+                self._metrics[name] = metric(settings.get(name))
+
+    def check(self) -> None:
+        """Raise if a metric's set-up is broken."""
+        for metric in self._metrics.values():
+            metric.check()
+
+    def close(self) -> None:
+        for metric in self._metrics.values():
+            metric.close()
+
+    def further_metrics(self, columns: Collection[str] | None = None) -> dict[str, Metric]:
+        """Return the metrics beyond the official ones: all, or those that give these columns."""
+        chosen = {}
+        for name, metric in self._metrics.items():
+            is_wanted = columns is None or set(columns) & set(columns_of(name, type(metric)))
+            if is_wanted and not metric.is_official:
+                chosen[name] = metric
+        return chosen
+
+    def score(
+        self,
+        images: Sequence[str],
+        captions: Sequence[str],
+        references: References,
+        decoding: str | None = None,
+    ) -> Scores:
+        """Score raw captions with the official metrics. `decoding` says how ours were made."""
+        official = {name: metric for name, metric in self._metrics.items() if metric.is_official}
+        for metric in official.values():
+            metric.start()
+        candidates = tokenize(captions)
+        shuffled = shuffled_cider(candidates, references) if decoding else []
+        scores = _measured(official, images, candidates, references)
+
+        warnings = []
+        if decoding in (None, OUTSIDE):
+            warnings += text_warnings("predictions", captions)
+            warnings += dropped_letter_warnings("predictions", captions, candidates)
+            warnings += pairing_warnings(candidates, references)
+        more = {
+            "signature": _signature(references, decoding),
+            "checks": sanity_checks(candidates, shuffled) if decoding else {},
+            "shuffled": shuffled,
+            "warnings": warnings,
+        }
+        return scores.model_copy(update=more)
+
+    def score_with(
+        self, name: str, images: Sequence[str], captions: Sequence[str], references: References
+    ) -> Scores:
+        """Score raw captions with one of the further metrics."""
+        return _measured({name: self._metrics[name]}, images, tokenize(captions), references)
+
+
+def _measured(
+    metrics: Mapping[str, Metric],
+    images: Sequence[str],
+    candidates: Sequence[str],
+    references: References,
+) -> Scores:
+    # A metric that is still starting goes last, so that the others use the time.
+    measurements = {}
+    for name in sorted(metrics, key=lambda name: type(metrics[name]).start is not Metric.start):
+        if len(images) >= MANY_IMAGES:
+            say(f"Scoring {len(images):,} captions: {name}.")
+        measurements[name] = metrics[name].score(candidates, references)
+
+    scores = {}
+    for name, metric in metrics.items():
+        values, statistics = measurements[name]
+        if len(statistics) != len(images) or not all(map(isfinite, values)):
+            raise BenchError(f"The metric {name} must give a finite score for each image.")
+        for column, value in zip(columns_of(name, type(metric)), values, strict=True):
+            scores[column] = 100 * value
+    return Scores(
+        scores=scores,
+        signature="|".join(metric.signature for metric in metrics.values() if metric.signature),
+        checks={},
+        images=list(images),
+        statistics={name: measurements[name].statistics for name in metrics},
+    )
+
+
+def _signature(references: References, decoding: str | None) -> str:
+    """Return all that must be equal for two scores to compare."""
+    fewest = min(map(len, references))
+    most = max(map(len, references))
+    parts = [
+        f"pycocoevalcap:{version('pycocoevalcap')}",
+        "tok:ptb-3.4.1",
+        f"refs:{fewest}" if fewest == most else f"refs:{fewest}-{most}",
+        f"images:{len(references)}",
+    ]
+    return "|".join([*parts, decoding] if decoding else parts)

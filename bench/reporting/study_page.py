@@ -1,0 +1,64 @@
+"""One study's page, and the exports of its table."""
+
+from bench.experiment.results import DEMO_DATA, FEWEST_FOR_IMPORTANCES, StudyResult
+from bench.experiment.server import server_results
+from bench.reporting.exports import as_csv, as_latex, as_markdown
+from bench.reporting.layout import Table
+from bench.reporting.plots import axis_plots, cost_plots, search_plots
+from bench.reporting.published import difference_table, published_table, read_published
+from bench.reporting.site import Site
+from bench.reporting.tables import comparison_table, interval_note, measured_table, server_table
+from bench.store.workspace import Workspace
+
+
+def render_study(
+    result: StudyResult, page: str, site: Site, workspace: Workspace, up: str, linked: set[str]
+) -> None:
+    """Write the page. `up` is the address of the one above it, and `linked` the runs with pages."""
+    published = read_published(workspace.published, result)
+    is_online = published is not None and set(published["split"]) == {"online"}
+    servers = server_results(workspace, result.profile) if is_online else []
+
+    measured = measured_table(result)
+    _write_exports(measured, result, site)
+    site.page(
+        page,
+        "study.html",
+        title=result.title,
+        up=up,
+        linked=linked,
+        result=result,
+        demo=result.data.name == DEMO_DATA,
+        measured=measured,
+        published=None if published is None else published_table(result, published),
+        online=is_online,
+        server=server_table(result, servers) if servers else None,
+        comparison=comparison_table(result),
+        difference=None if published is None else difference_table(result, published),
+        measured_rows=[row for row in result.rows if row.seeds],
+        shared_departures=_shared_departures(result),
+        axis_plots=site.plots(axis_plots(result)),
+        cost_plots=[] if result.references[0] else site.plots(cost_plots(result)),
+        search_plots=site.plots(search_plots(result.search)) if result.search else [],
+        fewest_for_importances=FEWEST_FOR_IMPORTANCES,
+    )
+
+
+def _write_exports(table: Table, result: StudyResult, site: Site) -> None:
+    context = {"profile": result.profile, "data": result.data.name, "split": result.split}
+    caption = (
+        f"{result.title}. Measured with the {result.profile} profile on the {result.split} split "
+        f"of {result.data}. {result.profile_description} {interval_note(result)}"
+    )
+    site.write(f"{result.name}.csv", as_csv(table, context))
+    site.write(f"{result.name}.md", as_markdown(table, caption))
+    site.write(f"{result.name}.tex", as_latex(table, caption))
+
+
+def _shared_departures(result: StudyResult) -> list[str]:
+    """Return the settings that differ from the recipe in every row that has runs."""
+    rows = [row for row in result.rows if row.runs]
+    if not rows:
+        return []
+    settings = [text for text in rows[0].departures if text not in rows[0].notes]
+    return [text for text in settings if all(text in row.departures for row in rows)]

@@ -1,1 +1,0 @@
-"""Keys, run records, and carrying a run from settings to scores."""

@@ -1,1 +1,0 @@
-"""The official metrics and the SCST reward. Nothing here imports torch."""

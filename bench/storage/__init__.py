@@ -1,1 +1,0 @@
-"""Atomic files, versioned documents and the content-addressed store."""

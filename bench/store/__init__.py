@@ -1,0 +1,1 @@
+"""The store: keys, records, atomic files, migrations, and listing and removing runs."""

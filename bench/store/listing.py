@@ -1,0 +1,129 @@
+"""The store's runs as `bench runs` lists them."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from bench.config.models import ModelEntry, Models
+from bench.config.overrides import flatten, short_name, shown
+from bench.errors import DamagedError
+from bench.store.chain import code_key
+from bench.store.damage import Unreadable, damage_note, damaged_entries, entries_of, read_records
+from bench.store.records import RunRecord, document_path, is_stored, untrained_phases
+from bench.store.scores import Scores
+from bench.store.store import Store
+from bench.store.workspace import Workspace
+
+DAMAGED = "damaged"
+
+
+def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]:
+    """Describe each run. `summary` has the settings in which it differs from most of its kind."""
+    store = workspace.store
+    records, unreadable = read_records(store)
+    runs = [run for run in records if profile in (None, run.profile)]
+    settings = [run.settings.model_dump(mode="json") for run in runs]
+    entries = Models(workspace.root).entries
+    used = entries.keys() & {run.model for run in runs}
+    todays_code = {name: _code_key(store, entries[name]) for name in used}
+
+    listed = []
+    for run, nested, summary in zip(runs, settings, _summaries(runs, settings), strict=True):
+        try:
+            scores = stored_scores(store, run)
+            status, cause = _state(store, run)
+        except DamagedError as error:
+            scores = {}
+            status, cause = DAMAGED, damage_note(run.id, error)
+        listed.append(
+            {
+                "run": run.id,
+                "model": run.model,
+                "profile": run.profile,
+                "stage": run.settings.stage,
+                "created": run.created,
+                "status": status,
+                "cause": cause,
+                "outdated": run.is_outdated(todays_code.get(run.model)),
+                "settings": nested,
+                "scores": scores,
+                "summary": summary,
+            }
+        )
+    for run_without_record in unreadable:
+        if profile is None or run_without_record.outline.profile in ("", profile):
+            listed.append(_described(run_without_record))
+    return listed
+
+
+def stored_scores(store: Store, run: RunRecord) -> dict[str, dict[str, float]]:
+    """Return a run's scores by split, after checking that all its files can be read.
+
+    Those files can be megabytes, so the store remembers the answer until one of them changes.
+    """
+
+    def read() -> dict[str, dict[str, float]]:
+        for error in damaged_entries(store, run).values():
+            raise error
+        scores = {}
+        for split, key in run.scores.items():
+            if is_stored(store, "scores", key):
+                scores[str(split)] = Scores.load(document_path(store, "scores", key)).scores
+        return scores
+
+    finished = [entry for entry in entries_of(run) if is_stored(store, *entry)]
+    files = [file for entry in finished for file in sorted(store.folder(*entry).iterdir())]
+    totals: dict[str, dict[str, float]] = store.remembered("totals", files, read)
+    return totals
+
+
+def _code_key(store: Store, entry: ModelEntry) -> str:
+    """Parsing all the built-in recipes for their revisions would double the command's time."""
+    if not entry.is_built_in:
+        return code_key(entry)
+    return str(store.remembered("revisions", [entry.recipe_file], lambda: code_key(entry)))
+
+
+def _state(store: Store, run: RunRecord) -> tuple[str, str | None]:
+    """Return a run's status, and its cause."""
+    lacking = untrained_phases(store, run) if run.status != "finished" else []
+    if lacking and store.is_locked("checkpoints", lacking[0]):
+        return "running", None
+    if run.status == "unfinished":
+        return run.status, "It was stopped or killed. Its command resumes it."
+    return run.status, run.cause or None
+
+
+def _described(run: Unreadable) -> dict[str, Any]:
+    return {
+        "run": run.id,
+        "model": run.outline.model,
+        "profile": run.outline.profile,
+        "stage": "",
+        "created": run.outline.created,
+        "status": DAMAGED,
+        "cause": damage_note(run.id, run.error),
+        "outdated": False,
+        "settings": {},
+        "scores": {},
+        "summary": "",
+    }
+
+
+def _summaries(runs: list[RunRecord], settings: list[dict[str, Any]]) -> list[str]:
+    """Return, for each run, the settings that most runs of its model and profile do not have."""
+    texts = [{name: shown(value) for name, value in flatten(each).items()} for each in settings]
+    counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
+    for run, values in zip(runs, texts, strict=True):
+        for name, text in values.items():
+            counts[run.model, run.profile, name][text] += 1
+    usual = {key: counter.most_common(1)[0][0] for key, counter in counts.items()}
+
+    summaries = []
+    for run, values in zip(runs, texts, strict=True):
+        unusual = [
+            f"{short_name(name)}={text}"
+            for name, text in values.items()
+            if name != "stage" and text != usual[run.model, run.profile, name]
+        ]
+        summaries.append(" ".join(unusual))
+    return summaries

@@ -1,0 +1,18 @@
+"""Captions as the store keeps them."""
+
+from bench.store.files import Document
+from bench.store.formats import Format
+
+OUTSIDE = "outside"
+"""The `decoding` of captions that came from someone's file."""
+
+
+class Predictions(Document):
+    FORMAT = Format("predictions")
+
+    captions: dict[str, str]
+    """By the images' stored ids."""
+    decoding: str
+    diagnostics: dict[str, float]
+    files: dict[str, str] = {}
+    """The file name of each image whose id is a number, which another listing may give another."""

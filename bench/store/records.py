@@ -1,0 +1,185 @@
+"""What the store keeps about runs and their checkpoints. Nothing here imports torch."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from bench.config.settings import RunSettings, Split
+from bench.errors import UserError, first_few
+from bench.store.files import Document, Frozen, read_json, write_json
+from bench.store.formats import Format
+from bench.store.predictions import Predictions
+from bench.store.revisions import REVISIONS
+from bench.store.store import Kind, Store
+
+Key = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+Status = Literal["finished", "unfinished", "failed", "pruned"]
+
+WEIGHTS = "weights.safetensors"
+_DOCUMENTS = {
+    "runs": "run.json",
+    "checkpoints": "checkpoint.json",
+    "predictions": "predictions.json",
+    "scores": "scores.json",
+}
+_ATTEMPT = Format("attempt")
+
+
+class RunSpec(Frozen):
+    """What to train: a model, its resolved settings, and the key of all that follows from them."""
+
+    id: Key
+    model: str
+    profile: str
+    settings: RunSettings
+    departures: list[str]
+    """Every way in which the run differs from its paper, in words."""
+    code: str
+    revisions: dict[str, int]
+    """Those of `REVISIONS` that the run depends on."""
+    data: Key
+    checkpoints: dict[str, Key]
+    """By phase, in order."""
+    predictions: dict[Split, Key]
+    scores: dict[Split, Key]
+    """Where each split's results are, once something has asked for them."""
+
+    @property
+    def checkpoint(self) -> str:
+        """The key of the last phase, whose weights are the run's."""
+        return self.checkpoints[self.settings.stage]
+
+    def is_outdated(self, todays_code: str | None) -> bool:
+        """Tell whether today's code would compute any of it differently."""
+        return self.code != todays_code or not self.revisions.items() <= REVISIONS.items()
+
+
+class RunRecord(RunSpec, Document):
+    """What the store knows of a run, finished or not."""
+
+    FORMAT = Format("run")
+
+    created: str
+    environment: dict[str, Any]
+    status: Status = Field("finished", exclude=True)
+    cause: str = Field("", exclude=True)
+    """Why it is not finished. These two are stored beside the record, in its attempt."""
+
+
+class Checkpoint(Document):
+    """The outcome of one phase. Its weights lie beside it."""
+
+    FORMAT = Format("checkpoint")
+
+    phase: str
+    vocabulary: list[str]
+    widths: dict[str, int]
+    sources: dict[str, dict[str, Any]]
+    history: list[dict[str, float]]
+    selected_epoch: int
+    seconds: float
+    environment: dict[str, Any]
+
+    @property
+    def val_ciders(self) -> list[float]:
+        """The validation CIDEr after each epoch. Pretraining has none."""
+        return [epoch["val_cider"] for epoch in self.history if "val_cider" in epoch]
+
+
+def document_path(store: Store, kind: Kind, key: str) -> Path:
+    """Return the file whose presence marks an entry as finished."""
+    return store.folder(kind, key) / _DOCUMENTS[kind]
+
+
+def is_stored(store: Store, kind: Kind, key: str) -> bool:
+    return document_path(store, kind, key).exists()
+
+
+def once(store: Store, kind: Kind, key: str, make: Callable[[], Document]) -> Path:
+    """Make an entry unless it is finished, and return its document's path."""
+    return store.once(kind, key, _DOCUMENTS[kind], make)
+
+
+def load_predictions(store: Store, key: str) -> Predictions:
+    return Predictions.load(document_path(store, "predictions", key))
+
+
+def weights_path(store: Store, checkpoint: str) -> Path:
+    return store.folder("checkpoints", checkpoint) / WEIGHTS
+
+
+def untrained_phases(store: Store, run: RunSpec) -> list[str]:
+    """Return the keys of the run's checkpoints that the store lacks."""
+    return [key for key in run.checkpoints.values() if not is_stored(store, "checkpoints", key)]
+
+
+def resume_path(store: Store, checkpoint: str) -> Path:
+    return store.scratch("resume") / f"{checkpoint}.pt"
+
+
+def drop_resume_state(store: Store, checkpoint: str) -> None:
+    """Delete a phase's resume file, and whatever a killed write left of one."""
+    for file in store.scratch("resume").glob(f"{checkpoint}.*"):
+        file.unlink(missing_ok=True)
+
+
+def attempt_path(store: Store, run: str) -> Path:
+    """Return where a run's record lies until the run is finished."""
+    return store.scratch("attempts") / f"{run}.json"
+
+
+def save_record(store: Store, run: RunRecord) -> None:
+    """Store a finished run for good, or an unfinished one as an attempt."""
+    if run.status == "finished":
+        once(store, "runs", run.id, lambda: run)
+        attempt_path(store, run.id).unlink(missing_ok=True)
+        return
+    attempt = {"run": run.model_dump(mode="json"), "outcome": run.status, "cause": run.cause}
+    with suppress(OSError):  # a full disk must not hide the error that it caused
+        write_json(attempt_path(store, run.id), _ATTEMPT.header() | attempt)
+
+
+def load_attempt(path: Path) -> RunRecord:
+    attempt = _ATTEMPT.read(read_json(path), path)
+    record = attempt.get("run")
+    if not isinstance(record, dict):
+        record = {}
+    # An attempt holds a record of version 1, without its header.
+    more = {"version": 1, "status": attempt.get("outcome"), "cause": attempt.get("cause")}
+    return RunRecord.parse(RunRecord.FORMAT.header() | record | more, path)
+
+
+def run_paths(store: Store) -> dict[str, Path]:
+    """Return the record of each finished run, by its id."""
+    return {path.parent.name: path for path in store.root.glob(f"runs/*/{_DOCUMENTS['runs']}")}
+
+
+def attempt_paths(store: Store) -> dict[str, Path]:
+    """Return the attempt of each run that was started and has not finished since, by its id."""
+    paths = sorted(store.scratch("attempts").glob("*.json"))
+    return {path.stem: path for path in paths if not is_stored(store, "runs", path.stem)}
+
+
+def matching_id(ids: Iterable[str], prefix: str) -> str:
+    """Return the one id that starts with what the user typed."""
+    matches = sorted(key for key in ids if prefix and key.startswith(prefix))
+    if len(matches) > 1:
+        raise UserError(f"Several runs start with {prefix!r}: {first_few(matches)}.")
+    if not matches:
+        raise UserError(f"There is no run {prefix!r}, or it is not finished. See `bench runs`.")
+    return matches[0]
+
+
+def find_run(store: Store, prefix: str) -> RunRecord:
+    paths = run_paths(store)
+    return RunRecord.load(paths[matching_id(paths, prefix)])
+
+
+def find_ensemble(store: Store, prefixes: list[str]) -> list[RunRecord]:
+    runs = [find_run(store, prefix) for prefix in prefixes]
+    if len({run.checkpoint for run in runs}) < len(runs):
+        raise UserError("Two of these runs have the same weights, which makes no ensemble.")
+    return runs

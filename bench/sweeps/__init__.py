@@ -1,1 +1,0 @@
-"""Studies, grids and the DVC stages."""

@@ -1,0 +1,183 @@
+"""CIDEr-D on word numbers, for SCST. Reported scores come from pycocoevalcap instead."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.data.padding import pad_rows, stack_padded
+from bench.data.vocabulary import END, PAD, Vocabulary
+
+ORDERS = 4
+"""CIDEr-D compares n-grams of one to four words."""
+SIGMA = 6.0
+"""The standard deviation, in words, of its penalty on a difference in length."""
+_IMAGES_AT_ONCE = 256
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it loses no bits.
+
+Numbers = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Reals = NDArray[np.float64]
+
+
+class _Grams:
+    """The n-grams of captions [B, K, T].
+
+    An occurrence is an n-gram at one position of one caption. A term is an n-gram of one image,
+    however often it occurs in that image's captions.
+    """
+
+    def __init__(self, captions: Numbers) -> None:
+        captions_per_image = captions.shape[1]
+        grams = _ngrams(captions)  # [B, K, order, T]
+        self.lengths = (grams[:, :, 1] != 0).sum(-1)
+        """[B, K]: each caption's length in bigrams, which is how pycocoevalcap measures it."""
+
+        # These have an entry for each occurrence: its hash, its tf-idf vector as a flat index
+        # into [B, K, order], its image, and its caption within that image.
+        places = np.flatnonzero(grams)
+        self.hashes = grams.ravel()[places]
+        self._vector = places // grams.shape[-1]
+        image, self.caption = np.divmod(self._vector // ORDERS, captions_per_image)
+
+        # `terms` is sorted, and `term` gives each occurrence's index in it.
+        hashes_with_image = self.hashes ^ image.astype(np.uint64)
+        self.terms, self.term = np.unique(hashes_with_image, return_inverse=True)
+
+        cells = self.term * captions_per_image + self.caption
+        counts = np.bincount(cells, minlength=(len(self.terms) + 1) * captions_per_image)
+        self.counts = counts.reshape(-1, captions_per_image)
+        """[terms + 1, K]: how often a term is in each caption of its image. Row -1 has zeros."""
+
+    def distinct_in_each_image(self) -> Hashes:
+        """Return the hash of each term's n-gram, so an n-gram is listed once for each image."""
+        hashes = np.empty_like(self.terms)
+        hashes[self.term] = self.hashes
+        return hashes
+
+    def frequencies(self) -> Numbers:
+        """Return for each occurrence how often its n-gram is in its caption."""
+        return self.counts[self.term, self.caption]
+
+    def sums(self, values: Reals) -> Reals:
+        """Sum a value of each occurrence over each caption and order: [B, K, order]."""
+        sums = np.bincount(self._vector, values, self.lengths.size * ORDERS)
+        return sums.reshape(*self.lengths.shape, ORDERS).astype(np.float64)
+
+    def norms(self, idf: Reals) -> Reals:
+        """Return the norms [B, K, order] of the tf-idf vectors, given each occurrence's idf."""
+        # An n-gram has tf occurrences, so these add up to its (tf idf)^2.
+        squares = self.frequencies() * idf**2
+        return np.sqrt(self.sums(squares))
+
+
+class CiderReward:
+    """Scores captions of training images against their references.
+
+    Each training image is one document. END is a word in candidates and references alike.
+
+    References stay whole, and a word outside the vocabulary keeps a number of its own, so that
+    the reward is the metric and not an easier version of it. Their word numbers, idf and norms
+    are prepared once. Their n-grams are not kept: COCO's would take hundreds of megabytes.
+    """
+
+    def __init__(self, references: Sequence[Sequence[str]], vocabulary: Vocabulary) -> None:
+        self._references = _word_numbers(references, vocabulary)
+
+        seen = np.concatenate([grams.distinct_in_each_image() for grams in self._in_parts()])
+        self._grams, document_frequencies = np.unique(seen, return_counts=True)
+        # The extra entry, at index -1, serves every n-gram that is in no reference.
+        document_frequencies = np.append(document_frequencies, 1)
+        self._idf = np.log(len(references)) - np.log(document_frequencies)
+
+        self._norms: list[Reals] = []
+        for grams in self._in_parts():
+            norms = grams.norms(self._idf_of(grams))
+            for image_norms in norms:
+                self._norms.append(image_norms)
+
+    def __call__(self, images: Sequence[int], captions: Numbers) -> Reals:
+        """Return the rewards [B, K] of captions [B, K, T]. As in pycocoevalcap, 1 is 100 CIDEr."""
+        reference_words = [self._references[image] for image in images]
+        candidates = _Grams(captions)
+        references = _Grams(stack_padded(reference_words))  # R for each image
+
+        # For each occurrence in a candidate: its n-gram's count there, and in each reference.
+        counts = candidates.frequencies()
+        reference_terms = _places(candidates.terms, references.terms)[candidates.term]
+        counts_by_reference = references.counts[reference_terms].T  # [R, occurrences]
+
+        # In CIDEr-D's dot product, the candidate's count is clipped to the reference's. An n-gram
+        # occurs `counts` times, and each occurrence adds its share.
+        idf = self._idf_of(candidates)
+        shares = idf**2 / counts
+        dots_by_reference = []
+        for reference_counts in counts_by_reference:
+            clipped = np.minimum(counts, reference_counts)
+            dots_by_reference.append(candidates.sums(clipped * reference_counts * shares))
+        dots = np.stack(dots_by_reference, 2)  # [B, K, R, order]
+
+        # The stored norms are padded like the part that they were prepared in.
+        reference_norms = []
+        for image, words in zip(images, reference_words, strict=True):
+            reference_norms.append(self._norms[image][: len(words)])
+        norms = candidates.norms(idf)[:, :, None] * stack_padded(reference_norms)[:, None]
+        cosines = (dots / np.where(norms > 0, norms, 1)).mean(-1)  # [B, K, R]
+
+        length_gaps = candidates.lengths[:, :, None] - references.lengths[:, None]
+        penalties = np.exp(-(length_gaps**2) / (2 * SIGMA**2))
+        totals = (cosines * penalties).sum(-1)  # [B, K]
+        references_per_image = np.array([len(words) for words in reference_words])
+        return np.asarray(10 * totals / references_per_image[:, None])
+
+    def _in_parts(self) -> Iterator[_Grams]:
+        """Yield the n-grams of all references, a few images at a time to save memory."""
+        for start in range(0, len(self._references), _IMAGES_AT_ONCE):
+            part = self._references[start : start + _IMAGES_AT_ONCE]
+            yield _Grams(stack_padded(part))
+
+    def _idf_of(self, grams: _Grams) -> Reals:
+        """Return the idf of each occurrence."""
+        places = _places(grams.distinct_in_each_image(), self._grams)
+        idf_by_term: Reals = self._idf[places]
+        return idf_by_term[grams.term]
+
+
+def _word_numbers(references: Sequence[Sequence[str]], vocabulary: Vocabulary) -> list[Numbers]:
+    """Return each image's references as padded numbers [R, T]. Unknown words get new numbers."""
+    numbers = dict(vocabulary.numbers)
+    by_image = []
+    for texts in references:
+        rows = []
+        for text in texts:
+            row = [numbers.setdefault(word, len(numbers)) for word in text.split()]
+            row.append(END)
+            rows.append(row)
+        by_image.append(pad_rows(rows))
+    return by_image
+
+
+def _places(wanted: Hashes, ordered: Hashes) -> Numbers:
+    """Return the index of each wanted hash in the sorted array `ordered`, or -1 if it is absent."""
+    places = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
+    return np.where(ordered[places] == wanted, places, -1)
+
+
+def _ngrams(captions: Numbers) -> Hashes:
+    """Return a 64-bit hash of the n-gram at each position of captions [..., T]: [..., order, T].
+
+    The hash is 0 where an n-gram would run past the end of its caption.
+    """
+    words = captions.astype(np.uint64)
+    length = captions.shape[-1]
+    grams = np.zeros((*captions.shape[:-1], ORDERS, length), np.uint64)
+
+    # Each order extends the hashes of the one before by a word.
+    hashes = np.zeros_like(words)
+    for order in range(min(ORDERS, length)):
+        positions = length - order
+        last_words = words[..., order:]
+        hashes = (hashes[..., :positions] + last_words) * _MULTIPLIER
+        hashes ^= hashes >> np.uint64(32)
+        grams[..., order, :positions] = np.where(last_words == PAD, np.uint64(0), hashes)
+    return grams

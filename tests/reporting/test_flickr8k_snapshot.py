@@ -1,0 +1,73 @@
+"""The committed study. Its files are of format version 1, which every later release must open."""
+
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.config.models import Models
+from bench.config.scaffold import create_workspace
+from bench.experiment.expand.settings import resolve
+from bench.experiment.resources import Resources
+from bench.experiment.results import StudyResult
+from bench.store.chain import code_key
+from bench.store.predictions import Predictions
+from bench.store.records import Checkpoint, RunRecord, document_path
+from bench.store.scores import Scores
+from bench.store.store import Store
+from bench.store.workspace import Workspace
+from tests.evidence.test_statistics import aggregated
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "reports/snapshots/flickr8k"
+STORE = Store(FOLDER / "data")
+STUDIES = {r.name: r for r in map(StudyResult.load, sorted(FOLDER.glob("data/studies/*.json")))}
+
+
+def load(document, kind, key):
+    return document.load(document_path(STORE, kind, key))
+
+
+def test_it_has_every_study_and_model():
+    assert list(STUDIES) == Workspace.open(root=ROOT).params.studies
+    rows = [row for study in STUDIES.values() for row in study.rows if row.predictions]
+    assert {row.model for row in rows} == set(Models().entries)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_each_number_follows_from_the_per_image_statistics(name):
+    study = STUDIES[name]
+    lines = list(csv.DictReader((FOLDER / f"{name}.csv").read_text().splitlines()))
+    for row, line in zip(study.rows, lines, strict=True):
+        for references, measured in row.measured.items():
+            seeds = [load(Scores, "scores", key) for key in measured.stored]
+            assert len(seeds) == (row.seeds if measured.scores else 0)
+            totals = [aggregated(seed.statistics) for seed in seeds]
+            for metric in measured.scores.keys() & set(study.metrics):
+                mean = np.mean([each[metric] for each in totals])
+                assert float(line[f"{metric} {references}".strip()]) == pytest.approx(
+                    mean, abs=1e-6
+                )
+            for seed, key in zip(seeds, row.predictions, strict=False):
+                assert list(load(Predictions, "predictions", key).captions) == seed.images
+
+
+def test_its_runs_are_those_of_todays_profile(tmp_path):
+    create_workspace(tmp_path)
+    resources = Resources(Workspace.open("flickr8k", tmp_path))
+    for name, scaled in (("headline", False), ("cptr_table2", True), ("fpdt_table2", True)):
+        for row in STUDIES[name].rows:
+            run = load(RunRecord, "runs", row.runs[0])
+            today = resolve(row.model, resources, scaled=scaled).settings
+            assert run.settings.phases_to_run() == today.phases_to_run()
+            assert (run.settings.model, run.settings.data) == (today.model, today.data)
+            assert not run.is_outdated(code_key(resources.models.entry(row.model)))
+
+
+def test_it_holds_no_photo_reference_or_vocabulary():
+    assert not any(e.photo or e.references for s in STUDIES.values() for e in s.examples)
+    assert not any(Checkpoint.load(p).vocabulary for p in FOLDER.glob("data/checkpoints/*/*"))
+    for file in filter(Path.is_file, FOLDER.rglob("*")):
+        assert not re.search(rb"image/jpeg|/9j/4", file.read_bytes()), file

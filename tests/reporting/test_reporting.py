@@ -1,0 +1,154 @@
+import csv
+
+import pytest
+from bs4 import BeautifulSoup
+
+from bench.config.params import BUNDLED
+from bench.evidence.estimates import Estimate
+from bench.experiment.results import KARPATHY_SPLIT, DataSummary, Measured
+from bench.reporting import pages
+from bench.store.workspace import Workspace
+from tests.steps import expanded
+
+TABLES = [(paper, number) for paper in ("CPTR", "FPDT") for number in (1, 2, 3)]
+with (BUNDLED / "ablations/published.csv").open() as file:
+    PUBLISHED = list(csv.DictReader(file))
+
+
+def result_of(resources, name):
+    """The study with 11.11 in every cell that it would measure."""
+    result = expanded(resources, name).outline
+    estimate = Estimate(score=11.11, low=10, high=12, deviation=None)
+    scores = {metric: estimate for metric in result.metrics if metric != "SPICE"}
+    for place, row in enumerate(result.rows):
+        if row.runs:
+            measured = {refs: Measured(scores=scores) for refs in result.references}
+            result = with_row(result, place, measured=measured)
+    return result
+
+
+def with_row(result, place, **changes):
+    rows = list(result.rows)
+    rows[place] = rows[place].model_copy(update=changes)
+    return result.model_copy(update={"rows": rows})
+
+
+def render(result):
+    return BeautifulSoup(pages.render(result, Workspace.open()).read_text(), "html.parser")
+
+
+def cells(page, section):
+    rows = page.select(f"section.{section} tbody tr:has(td)")
+    return [[next(cell.strings) for cell in row.select("td")] for row in rows]
+
+
+@pytest.mark.parametrize(("paper", "number"), TABLES)
+def test_a_table_keeps_the_papers_rows_and_columns_and_its_numbers_apart(resources, paper, number):
+    numbers = [n for n in PUBLISHED if (n["paper"], int(n["table"])) == (paper, number)]
+    result = result_of(resources, f"{paper.lower()}_table{number}")
+    rows = list(dict.fromkeys((n["row"], n["group"]) for n in numbers))
+    assert [(row.label, row.group) for row in result.rows] == rows
+    assert set(result.metrics) == {n["metric"] for n in numbers}
+    assert {row.stage for row in result.rows if row.runs} == {n["stage"] for n in numbers}
+    assert {len(row.runs) for row in result.rows if row.runs} == {int(numbers[0]["ensemble"] or 1)}
+
+    page = render(result)
+    printed = [cell for row in cells(page, "published") for cell in row if cell != "-"]
+    assert printed == [n["value"] for n in numbers]
+    expected = {"11.1", *(["not computed"] * ("SPICE" in result.metrics))}
+    assert [set(shown) for shown in cells(page, "measured")] == [expected] * len(rows)
+    assert not page.select("section.difference")
+
+
+def test_footnotes_say_how_each_row_departs_from_its_original(resources, bench):
+    page = render(result_of(resources, "cptr_table2"))
+    notes = [item.text for item in page.select("section.measured .footnotes li")]
+    marks = {
+        mark.previous: mark.text[1:-1].split(",") for mark in page.select("section.measured sup")
+    }
+    listed = {model["name"]: model["departures"] for model in bench("models", "--json").json}
+    for label, model, word in [
+        ("LBPF", "lbpf", "reconstruction"),
+        ("ETA", "eta", "reconstruction"),
+        ("SGAE", "sgae", "rule-based parser"),
+        ("GCN-LSTM", "gcn_lstm", "without the images' semantic graphs"),
+    ]:
+        (note,) = [notes[int(n) - 1] for n in marks[label] if word in notes[int(n) - 1]]
+        assert note in listed[model]
+    assert not any("reconstruction" in notes[int(n) - 1] for n in marks["Up-Down"])
+
+
+@pytest.mark.parametrize(
+    ("study", "flagged"),
+    [
+        ("cptr_table1", ["116.0"]),
+        ("fpdt_table1", ["116.7"]),
+        ("cptr_table2", ["55.7"]),
+        ("fpdt_table2", ["57.7"]),
+        ("fpdt_table3", []),
+    ],
+)
+def test_the_cells_on_which_the_papers_disagree_are_flagged(resources, study, flagged):
+    section = render(result_of(resources, study)).select_one("section.published")
+    assert [mark.previous for mark in section.select(".mark")] == flagged
+    assert ("CPTR prints" in section.text and "FPDT prints" in section.text) == bool(flagged)
+
+
+def test_the_best_of_each_column_is_bold_and_a_significant_cider_is_marked(resources):
+    result = result_of(resources, "fpdt_table3")
+    for row, score, p in zip(result.rows, (30.04, 29.96, 29.9), (0.049, 0.05, None), strict=False):
+        cider = Estimate(score=score, low=0, high=99, deviation=None)
+        row.measured[""] = Measured(scores={"CIDEr": cider}, holm_p=p)
+    page = render(result)
+    ciders = [row.select("td")[4] for row in page.select("section.measured tbody tr")]
+    assert [cell.get("class") for cell in ciders[:4]] == [["best"], ["best"], None, None]
+    assert [bool(cell.select(".mark")) for cell in ciders[:4]] == [True, False, False, False]
+    assert page.select_one("section.published td.best").text == "82.0"  # M2's, not FPDT's
+
+
+def test_a_table_names_the_training_images_that_its_rows_used(resources):
+    counts = [
+        expanded(resources, "fpdt_threshold", typed).outline.data.images["train"]
+        for typed in ({}, {"data.train_images": 8})
+    ]
+    assert counts == [16, 8]
+
+
+def test_a_row_without_a_model_is_shown_as_not_run(resources, workspace):
+    (workspace / "ablations/mine.yaml").write_text("title: T\nrows: [{label: Theirs}]")
+    assert cells(render(result_of(resources, "mine")), "measured") == [["not run"]]
+
+
+def test_stand_ins_are_shown_beside_the_papers_values(resources):
+    page = render(result_of(resources, "cptr_table3"))
+    last = page.select("section.measured tbody tr")[-1]
+    assert [cell.text for cell in last.select("th")][1:] == ["48 (for 384)", "4", "16 (for 768)"]
+    assert "The ViT is frozen" in page.text
+
+
+@pytest.mark.parametrize(
+    ("study", "profile", "images", "difference"),
+    [
+        ("cptr_table2", "paper", KARPATHY_SPLIT, "-118.3"),
+        ("cptr_table2", "paper", {"train": 6000, "val": 1000, "test": 1000}, None),
+        ("cptr_table2", "tiny", KARPATHY_SPLIT, None),
+        ("cptr_table1", "paper", KARPATHY_SPLIT, None),
+    ],
+)
+def test_only_the_papers_data_is_compared_with_the_paper(
+    resources, study, profile, images, difference
+):
+    result = result_of(resources, study)
+    data = DataSummary(key="0", name="coco", images=images)
+    result = result.model_copy(update={"profile": profile, "data": data})
+    found = cells(render(result), "difference")
+    assert (found[-1][-1] if found else None) == difference
+
+
+def test_users_text_stays_text(resources):
+    result, text = result_of(resources, "fpdt_components"), '<script>alert("x")</script> & _%'
+    result = result.model_copy(update={"title": text, "note": text})
+    result = with_row(result, 0, label=text, group=text, departures=[text])
+    page = render(result)
+    assert len(page.select("script")) == 1  # the one that sorts
+    assert page.h1.text == page.select_one("section.measured th[scope=row]").next == text
