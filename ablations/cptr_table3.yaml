@@ -23,7 +23,7 @@ rows:
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 4, decoder_dim: 512}
   - id: large
     set: {pretrain: vit21k+2012, resolution: 384, decoder_layers: 4, decoder_dim: 768}
-    main: true # Table 2's model
+    main: true # Table 2's model, so it gets the profile's main_seeds too
 claims:
   - {paper: CPTR, text: Pretraining is vital, published: 45.5 to 110.6, row: vit21k, against: [scratch]}
   - paper: CPTR

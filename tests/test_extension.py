@@ -13,7 +13,7 @@ from bench.features.registry import ENCODERS
 from bench.metrics.registry import METRICS
 from tests.experiment.test_runs import USER_MODEL, USER_RECIPE
 
-(NOVELTY,) = re.findall(
+NOVELTY, GROUNDED = re.findall(
     r"```python\n(.*?)```", (BUNDLED / "CONTRIBUTING.md").read_text(), re.DOTALL
 )
 READER = """
@@ -71,6 +71,22 @@ def test_the_manuals_metric_is_reported_everywhere_and_moves_no_run(workspace, b
     sweep = api.ablate(model="fpdt", grid={"t": [0.6]})
     assert sweep.table["Novelty"].tolist() == [after.json["scores"]["val"]["Novelty"]]
     assert "Novelty" in sweep.page.read_text()
+
+
+def test_the_manuals_metric_that_is_no_mean(add_file):
+    add_file(metrics, METRICS, GROUNDED)
+    scored = api.score({1: "a red dog", 2: "cat"}, {1: ["a dog"], 2: ["a cat"]})
+    assert scored.scores["Grounded"] == pytest.approx(75)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("def from_sums", "def unused"), ("[0]] / np.maximum(1, sums[:, [1]])", "0] / sums[:, 1]")],
+)
+def test_a_metric_whose_interval_would_be_of_another_number_is_refused(add_file, old, new):
+    add_file(metrics, METRICS, GROUNDED.replace(old, new))
+    with pytest.raises(api.BenchError, match=r"Grounded scores \[\[0.75\]\], but its `from_sums`"):
+        api.score({1: "a red dog", 2: "cat"}, {1: ["a dog"], 2: ["a cat"]})
 
 
 def test_a_new_reader_reads_its_layout(tmp_path, add_file):

@@ -1,7 +1,7 @@
 """Behaviour, pinned to its revision.
 
 If a test here fails, the same key would now name another result. Raise the revision (in
-`bench/revisions.py`, or in the model's recipe), then record the new revision and values below.
+`bench/store/revisions.py`, or in the model's recipe), then record the new revision and values below.
 """
 
 import json
@@ -253,6 +253,13 @@ def test_no_default_changes():
     """Keys leave defaults out, so another default would reuse runs made with the old one."""
     for section, recorded in DEFAULTS.items():
         assert {name: section.model_fields[name].default for name in recorded} == recorded
+
+
+def test_every_default_is_recorded():
+    for section in DEFAULTS:
+        recorded = {name for base in section.__mro__ for name in DEFAULTS.get(base, {})}
+        optional = {name for name, field in section.model_fields.items() if not field.is_required()}
+        assert optional <= recorded, f"Add the new defaults of {section.__name__} to DEFAULTS"
 
 
 def test_hashes_and_seeds_do_not_change():

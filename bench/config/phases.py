@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from bench.config.schema import Count, Positive, Section, Share, Whole, check_multiple
 
-Decay = Annotated[Share, Field(lt=1)]
+Beta = Annotated[Share, Field(lt=1)]
 
 
 class Phase(Section):
@@ -15,7 +15,7 @@ class Phase(Section):
     epochs: Count
     lr: Positive
     optimizer: Literal["adam", "radam"] = "adam"
-    betas: tuple[Decay, Decay] = (0.9, 0.999)
+    betas: tuple[Beta, Beta] = (0.9, 0.999)
     epsilon: Positive = 1e-8
     warmup_epochs: Whole = 0
     warmup_steps: Whole = 0

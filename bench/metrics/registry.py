@@ -43,7 +43,7 @@ class Metric:
     needs_setup: ClassVar[bool] = False
     """Whether it is computed only once the user has given it settings."""
     is_official: ClassVar[bool] = False
-    """The official metrics are stored together, under the key that a run's id is made from."""
+    """Only for pycocoevalcap's metrics, which are stored together under one key."""
 
     def __init__(self, settings: Any = None) -> None:
         """`settings` are given only to a metric that needs a set-up."""

@@ -4,12 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from importlib.metadata import version
 from math import isfinite
 
+import numpy as np
+
 from bench.config.settings import SpiceSettings
 from bench.data.text_checks import dropped_letter_warnings, pairing_warnings, text_warnings
 from bench.data.tokenizer import tokenize
 from bench.errors import BenchError
 from bench.metrics.checks import sanity_checks, shuffled_cider
-from bench.metrics.registry import Metric, References, columns_of, ordered_metrics
+from bench.metrics.registry import Measurement, Metric, References, columns_of, ordered_metrics
 from bench.progress import say
 from bench.store.predictions import OUTSIDE
 from bench.store.scores import Scores
@@ -99,6 +101,8 @@ def _measured(
         values, statistics = measurements[name]
         if len(statistics) != len(images) or not all(map(isfinite, values)):
             raise BenchError(f"The metric {name} must give a finite score for each image.")
+        if not metric.is_official:
+            _check_sums(name, metric, measurements[name])
         for column, value in zip(columns_of(name, type(metric)), values, strict=True):
             scores[column] = 100 * value
     return Scores(
@@ -108,6 +112,19 @@ def _measured(
         images=list(images),
         statistics={name: measurements[name].statistics for name in metrics},
     )
+
+
+def _check_sums(name: str, metric: Metric, measurement: Measurement) -> None:
+    """Raise unless the statistics give the score, because its interval is made from them alone."""
+    table = metric.summable(measurement.statistics)
+    again = metric.from_sums(table.sum(0, keepdims=True), len(table))
+    expected = np.array([measurement.scores])
+    if np.shape(again) != expected.shape or not np.allclose(again, expected):
+        raise BenchError(
+            f"The metric {name} scores {expected.tolist()}, but its `from_sums` gives "
+            f"{np.asarray(again).tolist()} for the same images. It must turn summed statistics "
+            "[resamples, counts] into the scores [resamples, columns]."
+        )
 
 
 def _signature(references: References, decoding: str | None) -> str:
