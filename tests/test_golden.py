@@ -1,7 +1,7 @@
 """Behaviour, pinned to its revision.
 
 If a test here fails, the same key would now name another result. Raise the revision (in
-`bench/store/revisions.py`, or in the model's recipe), then record the new revision and values below.
+`bench/store/revisions.py`, or in the model's recipe), then record the new revision and values.
 """
 
 import json

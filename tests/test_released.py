@@ -75,6 +75,10 @@ def test_the_same_commands_give_the_same_runs_and_compute_nothing(released, prin
         expected = printed[command]
         if command.startswith("ablate"):
             expected = [row | {"cached": True} for row in expected]
+        if command.startswith("search"):
+            # The release's interval counted the interaction of seeds and images twice.
+            assert outcome.json["gain"].keys() == expected["gain"].keys()
+            expected = expected | {"gain": {"difference": expected["gain"]["difference"]}}
         assert outcome.status == 0, outcome.err
         assert_includes(json.loads(outcome.out.replace(f"{released}/", "")), expected)
     assert computed() == before

@@ -90,7 +90,8 @@ def ablate(
         execution = execute(experiment.wanted, resources, opened_launcher)
         result = measure(experiment, execution, resources)
         page = render(result, resources.workspace)
-        return outcomes.of_sweep(result, cached, page, execution.failures.values())
+        failures = execution.failures.values()
+        return outcomes.of_sweep(result, cached, page, failures, resources.workspace)
 
 
 def search(

@@ -14,11 +14,13 @@ from bench.evidence.statistics import estimates, resample
 from bench.experiment.results import ResultRow, StudyResult
 from bench.experiment.values import Captioning, Projection
 from bench.launch.job import Failure
+from bench.reporting.claims import shown_claims
 from bench.reporting.columns import columns
 from bench.reporting.terminal import cost_table, cost_totals, run_scores, study_tables
 from bench.store.records import document_path
 from bench.store.scores import Scores
 from bench.store.store import Store
+from bench.store.workspace import Workspace
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,7 +86,11 @@ def of_training(
 
 
 def of_sweep(
-    result: StudyResult, cached: Sequence[bool], page: Path, failures: Iterable[Failure]
+    result: StudyResult,
+    cached: Sequence[bool],
+    page: Path,
+    failures: Iterable[Failure],
+    workspace: Workspace,
 ) -> SweepOutcome:
     table_rows = []
     json_rows = []
@@ -94,7 +100,7 @@ def of_sweep(
             json_rows.append(_json_row(row, is_cached))
     return SweepOutcome(
         table=pd.DataFrame(table_rows),
-        text=study_tables(result),
+        text=study_tables(result, shown_claims(result, workspace)),
         json=json_rows,
         page=page,
         failures=list(dict.fromkeys(failures)),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.config.settings import SpiceSettings, Split
 from bench.evidence.estimates import Difference, Estimate
-from bench.evidence.statistics import differences, estimates, resample
+from bench.evidence.statistics import differences, estimates
 from bench.experiment.measure.systems import FileColumns, References, Scoring, System
 from bench.store.workspace import Location
 
@@ -44,9 +44,10 @@ def score(
     """
     columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
     scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns)
-    (seeds,) = scoring.score(predictions)
-    first = seeds[0]
-    return ScoreResult(len(first.images), len(seeds), first.signature, estimates(resample(seeds)))
+    (system,) = scoring.score(predictions)
+    first = system.seeds[0]
+    intervals = estimates(system.resampled())
+    return ScoreResult(len(first.images), len(system.seeds), first.signature, intervals)
 
 
 def compare(
@@ -73,4 +74,4 @@ def compare(
     columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
     scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns)
     first, second = scoring.score(a, b, shared_images=shared_images)
-    return differences(resample(first), resample(second))
+    return differences(first.resampled(), second.resampled())

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from bench.cli import data, runs, scoring, store, studies, sweeps
+from bench.cli import data, power, runs, scoring, store, studies, sweeps
 from bench.errors import BenchError, UserError
 from bench.launch import stopping
 from bench.launch.allocator import keep_freed_memory
@@ -29,6 +29,7 @@ for command in (
     sweeps.search,
     scoring.score,
     scoring.compare,
+    power.power,
     runs.caption,
     scoring.submit,
     scoring.import_scores,

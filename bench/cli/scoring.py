@@ -52,7 +52,7 @@ def score(
     from bench.evidence.estimates import coverage_note, missing_interval_note
 
     found = api.score(
-        _seeds(preds),
+        seeds_of(preds),
         refs,
         max_refs=max_refs,
         split=split,
@@ -97,14 +97,15 @@ def compare(
 ) -> None:
     """Test A minus B, paired over images."""
     from bench.evidence.estimates import coverage_note, missing_interval_note
-    from bench.evidence.statistics import differences, estimates, resample
+    from bench.evidence.statistics import difference_spread, differences, estimates
+    from bench.evidence.verdicts import reading
     from bench.experiment.measure.systems import FileColumns, Scoring
 
     named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
     scoring = Scoring(refs, max_refs, split, _spice(corenlp, java), profile=profile, columns=named)
-    seeds_of_a, seeds_of_b = scoring.score(_seeds(a), _seeds(b), shared_images=shared_images)
-    first = resample(seeds_of_a)
-    second = resample(seeds_of_b)
+    scored_a, scored_b = scoring.score(seeds_of(a), seeds_of(b), shared_images=shared_images)
+    first = scored_a.resampled()
+    second = scored_b.resampled()
     of_a = estimates(first)
     of_b = estimates(second)
     found = differences(first, second)
@@ -117,11 +118,19 @@ def compare(
         )
     lines = [
         columns(rows),
-        f"A: {seeds_of_a[0].signature}",
-        f"B: {seeds_of_b[0].signature}",
-        coverage_note(len(seeds_of_a), len(seeds_of_b)),
+        f"A: {scored_a.seeds[0].signature}",
+        f"B: {scored_b.seeds[0].signature}",
+        coverage_note(first.seeds, second.seeds),
         "The p-values are two-sided, each for its metric alone.",
     ]
+    spread = difference_spread(first, second)
+    if spread.paired:
+        lines.append("The runs share their first checkpoints, so they are paired by seed.")
+    cider = found["CIDEr"]
+    if cider.has_interval:
+        lines.append(
+            f"In CIDEr, A against B is {reading(cider, cider.p < 0.05, spread.lone_seeds)}."
+        )
     note = missing_interval_note([*found.values(), *of_a.values(), *of_b.values()])
     _note_missing_intervals(note, lines, as_json)
     value = {metric: difference.model_dump() for metric, difference in found.items()}
@@ -206,7 +215,8 @@ def _note_missing_intervals(note: str, lines: list[str], as_json: bool) -> None:
         lines.append(note)
 
 
-def _seeds(system: str) -> list[str]:
+def seeds_of(system: str) -> list[str]:
+    """Return the seeds that commas join, unless a file has that very name."""
     return [system] if os.path.exists(system) else system.split(",")
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from bench.cli.common import Profile
+from bench.cli.common import Json, Profile, show
 from bench.errors import UserError
 from bench.progress import say
 
@@ -28,8 +28,10 @@ def report(
         bool, typer.Option("--from-snapshot", help="Render the snapshot again from its own data.")
     ] = False,
     profile: Profile = None,
+    as_json: Json = False,
 ) -> None:
-    """Render the HTML again from stored results."""
+    """Render the HTML again from stored results. --json prints their claims."""
+    from bench.reporting.claims import claims_as_json
     from bench.reporting.pages import render_all
     from bench.reporting.snapshot import render_snapshot, save_snapshot
     from bench.store.workspace import Workspace
@@ -38,13 +40,14 @@ def report(
         raise UserError("Give --snapshot or --from-snapshot, not both.")
     workspace = Workspace.open(profile)
     if snapshot:
-        pages = [save_snapshot(workspace)]
+        rendered = save_snapshot(workspace)
     elif from_snapshot:
-        pages = [render_snapshot(workspace)]
+        rendered = render_snapshot(workspace)
     else:
-        pages = render_all(workspace)
-    for page in pages:
-        print(page.relative_to(workspace.root))
+        rendered = render_all(workspace)
+    claims = [claim for result in rendered.results for claim in claims_as_json(result)]
+    pages = [str(page.relative_to(workspace.root)) for page in rendered.pages]
+    show(as_json, claims, "\n".join(pages))
 
 
 def stage(

@@ -186,3 +186,12 @@ class RunSettings(PassSettings):
         names = list(self.phases)
         last = names.index(self.stage)
         return {name: self.phases[name] for name in names[: last + 1]}
+
+    def epochs_in_words(self) -> str:
+        """Return the epochs of each phase that is run, as in "9 of XE, then 4 of SCST"."""
+        phases = []
+        for name, phase in self.phases_to_run().items():
+            label = name.upper() if name == phase.objective else name
+            epochs = f"at most {phase.epochs}" if phase.patience else str(phase.epochs)
+            phases.append(f"{epochs} of {label}")
+        return ", then ".join(phases)

@@ -1,51 +1,41 @@
 """Intervals and paired tests that cover the choice of images and, given several, of seeds.
 
 The variance over images comes from a seeded bootstrap. The variance over seeds is the sample
-variance of their scores: a bootstrap over three seeds would be far too narrow. Their sum gets a t
-distribution with Welch-Satterthwaite degrees of freedom.
+variance of their scores, because a bootstrap over three seeds would be far too narrow.
+`variance.py` says how the two are combined.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import sqrt
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from bench.errors import UserError
 from bench.evidence.estimates import Difference, Estimate
+from bench.evidence.variance import CONFIDENCE, SeedSpread, Spread, t_test
 from bench.metrics.registry import METRICS, Array, Metric, columns_of
 from bench.progress import progress_bar
 from bench.store.scores import Scores
 
 RESAMPLES = 10_000
-CONFIDENCE = 0.95
 _CELLS_AT_ONCE = 2**21
-_NO_VARIANCE = 1e-10
-"""Below this lies only rounding, and what pycocoevalcap's guards against zero add to BLEU."""
-
-
-class Variance(NamedTuple):
-    """The variance of a mean, and its degrees of freedom."""
-
-    value: float
-    freedom: int
 
 
 class Sample(NamedTuple):
     """One system on one metric."""
 
-    seeds: list[float]
-    """Each seed's score."""
+    scores: Array
+    """[seeds]"""
     resamples: Array
-    """The mean over the seeds, on each resample of the images."""
+    """[seeds, resamples]: each seed's score on each resample of the images."""
     upper_bound: float
     is_zero: bool
     """Whether the score is 0 but for a guard against dividing by zero, which is no variance."""
 
-    def seed_variances(self) -> list[Variance]:
-        return [] if self.is_zero else _over_seeds(self.seeds)
+    @property
+    def varying_scores(self) -> Array:
+        return np.zeros_like(self.scores) if self.is_zero else self.scores
 
 
 @dataclass(frozen=True)
@@ -54,9 +44,26 @@ class Resampled:
 
     images: list[str]
     samples: dict[str, Sample]
+    parents: list[str] = field(default_factory=list)
+    """For each seed of our own runs, the key of the checkpoint that its training began with."""
+    is_fixed: bool = False
+    """Whether it stands for its very captions, and not for the method that made them."""
+
+    @property
+    def seeds(self) -> int:
+        return len(next(iter(self.samples.values())).scores)
+
+    @property
+    def has_lone_seed(self) -> bool:
+        return self.seeds == 1 and not self.is_fixed
 
 
-def resample(seeds: Sequence[Scores], resamples: int = RESAMPLES) -> Resampled:
+def resample(
+    seeds: Sequence[Scores],
+    resamples: int = RESAMPLES,
+    parents: Sequence[str] = (),
+    is_fixed: bool = False,
+) -> Resampled:
     """Bootstrap a system's images. Systems with the same images get the same resamples."""
     images = sorted(seeds[0].images)
     if any(sorted(seed.images) != images for seed in seeds):
@@ -78,16 +85,16 @@ def resample(seeds: Sequence[Scores], resamples: int = RESAMPLES) -> Resampled:
     for name, metric in metrics.items():
         places = range(len(seeds))
         by_seed = [metric.from_sums(sums[name, place], len(images)) for place in places]
-        means = 100 * np.mean(by_seed, axis=0)  # [resamples, columns]
+        resampled = 100 * np.array(by_seed)  # [seeds, resamples, columns]
         zeros = metric.zero_columns(np.concatenate([tables[name, place] for place in places]))
         for index, column in enumerate(columns_of(name, metric)):
             samples[column] = Sample(
-                seeds=[seed.scores[column] for seed in seeds],
-                resamples=np.zeros(resamples) if column in zeros else means[:, index],
+                scores=np.array([seed.scores[column] for seed in seeds]),
+                resamples=resampled[:, :, index] * (column not in zeros),
                 upper_bound=metric.upper_bound,
                 is_zero=column in zeros,
             )
-    return Resampled(images, samples)
+    return Resampled(images, samples, list(parents), is_fixed)
 
 
 def _resampled_sums(table: Array, resamples: int) -> Array:
@@ -110,12 +117,12 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
     """Return each metric's score, or its mean over the seeds, with its interval."""
     found = {}
     for metric, sample in system.samples.items():
-        score = float(np.mean(sample.seeds))
-        deviation = float(np.std(sample.seeds, ddof=1)) if len(sample.seeds) > 1 else None
+        score = float(sample.scores.mean())
+        deviation = float(sample.scores.std(ddof=1)) if system.seeds > 1 else None
         low = high = None
         if len(system.images) > 1:
-            variances = [_over_images(sample.resamples, system), *sample.seed_variances()]
-            interval = welch(score, variances)
+            sides = [(sample.varying_scores, sample.resamples)]
+            interval = t_test(score, _crossed(sides, len(system.images)))
             # An interval stays on the metric's scale. Rounding can put a perfect score just above.
             low = max(interval.low, min(score, 0.0))
             high = min(interval.high, max(score, sample.upper_bound))
@@ -123,54 +130,93 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
     return found
 
 
-def differences(
-    first: Resampled, second: Resampled, confidence: float = CONFIDENCE
-) -> dict[str, Difference]:
-    """Return first minus second for each metric: paired over images, independent over seeds."""
+def seed_spread(system: Resampled) -> SeedSpread | None:
+    """Return how a system's seeds vary in CIDEr, if it has several seeds and several images."""
+    if system.seeds < 2 or len(system.images) < 2:
+        return None
+    sample = system.samples["CIDEr"]
+    return _crossed([(sample.scores, sample.resamples)], len(system.images)).seeds[0]
+
+
+def differences(first: Resampled, second: Resampled) -> dict[str, Difference]:
+    """Return first minus second for each metric."""
+    return {metric: difference(first, second, metric) for metric in first.samples}
+
+
+def difference(
+    first: Resampled, second: Resampled, metric: str = "CIDEr", confidence: float = CONFIDENCE
+) -> Difference:
+    """Return first minus second, with its interval and its p-value."""
+    spread = difference_spread(first, second, metric)
+    value = first.samples[metric].scores.mean() - second.samples[metric].scores.mean()
+    return t_test(float(value), spread, confidence)
+
+
+def difference_spread(first: Resampled, second: Resampled, metric: str = "CIDEr") -> Spread:
+    """Return what makes a difference uncertain.
+
+    It is always paired over images. It is paired over seeds too if each seed of one side began with
+    the same checkpoint as one seed of the other, as an SCST run and its XE run do.
+    """
     if first.images != second.images or len(first.images) < 2:
         raise UserError("A paired comparison needs the same images on both sides, two or more.")
-    found = {}
-    for metric, ours in first.samples.items():
-        theirs = second.samples[metric]
-        variances = [_over_images(ours.resamples - theirs.resamples, first)]
-        variances += ours.seed_variances() + theirs.seed_variances()
-        difference = float(np.mean(ours.seeds) - np.mean(theirs.seeds))
-        found[metric] = welch(difference, variances, confidence)
-    return found
+    ours = first.samples[metric]
+    theirs = second.samples[metric]
+
+    has_distinct_parents = len(set(first.parents)) == first.seeds > 1
+    is_paired = has_distinct_parents and sorted(first.parents) == sorted(second.parents)
+    if is_paired:
+        partners = [second.parents.index(parent) for parent in first.parents]
+        gains = ours.varying_scores - theirs.varying_scores[partners]
+        sides = [(gains, ours.resamples - theirs.resamples[partners])]
+    else:
+        sides = [(ours.varying_scores, ours.resamples), (theirs.varying_scores, -theirs.resamples)]
+
+    more = {"paired": is_paired, "lone_seeds": first.has_lone_seed + second.has_lone_seed}
+    return _crossed(sides, len(first.images)).model_copy(update=more)
 
 
 def gain_over_shuffled(seeds: Sequence[Scores]) -> Difference | None:
     """Return CIDEr minus CIDEr with the images shuffled, paired over images, if both are known."""
-    if len(seeds[0].shuffled) < 2:
+    images = len(seeds[0].shuffled)
+    if images < 2:
         return None
     # [seeds, images]
     gains = 100 * np.array([np.ravel(seed.statistics["CIDEr"]) - seed.shuffled for seed in seeds])
-    by_image = gains.mean(0)
-    over_images = Variance(float(by_image.var(ddof=1)) / len(by_image), len(by_image) - 1)
-    return welch(float(by_image.mean()), [over_images, *_over_seeds(gains.mean(1).tolist())])
+    sample = sample_of_means(gains)
+    return t_test(float(gains.mean()), _crossed([(sample.scores, sample.resamples)], images))
 
 
-def _over_images(resamples: Array, system: Resampled) -> Variance:
-    count = len(system.images)  # a bootstrap's variance is too small by (n - 1) / n
-    return Variance(float(resamples.var(ddof=1)) * count / (count - 1), count - 1)
+def sample_of_means(per_image: Array) -> Sample:
+    """Return the sample of a plain mean over images, from its values [seeds, images].
+
+    It needs no bootstrap, because the scaled values vary exactly as its resamples would.
+    """
+    images = per_image.shape[1]
+    return Sample(per_image.mean(1), per_image * (np.sqrt(images - 1) / images), np.inf, False)
 
 
-def _over_seeds(scores: Sequence[float]) -> list[Variance]:
-    count = len(scores)
-    return [Variance(float(np.var(scores, ddof=1)) / count, count - 1)] if count > 1 else []
+def _crossed(sides: Sequence[tuple[Array, Array]], images: int) -> Spread:
+    """Split up the variance of the sum of some sides' means.
 
+    Each side is its seeds' scores [seeds], and their resamples [seeds, resamples]. For a metric
+    that is a mean over images, this is the two-way analysis of variance with random effects.
+    """
+    unbiased = images / (images - 1)  # a bootstrap's variance is too small by this factor
+    summed = np.sum([resamples.mean(0) for _, resamples in sides], axis=0)
+    image_variance = unbiased * float(summed.var(ddof=1))
 
-def welch(
-    value: float, variances: Sequence[Variance], confidence: float = CONFIDENCE
-) -> Difference:
-    """Return the interval around a value, and the two-sided p-value against zero."""
-    total = sum(variance.value for variance in variances)
-    if total < _NO_VARIANCE:  # a sample that does not vary is no evidence of anything
-        return Difference(difference=value, low=value, high=value, p=1.0)
-    freedom = total**2 / sum(variance.value**2 / variance.freedom for variance in variances)
-    half = float(stdtrit(freedom, (1 + confidence) / 2)) * sqrt(total)
-    p = 2 * float(stdtr(freedom, -abs(value) / sqrt(total)))
-    return Difference(difference=value, low=value - half, high=value + half, p=p)
+    seeds = []
+    for scores, resamples in sides:
+        count = len(scores)
+        if count == 1:
+            continue
+        own_luck = resamples - resamples.mean(0)
+        interaction = unbiased * float(own_luck.var(axis=1, ddof=1).sum()) / (count - 1)
+        image_variance -= interaction / count
+        variance = float(scores.var(ddof=1))
+        seeds.append(SeedSpread(count=count, variance=variance, interaction=interaction))
+    return Spread(images=images, image_variance=max(0.0, image_variance), seeds=seeds)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,5 +1,6 @@
 """Bringing a stored study of an older version up to date."""
 
+import re
 from typing import Any
 
 from bench.evidence.statistics import holm
@@ -27,6 +28,23 @@ def drop_tests_without_variance(study: Content) -> Content:
     for verdict in study["verdicts"]:
         if _without_test(verdict["difference"]):
             verdict["verdict"] = "inconclusive"
+    return study
+
+
+def set_aside_older_verdicts(study: Content) -> Content:
+    """Version 2 to 3: one seed or a stand-in could decide a claim.
+
+    Only the store has the scores from which `judged_by_todays_rules` makes new verdicts. Until it
+    has, none of the old ones counts.
+    """
+    study["has_older_tests"] = True
+    for verdict in study["verdicts"]:
+        if verdict["verdict"] != "not run":
+            verdict.update(verdict="inconclusive", showed="inconclusive", reason="older rules")
+
+    # A sweep's name ends in a hash. Any other table is named after its study.
+    is_sweep = re.fullmatch(r".+-[0-9a-f]{8}", study["name"])
+    study["arguments"] = [] if is_sweep else [study["name"]]
     return study
 
 

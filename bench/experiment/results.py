@@ -6,8 +6,9 @@ from typing import Any, Self
 from bench.config.schema import Count, Section
 from bench.errors import UserError, unknown
 from bench.evidence.estimates import Difference, Estimate
+from bench.evidence.variance import SeedSpread, Spread
 from bench.evidence.verdicts import Claim, Verdict
-from bench.experiment.migrations import drop_tests_without_variance
+from bench.experiment.migrations import drop_tests_without_variance, set_aside_older_verdicts
 from bench.experiment.pictures import Example, PhotoFigures
 from bench.store.files import Document, Frozen
 from bench.store.formats import Format
@@ -17,6 +18,7 @@ ALL_REFERENCES = ""
 """The column label where a study does not ask for a number of references."""
 FEWEST_FOR_IMPORTANCES = 10
 DEMO_DATA = "generated scenes"
+SIGNIFICANT = 0.05
 PENDING = "pending"
 FAILED = "failed"
 
@@ -67,6 +69,10 @@ class Measured(Frozen):
     against_baseline: Difference | None = None
     """In CIDEr."""
     holm_p: float | None = None
+    spread: Spread | None = None
+    """What makes `against_baseline` uncertain."""
+    seed_spread: SeedSpread | None = None
+    """How the row's own seeds vary in CIDEr, if it has several."""
     signature: str = ""
     stored: list[str] = []
     """The keys of the per-image statistics behind the scores."""
@@ -99,6 +105,7 @@ class ResultRow(Frozen):
     predictions: list[str] = []
     """Each seed's key in the store, once it is decoded."""
     seeds: int = 0
+    fixed: bool = False
     baseline: bool = False
     stage: str = ""
     budget: str = ""
@@ -112,6 +119,17 @@ class ResultRow(Frozen):
     parameters: int | None = None
     seconds: float | None = None
     """Of training and validation, for one seed. An ensemble's members add up in both."""
+
+    @property
+    def has_lone_seed(self) -> bool:
+        """Whether it stands for a method, of which it shows a single seed."""
+        return self.seeds == 1 and not self.fixed
+
+    @property
+    def runs_by_seed(self) -> list[list[str]]:
+        """The ids of each seed's run, or of the members of its ensemble."""
+        members = len(self.runs) // self.seeds if self.runs else 1
+        return [self.runs[start : start + members] for start in range(0, len(self.runs), members)]
 
     @property
     def footnotes(self) -> list[str]:
@@ -140,9 +158,11 @@ class ResultRow(Frozen):
 
 
 class StudyResult(Document):
-    FORMAT = Format("study", (drop_tests_without_variance,))
+    FORMAT = Format("study", (drop_tests_without_variance, set_aside_older_verdicts))
 
     name: str
+    arguments: list[str] = []
+    """Those with which `bench ablate` makes this table, apart from the profile and the seeds."""
     title: str
     note: str
     profile: str
@@ -155,6 +175,8 @@ class StudyResult(Document):
     references: list[str]
     rows: list[ResultRow]
     verdicts: list[Verdict] = []
+    has_older_tests: bool = False
+    """Whether its intervals come from an earlier version, which counted the interaction twice."""
     photos: bool = True
     illustrated: bool = False
     examples: list[Example] = []

@@ -20,6 +20,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "]": "{]}",
     "*": "{*}",
     '"': r"{\ttfamily\char34}",  # the text font has a closing quotation mark in its place
+    "°": r"\textdegree{}",
     "`": r"\textasciigrave{}",
 }
 _LIGATURE = re.compile(r"([-',])(?=\1)")

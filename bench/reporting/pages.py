@@ -1,12 +1,15 @@
 """Rendering results as static HTML pages that open from disk, in `reports/`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.errors import DamagedError, UserError
+from bench.experiment.measure.analysis import judged_by_todays_rules
 from bench.experiment.pictures import PhotoFigures
 from bench.experiment.results import DEMO_DATA, ResultRow, StudyResult
 from bench.progress import say
+from bench.reporting.claims import ShownClaim, shown_claims
 from bench.reporting.run_pages import render_runs
 from bench.reporting.site import Site, site_in
 from bench.reporting.study_page import render_study
@@ -16,6 +19,12 @@ from bench.store.records import RunRecord
 from bench.store.workspace import Workspace
 
 _RESULT = "result.json"
+
+
+class Report(NamedTuple):
+    pages: list[Path]
+    """Those to start reading from."""
+    results: list[StudyResult]
 
 
 def render(result: StudyResult, workspace: Workspace) -> Path:
@@ -42,25 +51,31 @@ def render_profile(workspace: Workspace, stage: str) -> Path | None:
     return render_overview(results, site_in(workspace, workspace.profile_name), workspace)
 
 
-def render_all(workspace: Workspace) -> list[Path]:
-    """Render the profile's tables and every sweep again. Return the pages to start from."""
-    overview = render_profile(workspace, "score") or render_profile(workspace, "preview")
+def render_all(workspace: Workspace) -> Report:
+    """Render the profile's tables and every sweep again."""
+    studies = scored_results(workspace, "score") or scored_results(workspace, "preview")
     sweeps = _sweep_results(workspace, warn=True)
-    if not overview and not sweeps:
+    if not studies and not sweeps:
         raise UserError(
             f"Nothing to report for profile {workspace.profile_name}. "
             "Run `dvc repro` or `bench ablate` first, or give --from-snapshot."
         )
-    for folder, result in sweeps.items():
-        _render_sweep(folder, result, workspace)
-    index = _render_index(workspace)
-    return [index, overview] if overview else [index]
+    results = list(studies)
+    for folder, stored in sweeps.items():
+        results.append(judged_by_todays_rules(stored, workspace.store))
+        _render_sweep(folder, results[-1], workspace)
+    overviews = []
+    if studies:
+        site = site_in(workspace, workspace.profile_name)
+        overviews.append(render_overview(studies, site, workspace))
+    return Report([_render_index(workspace), *overviews], results)
 
 
 def render_overview(results: Sequence[StudyResult], site: Site, workspace: Workspace) -> Path:
     """Render a page for each study and each run, and return the overview that leads to them."""
     studies = [(f"{result.name}.html", result) for result in results]
-    linked = _render_studies(studies, site, workspace, up="index.html")
+    claims = {page: shown_claims(result, workspace) for page, result in studies}
+    linked = _render_studies(studies, claims, site, workspace, up="index.html")
 
     # A model's departures are those of the first table whose baseline row it is, in each budget.
     subjects: dict[tuple[str, str], ResultRow] = {}
@@ -74,6 +89,7 @@ def render_overview(results: Sequence[StudyResult], site: Site, workspace: Works
         "overview.html",
         title=f"Overview: profile {results[0].profile}",
         studies=[(page, result, measured_table(result)) for page, result in studies],
+        judged=[(page, shown) for page, shown in claims.items() if shown],
         subjects=subjects.values(),
         linked=linked,
         demo=results[0].data.name == DEMO_DATA,
@@ -96,7 +112,8 @@ def scored_results(workspace: Workspace, stage: str) -> list[StudyResult]:
     for name in workspace.params.studies:
         path = workspace.outputs / stage / "studies" / f"{name}.json"
         if path.exists():
-            results.append(_as_shown(StudyResult.load(path), workspace))
+            result = judged_by_todays_rules(StudyResult.load(path), workspace.store)
+            results.append(_as_shown(result, workspace))
     return results
 
 
@@ -123,17 +140,22 @@ def _as_shown(result: StudyResult, workspace: Workspace) -> StudyResult:
 def _render_sweep(folder: str, result: StudyResult, workspace: Workspace) -> None:
     studies = [("index.html", _as_shown(result, workspace))]
     site = site_in(workspace, "sweeps", folder)
-    _render_studies(studies, site, workspace, up="../../index.html")
+    claims = {"index.html": shown_claims(result, workspace)}
+    _render_studies(studies, claims, site, workspace, up="../../index.html")
 
 
 def _render_studies(
-    studies: Sequence[tuple[str, StudyResult]], site: Site, workspace: Workspace, up: str
+    studies: Sequence[tuple[str, StudyResult]],
+    claims: Mapping[str, list[ShownClaim]],
+    site: Site,
+    workspace: Workspace,
+    up: str,
 ) -> set[str]:
     """Render each result to the page that it comes with. Return the runs that got a page."""
     site.clear()
     linked = render_runs(site, workspace.root, studies)
     for page, result in studies:
-        render_study(result, page, site, workspace, up, linked)
+        render_study(result, claims[page], page, site, workspace, up, linked)
     return linked
 
 

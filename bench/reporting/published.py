@@ -1,53 +1,23 @@
 """The papers' numbers. They never share a table with measured ones."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from bench.errors import UserError
 from bench.evidence.estimates import Estimate
+from bench.experiment.published import cell_key, cell_values
 from bench.experiment.results import ResultRow, StudyResult
 from bench.reporting.layout import Cell, Column, Table, TableRow
 from bench.reporting.tables import measured_cell, row_table, score_columns
 
 NOT_PUBLISHED = "-"
-_SAME_CELL = ["split", "stage", "ensemble", "row", "metric", "refs"]
-_COLUMNS = ["paper", "table", "group", *_SAME_CELL, "value"]
-
-
-def read_published(path: Path, result: StudyResult) -> pd.DataFrame | None:
-    """Return the published numbers of the table that a study reproduces, if it names one.
-
-    Where the papers print different values for one cell, the column `others` lists them all.
-    """
-    table = result.published
-    if table is None:
-        return None
-    try:
-        types: dict[Any, Any] = {"table": int, "value": float}
-        numbers = pd.read_csv(path, usecols=_COLUMNS, dtype=types, keep_default_na=False)
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read the published numbers in {path}: {error}") from error
-
-    cells = numbers.groupby(_SAME_CELL)
-    printed = numbers["paper"] + " prints " + numbers["value"].astype(str)
-    all_printed = printed.groupby(cells.ngroup()).transform(", ".join)
-    is_disputed = cells["value"].transform("nunique") > 1
-    numbers["others"] = all_printed.where(is_disputed, "")
-
-    own = numbers[(numbers["paper"] == table.paper) & (numbers["table"] == table.table)]
-    if own.empty:
-        raise UserError(f"{path} has no numbers of {table.paper} Table {table.table}.")
-    return own
 
 
 def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
     """Return the paper's own rows, whichever of them were run."""
-    values = _values(published)
+    values = cell_values(published)
     disputes = published[published["others"] != ""]
-    disputed = _values(disputes)
+    disputed = cell_values(disputes)
     columns = score_columns(result)
 
     rows = []
@@ -75,7 +45,7 @@ def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | No
     is_same_split = set(published["split"]) == {f"karpathy-{result.split}"}
     if not result.is_papers_data or not is_same_split:
         return None
-    values = _values(published)
+    values = cell_values(published)
 
     def difference(row: ResultRow, column: Column) -> Cell:
         ours = measured_cell(row, column)
@@ -93,9 +63,4 @@ def _settings_in(label: str) -> dict[str, str]:
 
 
 def _key(label: str, column: Column) -> tuple[str, str, str]:
-    return label, column.metric, column.references or "c5"  # the Karpathy split has five references
-
-
-def _values(published: pd.DataFrame) -> dict[tuple[str, str, str], float]:
-    keys = zip(published["row"], published["metric"], published["refs"], strict=True)
-    return dict(zip(keys, published["value"], strict=True))
+    return cell_key(label, column.metric, column.references)

@@ -10,8 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.errors import UserError
+from bench.experiment.measure.analysis import judged_by_todays_rules
 from bench.experiment.results import ResultRow, StudyResult
-from bench.reporting.pages import render_overview, scored_results
+from bench.reporting.pages import Report, render_overview, scored_results
 from bench.reporting.site import site_in
 from bench.store.files import Document
 from bench.store.records import Checkpoint, RunRecord, document_path, load_predictions
@@ -20,11 +21,7 @@ from bench.store.store import Entry, Store
 from bench.store.workspace import Workspace
 
 
-def snapshot_data(workspace: Workspace) -> Path:
-    return workspace.root / "reports" / "snapshots" / workspace.profile_name / "data"
-
-
-def save_snapshot(workspace: Workspace) -> Path:
+def save_snapshot(workspace: Workspace) -> Report:
     """Keep what `dvc repro` has scored. An older snapshot goes only once the new data are whole."""
     results = scored_results(workspace, "score") or scored_results(workspace, "preview")
     if not results:
@@ -36,7 +33,7 @@ def save_snapshot(workspace: Workspace) -> Path:
         for row in result.rows:
             documents.update(_documents(row, workspace.store))
 
-    data = snapshot_data(workspace)
+    data = workspace.snapshot
     with tempfile.TemporaryDirectory() as folder:
         for entry, document in documents.items():
             document.save(document_path(Store(Path(folder)), *entry))
@@ -49,14 +46,16 @@ def save_snapshot(workspace: Workspace) -> Path:
     return render_snapshot(workspace)
 
 
-def render_snapshot(workspace: Workspace) -> Path:
+def render_snapshot(workspace: Workspace) -> Report:
     """Render a snapshot's pages from its own data. This needs neither the dataset nor the store."""
-    data = snapshot_data(workspace)
-    results = [StudyResult.load(path) for path in sorted(data.glob("studies/*.json"))]
+    data = workspace.snapshot
+    results = []
+    for path in sorted(data.glob("studies/*.json")):
+        results.append(judged_by_todays_rules(StudyResult.load(path), Store(data)))
     if not results:
         raise UserError(f"There is no snapshot in {data.parent}. `--snapshot` makes one.")
     site = replace(site_in(workspace, "snapshots", workspace.profile_name), store=Store(data))
-    return render_overview(results, site, workspace)
+    return Report([render_overview(results, site, workspace)], results)
 
 
 def _documents(row: ResultRow, store: Store) -> Iterator[tuple[Entry, Document]]:

@@ -1,23 +1,30 @@
 """One study's page, and the exports of its table."""
 
+from bench.experiment.published import is_online, read_published
 from bench.experiment.results import DEMO_DATA, FEWEST_FOR_IMPORTANCES, StudyResult
 from bench.experiment.server import server_results
+from bench.reporting.claims import ShownClaim
 from bench.reporting.exports import as_csv, as_latex, as_markdown
 from bench.reporting.layout import Table
 from bench.reporting.plots import axis_plots, cost_plots, search_plots
-from bench.reporting.published import difference_table, published_table, read_published
+from bench.reporting.published import difference_table, published_table
 from bench.reporting.site import Site
 from bench.reporting.tables import comparison_table, interval_note, measured_table, server_table
 from bench.store.workspace import Workspace
 
 
 def render_study(
-    result: StudyResult, page: str, site: Site, workspace: Workspace, up: str, linked: set[str]
+    result: StudyResult,
+    claims: list[ShownClaim],
+    page: str,
+    site: Site,
+    workspace: Workspace,
+    up: str,
+    linked: set[str],
 ) -> None:
     """Write the page. `up` is the address of the one above it, and `linked` the runs with pages."""
     published = read_published(workspace.published, result)
-    is_online = published is not None and set(published["split"]) == {"online"}
-    servers = server_results(workspace, result.profile) if is_online else []
+    servers = server_results(workspace, result.profile) if is_online(published) else []
 
     measured = measured_table(result)
     _write_exports(measured, result, site)
@@ -31,7 +38,8 @@ def render_study(
         demo=result.data.name == DEMO_DATA,
         measured=measured,
         published=None if published is None else published_table(result, published),
-        online=is_online,
+        online=is_online(published),
+        shown_claims=claims,
         server=server_table(result, servers) if servers else None,
         comparison=comparison_table(result),
         difference=None if published is None else difference_table(result, published),

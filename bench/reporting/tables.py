@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bench.evidence.estimates import Difference, Estimate, coverage_note, missing_interval_note
-from bench.experiment.results import ResultRow, StudyResult
+from bench.evidence.verdicts import reading
+from bench.experiment.results import SIGNIFICANT, ResultRow, StudyResult
 from bench.experiment.server import ServerResult
 from bench.reporting.layout import Cell, Column, Table, TableRow
 
 NOT_RUN = "not run"
 NOT_COMPUTED = "not computed"
 _HOLM = "p (Holm)"
-_SIGNIFICANT = 0.05
+_READING = "reading"
+_LONE_MARK = "°"
 
 
 def measured_table(result: StudyResult) -> Table:
@@ -31,16 +33,14 @@ def measured_table(result: StudyResult) -> Table:
     for line, row in zip(table.rows, result.rows, strict=True):
         numbers = [place for place, note in enumerate(numbered, 1) if note in row.footnotes]
         lines.append(
-            line._replace(footnotes=tuple(numbers), runs=tuple(row.runs), marks=_marks(row))
+            line._replace(footnotes=tuple(numbers), runs=tuple(row.runs), marks=_marks(row, result))
         )
 
-    legend = ""
-    if any(line.marks for line in lines):
-        baseline = next(row for row in result.rows if row.baseline)
-        legend = f"* differs from {baseline.shown_label} in CIDEr (Holm-corrected p < 0.05)."
     footnotes = (*numbered, *(f"Every model: {note}" for note in shared))
     ranked = frozenset(score_columns(result))
-    return replace(table, rows=lines, footnotes=footnotes, ranked=ranked, legend=legend)
+    return replace(
+        table, rows=lines, footnotes=footnotes, ranked=ranked, legend=_legend(lines, result)
+    )
 
 
 def comparison_table(result: StudyResult) -> Table | None:
@@ -53,17 +53,20 @@ def comparison_table(result: StudyResult) -> Table | None:
 
     def cell(row: ResultRow, column: Column) -> Cell:
         measured = row.measured[column.references]
-        is_p = column.metric == _HOLM
+        is_difference = column.metric not in (_HOLM, _READING)
         if measured.against_baseline is None or measured.holm_p is None:
-            return "" if is_p else measured.missing or "baseline"
+            return (measured.missing or "baseline") if is_difference else ""
         if result.first_with_runs_of(row) is control:
-            return "" if is_p else "same run"
-        if not is_p:
+            return "same run" if is_difference else ""
+        if is_difference:
             return measured.against_baseline
-        star = " *" if measured.holm_p < _SIGNIFICANT else ""
-        return measured.against_baseline.shown_p(measured.holm_p) + star
+        if column.metric == _READING:
+            is_significant = measured.holm_p < SIGNIFICANT
+            return reading(measured.against_baseline, is_significant, _lone_seeds(row, result))
+        mark = _marks(row, result).get(Column("CIDEr", column.references), "")
+        return f"{measured.against_baseline.shown_p(measured.holm_p)} {mark}".strip()
 
-    columns = _crossed(["CIDEr difference", _HOLM], result.references)
+    columns = _crossed(["CIDEr difference", _HOLM, _READING], result.references)
     return row_table(result.model_copy(update={"rows": rows}), columns, cell)
 
 
@@ -94,6 +97,8 @@ def interval_note(result: StudyResult) -> str:
         if first is not row:
             notes.append(f"{row.shown_label} is the same run as {first.shown_label}.")
 
+    if result.has_older_tests:
+        notes.append("With several seeds they are too wide, because an earlier version made them.")
     seeds = [row.seeds for row in result.rows if row.seeds] or [1]
     sentences = [coverage_note(*seeds), missing_interval_note(numbers), *dict.fromkeys(notes)]
     return " ".join(filter(None, sentences))
@@ -144,10 +149,30 @@ def _footnotes(result: StudyResult) -> tuple[list[str], list[str]]:
     return numbered, shared
 
 
-def _marks(row: ResultRow) -> dict[Column, str]:
-    """Return a star for each CIDEr that differs from the baseline row's."""
+def _marks(row: ResultRow, result: StudyResult) -> dict[Column, str]:
+    """Return a mark for each CIDEr that differs from the baseline row's. A star takes seeds."""
     marks = {}
     for references, measured in row.measured.items():
-        if measured.holm_p is not None and measured.holm_p < _SIGNIFICANT:
-            marks[Column("CIDEr", references)] = "*"
+        if measured.holm_p is not None and measured.holm_p < SIGNIFICANT:
+            marks[Column("CIDEr", references)] = _LONE_MARK if _lone_seeds(row, result) else "*"
     return marks
+
+
+def _lone_seeds(row: ResultRow, result: StudyResult) -> int:
+    """Count the sides of a row's comparison with the baseline row that have a lone seed."""
+    return row.has_lone_seed + sum(other.has_lone_seed for other in result.rows if other.baseline)
+
+
+def _legend(lines: list[TableRow], result: StudyResult) -> str:
+    marks = {mark for line in lines for mark in line.marks.values()}
+    baseline = next((row.shown_label for row in result.rows if row.baseline), "")
+    differs = f"differs from {baseline} in CIDEr (Holm-corrected p < 0.05)"
+    sentences = []
+    if "*" in marks:
+        sentences.append(f"* {differs}.")
+    if _LONE_MARK in marks:
+        sentences.append(
+            f"{_LONE_MARK} {differs}, but on one seed: that speaks of these weights, and not of "
+            "the method."
+        )
+    return " ".join(sentences)

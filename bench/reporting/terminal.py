@@ -9,6 +9,7 @@ from bench.evidence.statistics import gain_over_shuffled
 from bench.experiment.results import StudyResult
 from bench.experiment.values import Cost, Projection
 from bench.progress import duration, size
+from bench.reporting.claims import ShownClaim
 from bench.reporting.columns import by_metric, columns
 from bench.reporting.tables import comparison_table, interval_note, measured_table
 from bench.store.scores import Scores
@@ -33,14 +34,16 @@ def run_scores(
     return "\n".join(filter(None, lines))
 
 
-def study_tables(result: StudyResult) -> str:
-    """Return a study's scores, each row's difference from the baseline row, and the notes."""
+def study_tables(result: StudyResult, claims: Sequence[ShownClaim] = ()) -> str:
+    """Return a study's scores, each row's difference from the baseline row, and the verdicts."""
     heading = f"{result.title}: profile {result.profile}, {result.split} split of {result.data}"
-    parts = [f"{heading}\n{measured_table(result)}"]
+    scores = measured_table(result)
+    parts = [f"{heading}\n{scores}"]
     comparison = comparison_table(result)
     if comparison:
         parts.append(str(comparison))
-    parts.append(interval_note(result))
+    parts.append(f"{scores.legend} {interval_note(result)}".strip())
+    parts += map(str, claims)
     return "\n\n".join(parts)
 
 

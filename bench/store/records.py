@@ -116,6 +116,17 @@ def untrained_phases(store: Store, run: RunSpec) -> list[str]:
     return [key for key in run.checkpoints.values() if not is_stored(store, "checkpoints", key)]
 
 
+def parent_of(members: Iterable[RunSpec]) -> str:
+    """Return the checkpoints that a run, or an ensemble's members, began with."""
+    return " ".join(sorted(next(iter(run.checkpoints.values())) for run in members))
+
+
+def training_seconds(store: Store, run: RunSpec) -> float:
+    """Return how long all of a run's phases took, with their validation."""
+    paths = [document_path(store, "checkpoints", key) for key in run.checkpoints.values()]
+    return sum(Checkpoint.load(path).seconds for path in paths)
+
+
 def resume_path(store: Store, checkpoint: str) -> Path:
     return store.scratch("resume") / f"{checkpoint}.pt"
 

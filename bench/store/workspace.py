@@ -58,6 +58,11 @@ class Workspace:
         return self.root / "outputs" / self.profile_name
 
     @property
+    def snapshot(self) -> Path:
+        """The data of this profile's snapshot, which are laid out like a store."""
+        return self.root / "reports" / "snapshots" / self.profile_name / "data"
+
+    @property
     def ablations(self) -> Path:
         return self.root / "ablations"
 

@@ -14,11 +14,11 @@ from tests.steps import expanded
 NOISE = np.tile([-1.0, 1.0], 200)
 
 
-def verdict(margins, half_width, within=None):
+def verdict(margins, half_width, within=None, is_fixed=True):
     """For a row that leads others by these margins, each with about that 95% interval."""
-    others = [system(50 - margin + NOISE * half_width * 20 / 1.966) for margin in margins]
-    claim = Claim(text="", row="", within=within)
-    return judge(claim, list(range(len(margins) + 1)), [system(np.full(400, 50.0)), *others])
+    rows = [np.full(400, 50.0), *(50 - gap + NOISE * half_width * 20 / 1.966 for gap in margins)]
+    systems = [system(row, is_fixed=is_fixed) for row in rows]
+    return judge(Claim(text="", row="", within=within), list(range(len(rows))), systems)
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,37 @@ def test_verdicts(margins, half_width, within, expected):
     decisive = max(margins, key=abs) if within else min(margins)
     assert abs(found.difference.difference) == pytest.approx(abs(decisive))
     assert margins[found.rows[1] - 1] == pytest.approx(found.difference.difference)
+
+
+@pytest.mark.parametrize(
+    ("margin", "within", "finding"),
+    [
+        (252, None, "ahead, on one seed"),
+        (-3.7, None, "behind, on one seed"),
+        (0.5, None, "a toss-up, on one seed"),
+        (0.5, 2, "close, on one seed"),
+        (4, 2, "apart, on one seed"),
+    ],
+)
+def test_one_seed_decides_nothing_but_says_what_it_showed(margin, within, finding):
+    found = verdict([margin], 1, within, is_fixed=False)
+    assert (found.verdict, found.reason, found.finding) == ("inconclusive", "one seed", finding)
+    assert (found.overturning_sd is None) == finding.startswith("a toss-up")
+
+
+def test_the_overturning_spread_is_the_one_that_widens_the_interval_to_zero():
+    deviation = verdict([5], 1, is_fixed=False).overturning_sd
+    assert 1.96 * np.sqrt((1 / 1.96) ** 2 + 2 * deviation**2) == pytest.approx(5, abs=0.02)
+
+
+def test_one_rival_with_seeds_can_contradict_a_claim_but_not_support_it():
+    def seeds(level):
+        return system(*(level + shift + NOISE for shift in (-0.1, 0, 0.1)))
+
+    claim, lone = Claim(text="", row=""), system(10 - NOISE)
+    assert judge(claim, [0, 1], [seeds(50), seeds(40)]).verdict == "supported"
+    assert judge(claim, [0, 1, 2], [seeds(50), seeds(40), lone]).verdict == "inconclusive"
+    assert judge(claim, [0, 1, 2], [seeds(50), seeds(60), lone]).verdict == "contradicted"
 
 
 def test_a_claim_with_a_row_that_was_not_measured_is_not_run():

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from bench.errors import UserError
+from bench.evidence.reach import UNRELATED_SYSTEMS_SD
 from bench.evidence.statistics import differences, estimates, holm, resample
 from bench.experiment.measure.systems import Scoring
 from bench.metrics.registry import METRICS, Metric, columns_of
@@ -31,16 +32,18 @@ def scores_of(statistics):
     )
 
 
-def system(*seeds):
+def system(*seeds, **more):
     """From per-image CIDEr, x100: [images] for each seed."""
-    return resample([scores_of({"CIDEr": np.asarray(seed)[:, None] / 100}) for seed in seeds])
+    scores = [scores_of({"CIDEr": np.asarray(seed)[:, None] / 100}) for seed in seeds]
+    return resample(scores, **more)
 
 
 @pytest.fixture(scope="module")
 def karpathy(real_data):
     folder = real_data / "scoring"
     scoring = Scoring(folder / "karpathy_test_refs.json", None, "test", None)
-    return [seeds[0] for seeds in scoring.score(folder / "puret.json", folder / "sparse_ort.json")]
+    systems = scoring.score(folder / "puret.json", folder / "sparse_ort.json")
+    return [each.seeds[0] for each in systems]
 
 
 def test_resampled_scores_are_pycocoevalcaps_scores_of_the_resample():
@@ -112,6 +115,8 @@ def test_two_real_systems(karpathy):
     found = differences(*(resample([scores]) for scores in karpathy))["CIDEr"]
     assert found.difference == pytest.approx(7.10, abs=0.005)
     assert 1.5 < (found.high - found.low) / 2 < 1.8
+    gaps = 100 * np.subtract(*(scores.statistics["CIDEr"] for scores in karpathy))
+    assert gaps.std() == pytest.approx(UNRELATED_SYSTEMS_SD, abs=0.5)
 
 
 def true_null(karpathy, rng, images):
@@ -151,7 +156,7 @@ def test_nor_more_often_with_three_noisy_seeds(karpathy, seeds, noise):
     found = differences(*(resample([seed(side) for _ in range(seeds)]) for side in (0, 1)))
     rate = np.mean([difference.p < 0.05 for difference in found.values()])
     print(f"Rejection rate with {seeds} seeds and noise {noise}:", rate)
-    assert (0.03 if seeds == 1 else 0.01) <= rate <= 0.07
+    assert 0.03 <= rate <= 0.07
 
 
 def test_an_interval_stays_on_its_metrics_scale():

@@ -57,6 +57,7 @@ def expand(
 
     outline = StudyResult(
         name=name,
+        arguments=[name],
         title=study.title,
         note=study.note,
         profile=workspace.profile_name,
@@ -143,13 +144,8 @@ def _named_row(
 
 def _budget(settings: RunSettings, dataset: Dataset) -> str:
     """Say how many images and epochs a run is trained with."""
-    phases = []
-    for name, phase in settings.phases_to_run().items():
-        label = name.upper() if name == phase.objective else name
-        epochs = f"at most {phase.epochs}" if phase.patience else str(phase.epochs)
-        phases.append(f"{epochs} of {label}")
     images = settings.data.train_images or len(dataset.captioned_rows("train"))
-    return f"Trained on {images:,} images. Epochs: {', then '.join(phases)}."
+    return f"Trained on {images:,} images. Epochs: {settings.epochs_in_words()}."
 
 
 def _with_one_baseline(rows: list[ResultRow]) -> list[ResultRow]:

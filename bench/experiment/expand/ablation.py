@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.config.overrides import shown
 from bench.config.params import MAX_SEEDS
 from bench.errors import UserError
 from bench.experiment.expand import expand
@@ -37,8 +38,24 @@ def expand_ablation(ablation: Ablation, resources: Resources) -> Experiment:
     safe_words = re.sub(r"[^A-Za-z0-9_]+", "-", words)[:80]
     runs = [row.runs + row.file_keys for row in experiment.outline.rows]
     name = f"{safe_words}-{digest(study.split, runs)[:8]}"
-    outline = experiment.outline.model_copy(update={"name": name})
+    outline = experiment.outline.model_copy(
+        update={"name": name, "arguments": _arguments(ablation)}
+    )
     return experiment.model_copy(update={"outline": outline})
+
+
+def _arguments(ablation: Ablation) -> list[str]:
+    """Return the arguments of the command that asks for this sweep, apart from `--seeds`."""
+    arguments = [ablation.study] if ablation.study else []
+    if ablation.model:
+        arguments += ["--model", ablation.model]
+    for name, values in ablation.grid.items():
+        arguments += ["--grid", f"{name}={','.join(map(shown, values))}"]
+    if ablation.one_at_a_time:
+        arguments.append("--one-at-a-time")
+    for name, value in ablation.typed.items():
+        arguments += ["--set", f"{name}={shown(value)}"]
+    return arguments
 
 
 def _study(ablation: Ablation, resources: Resources) -> Study:

@@ -90,6 +90,8 @@ def _check_size(study: Study, rows: list[Row], axes: Grid, scale: StudyScale) ->
 
 
 def _seed_count(study: Study, row: Row, scale: StudyScale) -> int:
+    if row.fixed:
+        return 1
     if row.main and study.scaled:
         return max(study.seeds, scale.main_seeds)
     return study.seeds
@@ -111,6 +113,8 @@ def _model_to_train(study: Study, row: Row, scale: StudyScale) -> str | None:
             raise UserError(
                 f"The row of {row.files[0]} has predictions, so it takes no model or settings."
             )
+        if row.fixed and len(row.files) > 1:
+            raise UserError(f"The row of {row.files[0]} is one fixed system, so it takes one file.")
         return None
 
     model = row.model or study.model
@@ -129,6 +133,7 @@ def _untrained_row(study: Study, row: Row) -> ResolvedRow:
         id=row.id,
         group=row.group,
         baseline=row.baseline,
+        fixed=row.fixed,
         files=row.files,
         seeds=len(row.files),
     )
@@ -181,6 +186,7 @@ def _trained_row(
         stands_for=stands_for,
         labelled=bool(row.label) or not actual or model != study.model,
         baseline=row.baseline,
+        fixed=row.fixed,
         seeds=_seed_count(study, row, resources.workspace.profile.in_studies),
         stage=resolved.settings.stage,
         departures=resolved.departures,

@@ -7,15 +7,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from bench.config.settings import Split
-from bench.evidence.statistics import (
-    Resampled,
-    differences,
-    estimates,
-    gain_over_shuffled,
-    holm,
-    resample,
-)
-from bench.evidence.verdicts import judge
+from bench.experiment.measure.analysis import analyse
 from bench.experiment.measure.examples import choose_examples
 from bench.experiment.measure.scores import score_captions
 from bench.experiment.resources import Resources
@@ -28,44 +20,19 @@ from bench.experiment.results import (
     StudyResult,
 )
 from bench.experiment.values import Captioning, Execution, Experiment
-from bench.store.records import Checkpoint, document_path, load_predictions, weights_path
+from bench.store.records import load_predictions, training_seconds, weights_path
 from bench.store.scores import Scores
 from bench.store.store import Store
 from bench.store.tensors import count_weights
 
-Place = tuple[int, str]
-"""A row's place in the table, and the label of a set of references."""
-
 
 def measure(experiment: Experiment, execution: Execution, resources: Resources) -> StudyResult:
     """Return the experiment's table with its scores, intervals, comparisons and verdicts."""
-    outline = experiment.outline
     rows = []
-    for row, seeds in zip(outline.rows, experiment.seeds, strict=True):
-        rows.append(_executed_row(row, seeds, experiment, execution, resources.store))
-
-    cells: dict[Place, Measured] = {}
-    systems: dict[Place, Resampled] = {}
-    for place, row in enumerate(rows):
-        if not row.predictions:
-            continue
-        for label in outline.references:
-            cells[place, label], system = _score_row(row, label, experiment, resources)
-            if system:
-                systems[place, label] = system
-    cells = _compared_with_baseline(cells, systems, rows)
-
-    for place, row in enumerate(rows):
-        if row.predictions:
-            measured = {label: cells[place, label] for label in outline.references}
-            rows[place] = row.model_copy(update={"measured": measured})
-
-    verdicts = []
-    for claim in (verdict.claim for verdict in outline.verdicts):
-        by_row = [systems.get((place, claim.references)) for place in range(len(rows))]
-        verdicts.append(judge(claim, outline.rows_of(claim), by_row))
-
-    result = outline.model_copy(update={"rows": rows, "verdicts": verdicts})
+    for row, seeds in zip(experiment.outline.rows, experiment.seeds, strict=True):
+        executed = _executed_row(row, seeds, experiment, execution, resources.store)
+        rows.append(_scored_row(executed, experiment, resources))
+    result = analyse(experiment.outline.model_copy(update={"rows": rows}), resources.store)
     return _illustrated(result, experiment, execution, resources)
 
 
@@ -103,22 +70,21 @@ def _executed_row(
     if seeds:
         weights = [weights_path(store, run.checkpoint) for run in seeds[0].runs]
         update["parameters"] = sum(map(count_weights, weights))
-        update["seconds"] = fmean(_training_seconds(captioning, store) for captioning in seeds)
+        runs = [run for captioning in seeds for run in captioning.runs]
+        update["seconds"] = sum(training_seconds(store, run) for run in runs) / len(seeds)
     return row.model_copy(update=update)
 
 
-def _training_seconds(captioning: Captioning, store: Store) -> float:
-    seconds = 0.0
-    for run in captioning.runs:
-        for key in run.checkpoints.values():
-            seconds += Checkpoint.load(document_path(store, "checkpoints", key)).seconds
-    return seconds
+def _scored_row(row: ResultRow, experiment: Experiment, resources: Resources) -> ResultRow:
+    if not row.predictions:
+        return row
+    labels = experiment.outline.references
+    measured = {label: _score(row, label, experiment, resources) for label in labels}
+    return row.model_copy(update={"measured": measured})
 
 
-def _score_row(
-    row: ResultRow, label: str, experiment: Experiment, resources: Resources
-) -> tuple[Measured, Resampled | None]:
-    """Return a row's cells for one set of references, and the resamples behind its intervals."""
+def _score(row: ResultRow, label: str, experiment: Experiment, resources: Resources) -> Measured:
+    """Score a row's seeds against one set of references. The intervals come later."""
     dataset = resources.dataset(experiment.data)
     split = experiment.split
     count = experiment.reference_counts[label]
@@ -126,50 +92,24 @@ def _score_row(
     # A column such as c40 is only c40 if every image has that many references.
     fewest = min(map(len, dataset.references(dataset.captioned_rows(split))), default=0)
     if label != ALL_REFERENCES and count and fewest < count:
-        return Measured(missing=f"needs {count} references"), None
+        return Measured(missing=f"needs {count} references")
 
     seeds = []
     stored = []
     for key in row.predictions:
         scored = score_captions(key, dataset, split, count, resources, experiment.outline.metrics)
         if scored is None:
-            return Measured(missing="no references"), None
+            return Measured(missing="no references")
         seeds.append(scored.scores)
         stored += scored.keys
 
-    system = resample(seeds)
-    measured = Measured(
-        scores=estimates(system),
+    return Measured(
         by_seed=[seed.scores["CIDEr"] for seed in seeds],
         signature=seeds[0].signature,
         stored=stored,
         checks=_means([seed.checks for seed in seeds]),
         warnings=[warning for seed in seeds for warning in seed.warnings],
-        against_shuffled=gain_over_shuffled(seeds),
     )
-    return measured, system
-
-
-def _compared_with_baseline(
-    cells: Mapping[Place, Measured], systems: Mapping[Place, Resampled], rows: Sequence[ResultRow]
-) -> dict[Place, Measured]:
-    """Add each row's CIDEr minus the baseline row's, with Holm's correction over the table."""
-    baselines = {}
-    for (place, label), system in systems.items():
-        if rows[place].baseline:
-            baselines[label] = system
-
-    found = {}
-    for (place, label), system in systems.items():
-        if not rows[place].baseline and label in baselines and len(system.images) > 1:
-            found[place, label] = differences(system, baselines[label])["CIDEr"]
-
-    compared = dict(cells)
-    corrected = holm([difference.p for difference in found.values()])
-    for (cell, difference), p in zip(found.items(), corrected, strict=True):
-        update = {"against_baseline": difference, "holm_p": p}
-        compared[cell] = cells[cell].model_copy(update=update)
-    return compared
 
 
 def _illustrated(

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from bench.config.overrides import flatten
@@ -19,6 +20,7 @@ from bench.data.matching import ImageIndex
 from bench.data.prepare import manifest_path, read_dataset
 from bench.data.readers import read_listing
 from bench.errors import UserError, first_few
+from bench.evidence.statistics import Resampled, resample
 from bench.metrics.files import (
     GivenCaptions,
     mapped_captions,
@@ -30,7 +32,14 @@ from bench.metrics.files import (
 )
 from bench.metrics.scorer import Scorer
 from bench.progress import say
-from bench.store.records import RunRecord, find_run, is_stored, load_predictions
+from bench.store.records import (
+    RunRecord,
+    find_run,
+    is_stored,
+    load_predictions,
+    parent_of,
+    training_seconds,
+)
 from bench.store.scores import Scores
 from bench.store.workspace import Workspace
 
@@ -49,6 +58,17 @@ class FileColumns(NamedTuple):
     prediction_images: str | None = None
     references: str | None = None
     reference_images: str | None = None
+
+
+class ScoredSystem(NamedTuple):
+    seeds: list[Scores]
+    parents: list[str]
+    """Where all its seeds are our own runs: the checkpoint that each began with."""
+    seconds: float | None
+    """Where all its seeds are our own runs: the mean time that one took to train."""
+
+    def resampled(self, is_fixed: bool = False) -> Resampled:
+        return resample(self.seeds, parents=self.parents, is_fixed=is_fixed)
 
 
 class _Seed(NamedTuple):
@@ -79,7 +99,7 @@ class Scoring:
     profile: str | None = None
     columns: FileColumns = field(default_factory=FileColumns)
 
-    def score(self, *systems: System, shared_images: bool = False) -> list[list[Scores]]:
+    def score(self, *systems: System, shared_images: bool = False) -> list[ScoredSystem]:
         """Score each seed of each system, with one METEOR and the references tokenized once."""
         if self.max_refs is not None and self.max_refs < 1:
             raise UserError("max_refs must be 1 or more.")
@@ -105,8 +125,16 @@ class Scoring:
                 for seed, by_image in zip(seeds, by_seed, strict=True):
                     texts = [by_image[image] for image in images]
                     scored.append(_score_seed(seed, images, texts, references, scorer))
-                by_system.append(scored)
+                by_system.append(self._with_origin(scored, seeds))
         return by_system
+
+    def _with_origin(self, scored: list[Scores], seeds: list[_Seed]) -> ScoredSystem:
+        runs = [seed.run for seed in seeds if seed.run]
+        if len(runs) < len(seeds):
+            return ScoredSystem(scored, [], None)
+        store = Workspace.open(root=self.workspace).store
+        seconds = fmean(training_seconds(store, run) for run in runs)
+        return ScoredSystem(scored, [parent_of([run]) for run in runs], seconds)
 
     def _profiles_max_refs(self) -> int | None:
         """Outside a workspace, the profiles are those that `bench init` would write."""

@@ -40,7 +40,8 @@ def expand_winner(search: Search, trials: Trials, seeds: int, resources: Resourc
     typed = search.default.typed | {"seed": search.default_run.settings.seed + 1}
     experiment = expand(search.name, study.model_copy(update=changes), resources, typed=typed)
 
-    outline = experiment.outline.model_copy(update={"search": _summary(search, trials)})
+    update = {"search": _summary(search, trials), "arguments": []}
+    outline = experiment.outline.model_copy(update=update)
     return experiment.model_copy(update={"outline": outline})
 
 

@@ -13,6 +13,9 @@ set:
   data.without_images: false
   data.train_images: 1500
   data.demo_images: [400, 100, 100]
+  data.image_column: null
+  data.caption_column: null
+  data.split_column: null
   vocabulary.min_count: 5
   vocabulary.max_words: 20
   vocabulary.prior: true

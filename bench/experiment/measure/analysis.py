@@ -1,0 +1,157 @@
+"""From a table's stored per-image scores to its intervals, comparisons and verdicts.
+
+It reads nothing but the store, so a table that an earlier version made can be judged again.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from bench.errors import DamagedError
+from bench.evidence.statistics import (
+    Resampled,
+    difference,
+    difference_spread,
+    estimates,
+    gain_over_shuffled,
+    holm,
+    resample,
+    seed_spread,
+)
+from bench.evidence.verdicts import Verdict, judge
+from bench.experiment.measure.caveats import with_caveats
+from bench.experiment.results import SIGNIFICANT, Measured, ResultRow, StudyResult
+from bench.progress import say
+from bench.store.records import RunRecord, document_path, parent_of
+from bench.store.scores import Scores
+from bench.store.store import Store
+
+Place = tuple[int, str]
+"""A row's place in the table, and the label of a set of references."""
+
+
+def analyse(result: StudyResult, store: Store) -> StudyResult:
+    """Return the table with all that follows from the scores which its rows name."""
+    cells: dict[Place, Measured] = {}
+    systems: dict[Place, Resampled] = {}
+    for place, row in enumerate(result.rows):
+        for label, measured in row.measured.items():
+            cells[place, label] = measured
+            if not measured.stored:
+                continue
+            seeds = _stored_seeds(measured.stored, row.seeds, store)
+            system = resample(seeds, parents=_parents(row, store), is_fixed=row.fixed)
+            systems[place, label] = system
+            update = {
+                "scores": estimates(system),
+                "seed_spread": seed_spread(system),
+                "against_shuffled": gain_over_shuffled(seeds),
+            }
+            cells[place, label] = measured.model_copy(update=update)
+    cells = _compared_with_baseline(cells, systems, result.rows)
+
+    rows = []
+    for place, row in enumerate(result.rows):
+        by_label = {label: cells[place, label] for label in row.measured}
+        rows.append(row.model_copy(update={"measured": by_label}))
+    compared = result.model_copy(update={"rows": rows, "has_older_tests": False})
+
+    verdicts = []
+    for claim in (verdict.claim for verdict in result.verdicts):
+        by_row = [systems.get((place, claim.references)) for place in range(len(rows))]
+        verdict = judge(claim, result.rows_of(claim), by_row)
+        if verdict.showed != "not run":
+            verdict = verdict.model_copy(update={"disagreement": _disagreement(verdict, compared)})
+            verdict = with_caveats(verdict, compared, store)
+        verdicts.append(verdict)
+    return compared.model_copy(update={"verdicts": verdicts})
+
+
+def judged_by_todays_rules(result: StudyResult, store: Store) -> StudyResult:
+    """Return a stored table as this version would have made it, if the store has its scores."""
+    if not result.has_older_tests:
+        return result
+    try:
+        return analyse(result, store)
+    except DamagedError as error:
+        say(f"Warning: {result.name} keeps an earlier version's tests, and no verdict. {error}")
+        return result
+
+
+def _stored_seeds(keys: Sequence[str], seeds: int, store: Store) -> list[Scores]:
+    """Return each seed's scores. It has a key for the official metrics, and one for each other."""
+    keys_of_a_seed = len(keys) // seeds
+    found: list[Scores] = []
+    for place, key in enumerate(keys):
+        scores = Scores.load(document_path(store, "scores", key))
+        if place % keys_of_a_seed:
+            scores = found.pop().joined(scores)
+        found.append(scores)
+    return found
+
+
+def _parents(row: ResultRow, store: Store) -> list[str]:
+    if row.seeds < 2:
+        return []
+    parents = []
+    for members in row.runs_by_seed:
+        parents.append(parent_of(RunRecord.load(document_path(store, "runs", m)) for m in members))
+    return parents
+
+
+def _compared_with_baseline(
+    cells: Mapping[Place, Measured], systems: Mapping[Place, Resampled], rows: Sequence[ResultRow]
+) -> dict[Place, Measured]:
+    """Add each row's CIDEr minus the baseline row's, with Holm's correction over the table."""
+    baselines = {}
+    for (place, label), system in systems.items():
+        if rows[place].baseline:
+            baselines[label] = system
+
+    pairs = {}
+    for (place, label), system in systems.items():
+        if not rows[place].baseline and label in baselines and len(system.images) > 1:
+            pairs[place, label] = (system, baselines[label])
+    found = {cell: difference(*pair) for cell, pair in pairs.items()}
+
+    compared = dict(cells)
+    corrected = holm([each.p for each in found.values()])
+    for cell, p in zip(found, corrected, strict=True):
+        spread = difference_spread(*pairs[cell])
+        update = {"against_baseline": found[cell], "holm_p": p, "spread": spread}
+        compared[cell] = cells[cell].model_copy(update=update)
+    return compared
+
+
+def _disagreement(verdict: Verdict, result: StudyResult) -> str:
+    """Say why the table's mark for one of a claim's comparisons suggests another outcome."""
+    own, *rivals = result.rows_of(verdict.claim)
+    if verdict.showed != "supported":
+        rivals = [verdict.rows[1]]  # the outcome rests on this one
+
+    # The table marks only the comparisons with its baseline row.
+    p_values = []
+    for rival in rivals:
+        pair = [result.rows[own], result.rows[rival]]
+        if any(row.baseline for row in pair):
+            other = next(row for row in pair if not row.baseline)
+            p_values.append(other.measured[verdict.claim.references].holm_p or 0.0)
+    if not p_values:
+        return ""
+
+    if verdict.claim.within is not None and verdict.showed != "contradicted":
+        if min(p_values) >= SIGNIFICANT:
+            return ""
+        return (
+            "The table marks a difference here. Its mark asks whether there is any, and the claim "
+            f"whether it is within ±{verdict.claim.within}."
+        )
+    if verdict.showed != "inconclusive" and max(p_values) >= SIGNIFICANT:
+        return (
+            f"The table does not mark this difference (Holm p = {max(p_values):.3f}). It corrects "
+            "for all its rows, while a claim names its comparisons in advance."
+        )
+    if verdict.showed == "inconclusive" and max(p_values) < SIGNIFICANT:
+        return (
+            "The table marks this difference. To contradict a claim it must pass a stricter "
+            f"correction, for the claim's {verdict.comparisons} comparisons."
+        )
+    return ""

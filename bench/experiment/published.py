@@ -1,0 +1,81 @@
+"""The papers' own numbers, from `ablations/published.csv`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bench.errors import UserError
+from bench.evidence.verdicts import Claim
+from bench.experiment.results import ResultRow, StudyResult
+
+_SAME_CELL = ["split", "stage", "ensemble", "row", "metric", "refs"]
+_COLUMNS = ["paper", "table", "group", *_SAME_CELL, "value"]
+
+Values = dict[tuple[str, str, str], float]
+"""Published numbers by their `cell_key`."""
+
+
+def read_published(path: Path, result: StudyResult) -> pd.DataFrame | None:
+    """Return the published numbers of the table that a study reproduces, if it names one.
+
+    Where the papers print different values for one cell, the column `others` lists them all.
+    """
+    table = result.published
+    if table is None:
+        return None
+    try:
+        types: dict[Any, Any] = {"table": int, "value": float}
+        numbers = pd.read_csv(path, usecols=_COLUMNS, dtype=types, keep_default_na=False)
+    except (OSError, ValueError) as error:
+        raise UserError(f"Cannot read the published numbers in {path}: {error}") from error
+
+    cells = numbers.groupby(_SAME_CELL)
+    disputed = numbers[cells["value"].transform("nunique") > 1]
+    printed = disputed["paper"] + " prints " + disputed["value"].astype(str)
+    all_printed = printed.groupby(cells.ngroup()).transform(", ".join)
+    numbers["others"] = all_printed.reindex(numbers.index, fill_value="")
+
+    own = numbers[(numbers["paper"] == table.paper) & (numbers["table"] == table.table)]
+    if own.empty:
+        raise UserError(f"{path} has no numbers of {table.paper} Table {table.table}.")
+    return own
+
+
+def cell_key(label: str, metric: str, references: str) -> tuple[str, str, str]:
+    return label, metric, references or "c5"  # the Karpathy split has five references
+
+
+def cell_values(published: pd.DataFrame | None) -> Values:
+    if published is None:
+        return {}
+    keys = zip(published["row"], published["metric"], published["refs"], strict=True)
+    return dict(zip(keys, published["value"], strict=True))
+
+
+def is_online(published: pd.DataFrame | None) -> bool:
+    """Tell whether a paper's table has the COCO test server's scores."""
+    return published is not None and set(published["split"]) == {"online"}
+
+
+def published_lead(
+    row: ResultRow, rival: ResultRow, references: str, values: Values
+) -> float | None:
+    """Return one row's published CIDEr minus another's, if the paper has both."""
+    ours = values.get(cell_key(row.label, "CIDEr", references))
+    theirs = values.get(cell_key(rival.label, "CIDEr", references))
+    return None if ours is None or theirs is None else round(ours - theirs, 6)
+
+
+def published_margin(claim: Claim, result: StudyResult, values: Values) -> float | None:
+    """Return the published difference that is least in a claim's favour.
+
+    It comes from the paper's table, or else from the claim's own `published`, if that is a number.
+    """
+    own, *rivals = (result.rows[place] for place in result.rows_of(claim))
+    leads = [published_lead(own, rival, claim.references, values) for rival in rivals]
+    known = [lead for lead in leads if lead is not None]
+    if len(known) == len(leads):
+        return min(known) if claim.within is None else max(known, key=abs)
+    number = pd.to_numeric(claim.published, errors="coerce")
+    return float(number) if abs(number) < float("inf") else None

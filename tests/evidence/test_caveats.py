@@ -1,0 +1,129 @@
+"""Verdicts as users meet them: with their caveats, their marks, and what would decide them."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+from bs4 import BeautifulSoup
+
+from bench.experiment.measure.analysis import judged_by_todays_rules
+from bench.experiment.results import StudyResult
+from bench.store.store import Store
+from tests.reporting.test_flickr8k_snapshot import FOLDER, STORE, STUDIES
+
+STUDY = """
+extends: base
+title: T
+model: fpdt
+rows:
+  - {id: a, label: A, set: {t: 0.1}}
+  - {id: b, label: B, set: {t: 0.1, xe.lr: 1e-9, xe.epochs: 1, data.train_images: 8}}
+claims: [{text: Mine, row: a}]
+"""
+
+
+@pytest.fixture(scope="module")
+def released_verdicts():
+    """The verdicts on CPTR's ablations, which the release stored, by today's rules."""
+    judged = judged_by_todays_rules(STUDIES["cptr_table3"], STORE)
+    return {verdict.claim.text: verdict for verdict in judged.verdicts}
+
+
+def test_a_stand_in_is_no_test_of_the_papers_claim(released_verdicts):
+    resolution = released_verdicts["384 pixels beat 224"]
+    assert (resolution.verdict, resolution.showed) == ("inconclusive", "supported")
+    assert resolution.tested.startswith("resolution 224 beats 112, encoder frozen")
+    assert any("still improving" in caveat for caveat in resolution.caveats)
+    assert any("stays random" in c for c in released_verdicts["Pretraining is vital"].caveats)
+
+
+def test_a_verdict_says_why_the_table_has_no_mark(released_verdicts):
+    verdict = released_verdicts["Fine-tuning the ViT on ImageNet 2012 helps"]
+    assert (verdict.verdict, verdict.finding) == ("inconclusive", "ahead, on one seed")
+    assert verdict.disagreement.startswith("The table does not mark this difference (Holm p")
+
+
+def test_an_older_verdict_counts_for_nothing_without_its_scores(tmp_path, capsys):
+    kept = judged_by_todays_rules(STUDIES["cptr_table2"], Store(tmp_path))
+    assert [(v.verdict, v.reason) for v in kept.verdicts] == [("inconclusive", "older rules")]
+    assert "earlier version" in capsys.readouterr().err
+
+
+def test_the_committed_pages_show_every_verdict_with_its_caveats():
+    page = BeautifulSoup((FOLDER / "index.html").read_text(), "html.parser")
+    claims = page.select("table.claims tbody")
+    assert len(claims) == sum(len(study.verdicts) for study in STUDIES.values())
+    for claim in claims:
+        verdict = claim.select_one(".verdict").text
+        if verdict != "not run":
+            assert claim.select(".caveats li")
+        if "one seed" in claim.text:
+            assert verdict == "inconclusive"
+        if verdict == "inconclusive":
+            assert claim.select_one(".advice code").text.startswith("bench ")
+    (lead,) = (claim for claim in claims if "CNN+RNN" in claim.text)
+    assert "The features differ: patches of a ViT" in lead.text
+
+
+def test_from_one_seed_to_a_verdict_by_the_pages_own_command(workspace, bench):
+    (workspace / "ablations/mine.yaml").write_text(STUDY)
+    assert "on one seed" in bench("ablate", "mine").out
+    (claim,) = bench("report", "--json").json
+    assert claim.keys() == {"study", "claim", "verdict", "seeds", "caveats"}
+    assert (claim["claim"], claim["verdict"], claim["seeds"]) == ("Mine", "inconclusive", 1)
+    caveats = " ".join(claim["caveats"])
+    assert "training images differ: 16 for A; 8 for B" in caveats
+    assert "epochs differ: 4 of XE for A; 1 of XE for B" in caveats
+    refused = bench("power", "mine")
+    assert (refused.status, "Run a pilot first" in refused.err) == (2, True)
+
+    (page,) = workspace.glob("reports/sweeps/*/index.html")
+    command = BeautifulSoup(page.read_text(), "html.parser").select_one(".advice code").text
+    rows = bench(*shlex.split(command)[1:], "--json").json
+    assert max(claim["seeds"] for claim in bench("report", "--json").json) == 3
+
+    (large,) = bench("power", "mine", "--effect", 500, "--json").json
+    (small,) = bench("power", "mine", "--effect", 0.01, "--json").json
+    assert large.keys() == {"comparison", "detectable", "seeds", "images"}
+    assert (large["comparison"], large["seeds"], large["images"]) == ("A minus B", 2, 6)
+    assert small["detectable"] == large["detectable"] > 0
+    assert small["seeds"] is None or small["seeds"] > 1000
+
+    sides = [row["run"].replace(" ", ",") for row in rows]
+    (direct,) = bench("power", *sides, "--split", "val", "--effect", 500, "--json").json
+    assert direct == pytest.approx(large)
+
+
+def test_fixed_systems_are_judged_over_images(workspace, bench):
+    bench("train", "fpdt", "--set=stage=xe")
+    (manifest,) = workspace.glob(".store/data/*/manifest.json")
+    images = [i for i in json.loads(manifest.read_text())["images"] if i["split"] == "val"]
+    for name, text in (("good", lambda i: i["references"][0]), ("bad", lambda i: "zebra")):
+        (workspace / f"{name}.json").write_text(json.dumps({i["id"]: text(i) for i in images}))
+
+    found = {}
+    for fixed in ("true", "false"):
+        rows = [f"{{label: {n}, predictions: {n}.json, fixed: {fixed}}}" for n in ("good", "bad")]
+        study = f"title: T\nrows: [{', '.join(rows)}]\nclaims: [{{text: Mine, row: good}}]"
+        (workspace / f"ablations/{fixed}.yaml").write_text(study)
+        assert bench("ablate", fixed).status == 0
+        (path,) = workspace.glob(f"reports/sweeps/*{fixed}*/result.json")
+        table = BeautifulSoup(path.with_name("index.html").read_text(), "html.parser").table.text
+        found[fixed] = (StudyResult.load(path).verdicts[0].verdict, "*" in table, "°" in table)
+    assert found == {"true": ("supported", True, False), "false": ("inconclusive", False, True)}
+
+    pair = ("good.json", "bad.json", "--profile", "tiny", "--split", "val")
+    assert "ahead, on one seed" in bench("compare", *pair).out
+    assert "one seed on each side" in bench("power", *pair).err
+    (power,) = bench("power", *pair, "--fixed", "--json").json
+    assert (power["seeds"], power["images"] > 6) == (None, True)
+
+
+def test_the_power_of_a_snapshots_study(workspace, bench):
+    shutil.copytree(FOLDER / "data", workspace / "reports/snapshots/flickr8k/data")
+    found = bench("power", "scst", "--profile", "flickr8k", "--effect", 4)
+    assert "CPTR, SCST minus CPTR, XE: 3 seeds on 1,000 images can detect" in found.out
+    assert "more of training" in found.out
+    assert "0.01 or more" in bench("power", "scst", "--effect", 0).err
+    assert "no stored result of 'absent'" in bench("power", "absent").err

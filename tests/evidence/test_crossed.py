@@ -1,0 +1,112 @@
+"""The test for crossed seeds and images, and its power, on real per-image scores."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from bench.evidence.power import Pilot
+from bench.evidence.reach import RELATED_SYSTEMS_SD, reach_note
+from bench.evidence.statistics import difference, difference_spread, estimates, seed_spread
+from bench.evidence.variance import SeedSpread, Spread
+from bench.store.scores import Scores
+from benchmarks.calibration import World, real_scores
+from tests.evidence.test_statistics import system
+from tests.reporting.test_flickr8k_snapshot import STUDIES, load
+
+REAL = real_scores()
+
+
+def test_the_variance_of_a_mean_is_that_of_a_mixed_model():
+    from statsmodels.regression.mixed_linear_model import MixedLM
+
+    # Real seeds vary little beyond their interaction, and REML cuts a negative estimate off.
+    scores = REAL[0, :, :150] + np.array([[-6.0], [1.0], [5.0]])
+    seed, image = np.indices(scores.shape).reshape(2, -1)
+    table = pd.DataFrame({"cider": scores.ravel(), "seed": seed, "image": image, "all": 0})
+    crossed = {"image": "0 + C(image)", "seed": "0 + C(seed)"}
+    model = MixedLM.from_formula("cider ~ 1", table, groups="all", vc_formula=crossed)
+    fitted = model.fit(reml=True, method="powell")
+    of_images, of_seeds = fitted.vcomp
+
+    ours = system(*scores)
+    spread = difference_spread(ours, system(np.zeros(150), is_fixed=True))
+    (seeds,) = spread.seeds
+    assert spread.image_variance == pytest.approx(of_images / 150, rel=0.03)
+    assert seeds.interaction == pytest.approx(fitted.scale / 150, rel=0.03)
+    assert seeds.variance - seeds.interaction == pytest.approx(of_seeds, rel=0.03)
+    error = np.sqrt(spread.image_variance + seeds.variance / 3)
+    assert error == pytest.approx(fitted.bse_fe.iloc[0], rel=0.02)
+    assert seed_spread(ours) == seeds
+
+
+@pytest.mark.parametrize(
+    ("seeds", "seed_effect", "has_interaction"),
+    [(2, 0.0, True), (3, 0.0, True), (3, 0.7, False), (3, 3.0, True), (5, 0.7, True)],
+)
+def test_a_true_null_is_rejected_about_as_often_as_it_says(seeds, seed_effect, has_interaction):
+    world = World(REAL, 300, seed_effect, has_interaction)
+    assert 0.03 <= world.rejections(seeds, 0.0, 2_000) <= 0.065
+
+
+def test_the_named_seeds_have_the_promised_power():
+    world = World(REAL, 1_000, 3.0, has_interaction=True)
+    named = world.named_seeds(6.0, pilot_seeds=3, pilots=61)
+    assert 0.75 <= world.rejections(named[30], 6.0, 1_000) <= 0.9
+
+
+def test_runs_with_one_parent_are_paired_by_seed_in_any_order():
+    images = np.linspace(0, 100, 50)
+    starts, gains = np.array([0.0, 10.0, 25.0]), np.array([1.0, 1.3, 0.8])
+    xe = system(*(images + start for start in starts), parents="abc")
+    after = [images + end for end in starts + gains]
+    paired = difference(system(*after[::-1], parents="cba"), xe)
+    assert paired.p == pytest.approx(stats.ttest_rel(starts + gains, starts).pvalue)
+    assert difference(system(*after, parents="def"), xe).p > 0.5
+
+
+def test_seeds_narrow_an_interval_as_far_as_their_luck_averages_out():
+    def width(*seeds):
+        estimate = estimates(system(*seeds))["CIDEr"]
+        return estimate.high - estimate.low
+
+    centred = REAL[0] - REAL[0].mean(1, keepdims=True) + 50
+    assert width(*centred) < width(centred.mean(0)) < width(centred[0])
+
+
+def pilot(image_variance, variance=1.0, interaction=0.5):
+    side = SeedSpread(count=3, variance=variance, interaction=interaction)
+    return Pilot.of(Spread(images=1000, image_variance=image_variance, seeds=[side, side]), None)
+
+
+def test_the_named_seeds_are_the_fewest_that_do():
+    found = pilot(0.2)
+    needs = found.needs(2.0)
+    assert not needs.is_split_too_small
+    assert found.with_seeds(needs.seeds - 1).power(2.0) < 0.8
+    assert found.with_seeds(needs.seeds).power(2.0) >= 0.8
+    assert found.power(found.detectable()) == pytest.approx(0.8, abs=0.01)
+
+
+def test_a_split_that_is_too_small_is_answered_with_images():
+    found = pilot(1.0)
+    needs = found.needs(0.4)
+    assert needs.is_split_too_small
+    assert needs.images > 1000 * (2.8 / 0.4) ** 2
+    assert found.with_images(needs.images).with_seeds(needs.seeds).power(0.4) >= 0.8
+
+
+def test_the_spread_between_related_systems_is_the_snapshots():
+    firsts = [row.measured[""].stored[0] for row in STUDIES["cptr_table3"].rows]
+    per_image = [100 * np.ravel(load(Scores, "scores", key).statistics["CIDEr"]) for key in firsts]
+    deviations = [np.std(first - second) for first, second in combinations(per_image, 2)]
+    assert np.median(deviations) == pytest.approx(RELATED_SYSTEMS_SD, abs=0.5)
+
+
+@pytest.mark.parametrize(("margin", "words"), [(0.4, "could not"), (-1.3, "might"), (5, "could t")])
+def test_what_5000_images_could_show(margin, words):
+    note = reach_note(margin, is_online=False)
+    assert note.startswith(f"Estimate: 5,000 test images {words}")
+    assert "±1.0 to ±1.6" in note
