@@ -33,7 +33,8 @@ def real_scores() -> Array:
         if row.stage == "xe":
             paths = [document_path(Store(SNAPSHOT), "scores", k) for k in row.measured[""].stored]
             methods.append([np.ravel(Scores.load(path).statistics["CIDEr"]) for path in paths])
-    return 100 * np.array(methods)
+    scores: Array = 100 * np.array(methods)
+    return scores
 
 
 @dataclass(frozen=True)

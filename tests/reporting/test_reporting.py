@@ -148,7 +148,7 @@ def test_only_the_papers_data_is_compared_with_the_paper(
 def test_users_text_stays_text(resources):
     result, text = result_of(resources, "fpdt_components"), '<script>alert("x")</script> & _%'
     result = result.model_copy(update={"title": text, "note": text})
-    result = with_row(result, 0, label=text, group=text, departures=[text])
+    result = with_row(result, 0, id="FPDT", label=text, group=text, departures=[text])
     page = render(result)
     assert len(page.select("script")) == 1  # the one that sorts
     assert page.h1.text == page.select_one("section.measured th[scope=row]").next == text
