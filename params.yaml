@@ -60,6 +60,7 @@ profiles:
       decoder_layers: 2
       heads: 4
       dropout: 0.1
+      feature_dropout: 0.1
       aoa_dropout: 0.1
       update_dropout: 0.1
       xe.batch_captions: 50
@@ -114,6 +115,7 @@ profiles:
       decoder_layers: 2
       heads: 4
       dropout: 0.1
+      feature_dropout: 0.1
       aoa_dropout: 0.1
       update_dropout: 0.1
       xe.batch_captions: 50

@@ -9,7 +9,9 @@ rows:
   - {label: Without the parallel input, set: {parallel_input: false}}
   - {label: Grid only, set: {features: grid}}
   - {label: Regions only, set: {features: regions}}
-  - {label: Plain Transformer on regions, model: transformer}
+  - label: Plain Transformer on regions
+    model: transformer # with FPDT's layers, so that only FPDT's additions are missing
+    set: {pre_norm: false, attention_dropout: 0.0, feature_dropout: null, xavier: false}
 claims:
   - {paper: FPDT, text: Feature fusion helps, row: FPDT, against: [Without fusion]}
   - {paper: FPDT, text: The parallel input helps, row: FPDT, against: [Without the parallel input]}

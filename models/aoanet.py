@@ -31,6 +31,8 @@ class AoaNetSettings(RecurrentSettings):
     """On what enters the encoder's gates."""
     attention_dropout: Share
     """On attention weights, and on the encoder's residual branches."""
+    word_dim: Count | None = None
+    """The width of the word embeddings, if it is not `decoder_dim`."""
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
@@ -80,12 +82,12 @@ class AoaNet(RecurrentCaptioner[Refined]):
     Settings = AoaNetSettings
 
     def __init__(self, settings: AoaNetSettings, context: Context) -> None:
-        super().__init__(settings, context.vocabulary, rectify=True)
+        super().__init__(settings, context.vocabulary, rectify=True, word_dim=settings.word_dim)
         dim = self.dim
         self.regions = rectified(context.widths["regions"], dim, settings.dropout)
         self.refiners = nn.ModuleList(Refiner(settings) for _ in range(settings.encoder_layers))
         self.norm, self.query_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
-        self.lstm = Lstm(2 * dim, dim)
+        self.lstm = Lstm(self.word_dim + dim, dim)
         self.attention, self.aoa = settings.attention(), AttentionOnAttention(dim, 0.0)
 
     def encode(self, inputs: Inputs) -> Refined:

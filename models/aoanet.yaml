@@ -1,6 +1,7 @@
 # AoANet, as its authors' code trains it.
 about:
   revision: 1
+  standing: Equal to Luo's ImageCaptioning.pytorch
   baseline: true
   vocabulary: 9488
   departures:
@@ -33,5 +34,6 @@ phases:
     batch_images: 10
     baseline: greedy
     samples: 5
+    mean_over: words
     dropout: true
 decode: {beam: 2}

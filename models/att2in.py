@@ -27,7 +27,7 @@ class Att2in(RecurrentCaptioner[Attendable]):
     Settings = Att2inSettings
 
     def __init__(self, settings: Att2inSettings, context: Context) -> None:
-        super().__init__(settings, context.vocabulary, settings.rectified_inputs)
+        super().__init__(settings, context.vocabulary, settings.rectified_inputs, settings.word_dim)
         self.features, dim = settings.features, self.dim
         width = context.widths[self.features]
         self.image: nn.Module = nn.Identity()
@@ -35,7 +35,7 @@ class Att2in(RecurrentCaptioner[Attendable]):
             self.image, width = rectified(width, dim, settings.dropout), dim
         self.attention = AdditiveAttention(dim, width, settings.attention_dim)
         self.to_cell = nn.Linear(width, 2 * dim, bias=False)
-        self.gates = nn.Linear(2 * dim, 5 * dim)
+        self.gates = nn.Linear(self.word_dim + dim, 5 * dim)
 
     def encode(self, inputs: Inputs) -> Attendable:
         tokens = inputs[self.features].map(self.image)

@@ -1,6 +1,7 @@
 # Att2in, as in Luo's ImageCaptioning.pytorch. rectified_inputs: true gives his Att2in2.
 about:
   revision: 1
+  standing: Equal to Luo's ImageCaptioning.pytorch
   baseline: true
   vocabulary: 9488
   departures:
@@ -32,5 +33,6 @@ phases:
     batch_images: 10
     baseline: greedy
     samples: 5
+    mean_over: words
     dropout: true
 decode: {beam: 5}

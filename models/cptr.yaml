@@ -1,12 +1,14 @@
 # CPTR as its paper trains it. docs/readings.md explains what the paper leaves open.
 about:
   revision: 1
+  standing: Written from the paper alone
   vocabulary: 9488 # the paper gives none; this is the usual size for the Karpathy split
   departures:
     - The encoder is pre-norm, as its pretrained weights are; the paper's Eq. 4 is post-norm.
+    - Word embeddings are multiplied by the root of their width, on which the paper is silent.
     - The paper does not say how many captions of one image a batch holds; the recipe takes 5.
 stage: scst
-vit: {pretrain: vit21k+2012, resolution: 384, frozen: false}
+vit: {pretrain: vit21k+2012, resolution: 384, frozen: false, dropout: 0.1}
 model:
   decoder_layers: 4
   decoder_dim: 768

@@ -1,6 +1,7 @@
 # ETA, on ORT's depth and schedule.
 about:
   revision: 1
+  standing: Written from the paper alone
   baseline: true
   vocabulary: 9488
   departures:

@@ -1,9 +1,12 @@
 # FPDT as its paper trains it. docs/readings.md explains what the paper leaves open.
 about:
   revision: 1
+  standing: Written from the paper alone
   vocabulary: 10201 # the paper gives none; this is that of M2, whose settings it follows
   departures:
     - Eq. 1 and 2 leave the pairing open; the recipe gives each cell its most similar region.
+    - Word embeddings are multiplied by the root of their width, on which the paper is silent.
+    - The attention's projections have biases, which the paper's equations lack.
 stage: scst
 detector: {weights: facebook/detr-resnet-50, resolution: 384}
 model:

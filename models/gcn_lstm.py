@@ -18,6 +18,8 @@ class GcnLstmSettings(UpDownSettings):
     graph_dim: Count
     semantic_weight: Annotated[Share, Field(gt=0, lt=1)]
     """Of the semantic model's word probabilities, when there is a semantic graph."""
+    projections: bool = True
+    """The graph's output passes through Up-Down's two projections to the decoder's width."""
 
     def inputs(self) -> tuple[str, ...]:
         return ("regions", "boxes")
@@ -52,7 +54,7 @@ class GraphConvolution(nn.Module):
 class OneGraph(OverRegions):
     def __init__(self, settings: GcnLstmSettings, context: Context, semantic: bool) -> None:
         width, dim = context.widths["regions"], settings.graph_dim
-        super().__init__(settings, context.vocabulary, dim)
+        super().__init__(settings, context.vocabulary, dim, project=settings.projections)
         self.semantic = semantic
         self.labels = context.widths["relations"] if semantic else SPATIAL_LABELS
         self.resize = nn.Identity() if width == dim else nn.Linear(width, dim)

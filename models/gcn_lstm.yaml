@@ -1,10 +1,12 @@
 # GCN-LSTM, at X-modaler's sizes. graphs.images adds the semantic model.
 about:
   revision: 1
+  standing: Equal to X-modaler
   baseline: true
   vocabulary: 10200
   departures:
     - Directions and distances between boxes are measured in the image resized to a square.
+    - X-modaler also has dropout inside the attention and on the second LSTM's input.
     - Sizes and XE rate are X-modaler's, the rest of the schedule is Luo's, and the beam is ours.
 stage: scst
 detector: {weights: facebook/detr-resnet-50, resolution: 384}
@@ -12,6 +14,7 @@ graphs: {predicates: 20}
 model:
   graph_dim: 2048
   semantic_weight: 0.7
+  projections: false
   attention_dim: 512
   decoder_dim: 1024
   dropout: 0.5
@@ -33,5 +36,6 @@ phases:
     batch_images: 10
     baseline: greedy
     samples: 5
+    mean_over: words
     dropout: true
 decode: {beam: 3}

@@ -1,6 +1,7 @@
 # LBPF on the recipe of its base, Up-Down.
 about:
   revision: 1
+  standing: Written from the paper alone
   baseline: true
   vocabulary: 9488
   departures:

@@ -4,11 +4,13 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from bench.layers import Context, Inputs, Lstm, RecurrentCaptioner, RecurrentSettings, State
+from bench.layers import Context, Count, Inputs, Lstm, RecurrentCaptioner, RecurrentSettings, State
 
 
 class ShowTellSettings(RecurrentSettings):
     features: Literal["grid", "regions"]
+    word_dim: Count | None = None
+    """The width of the word embeddings, if it is not `decoder_dim`."""
 
     def inputs(self) -> tuple[str, ...]:
         return (self.features,)
@@ -18,10 +20,10 @@ class ShowTell(RecurrentCaptioner[State]):
     Settings = ShowTellSettings
 
     def __init__(self, settings: ShowTellSettings, context: Context) -> None:
-        super().__init__(settings, context.vocabulary, rectify=False)
+        super().__init__(settings, context.vocabulary, rectify=False, word_dim=settings.word_dim)
         self.features = settings.features
-        self.image = nn.Linear(context.widths[self.features], self.dim)
-        self.lstm = Lstm(self.dim, self.dim, bias=False)
+        self.image = nn.Linear(context.widths[self.features], self.word_dim)
+        self.lstm = Lstm(self.word_dim, self.dim, bias=False)
 
     def encode(self, inputs: Inputs) -> State:
         """The memory is just the state that the image leaves behind."""

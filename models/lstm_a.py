@@ -19,6 +19,8 @@ _VARIANTS: dict[str, tuple[tuple[str, ...], str | None]] = {
 
 class LstmASettings(ShowTellSettings):
     variant: Literal["A2", "A3", "A4", "A5"]
+    rectified_words: bool = False
+    """The word embeddings pass through ReLU and dropout."""
 
     def inputs(self) -> tuple[str, ...]:
         return (self.features, "attributes")
@@ -33,11 +35,11 @@ class LstmA(RecurrentCaptioner[Primed]):
     Settings = LstmASettings
 
     def __init__(self, settings: LstmASettings, context: Context) -> None:
-        super().__init__(settings, context.vocabulary, rectify=False)
+        super().__init__(settings, context.vocabulary, settings.rectified_words, settings.word_dim)
         self.settings = settings
-        self.image = nn.Linear(context.widths[settings.features], self.dim)
-        self.attributes = nn.Linear(context.widths["attributes"], self.dim)
-        self.lstm = Lstm(self.dim, self.dim)
+        self.image = nn.Linear(context.widths[settings.features], self.word_dim)
+        self.attributes = nn.Linear(context.widths["attributes"], self.word_dim)
+        self.lstm = Lstm(self.word_dim, self.dim)
 
     def encode(self, inputs: Inputs) -> Primed:
         vectors = {  # each [B, 1, D]

@@ -1,6 +1,7 @@
 # LSTM-A3, at X-modaler's sizes.
 about:
   revision: 1
+  standing: Equal to X-modaler
   baseline: true
   vocabulary: 10200
   departures:
@@ -17,6 +18,7 @@ attributes: {words: 1000}
 model:
   features: grid
   variant: A3
+  rectified_words: true
   decoder_dim: 1024
   dropout: 0.5
   scheduled_sampling: 0.25
@@ -37,5 +39,6 @@ phases:
     batch_images: 10
     baseline: greedy
     samples: 5
+    mean_over: words
     dropout: true
 decode: {beam: 3}

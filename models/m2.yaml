@@ -1,6 +1,7 @@
 # M2, as its authors' code trains it. The epoch caps are ours; patience is their rule.
 about:
   revision: 1
+  standing: Equal to the authors' code
   baseline: true
   vocabulary: 10201
   departures:
@@ -20,6 +21,9 @@ model:
   heads: 8
   feed_forward_ratio: 4
   dropout: 0.1
+  plain_embeddings: true
+  output_bias: false
+  xavier: true
 phases:
   xe:
     objective: xe

@@ -3,25 +3,32 @@
 import torch
 from torch import Tensor, nn
 
-from bench.layers import Context, Inputs, KeysValues, Packing, TransformerCaptioner
+from bench.layers import Context, Inputs, KeysValues, Packing, Share, TransformerCaptioner
 
-from .transformer import Sizes
+from .transformer import StyledSizes
 
 _WAVES = 8
 _SMALLEST = 1e-3
 
 
-class OrtSettings(Sizes):
+class OrtSettings(StyledSizes):
+    box_offset: Share = 0.0
+    """Is added to each box's width and height, which are fractions of the image's."""
+
     def inputs(self) -> tuple[str, ...]:
         return ("regions", "boxes")
 
 
-def geometry(boxes: Tensor) -> Tensor:
-    """[B, m, n, 64]: where box n lies from box m, and how large it is, in units of m."""
-    low, high = boxes.chunk(2, -1)
-    centres, sizes = (low + high) / 2, (high - low).clamp(min=_SMALLEST)
-    offsets = (centres[:, :, None] - centres[:, None]).abs() / sizes[:, :, None]
-    ratios = torch.cat([offsets.clamp(min=_SMALLEST), sizes[:, :, None] / sizes[:, None]], -1)
+def geometry(boxes: Tensor, offset: float = 0.0) -> Tensor:
+    """Return [B, m, n, 64]: where box n lies from box m, and how large it is, in units of m."""
+    low, high = boxes.chunk(2, -1)  # each [B, N, 2]
+    centres = (low + high) / 2
+    sizes = (high - low + offset).clamp(min=_SMALLEST)
+
+    distances = (centres[:, :, None] - centres[:, None]).abs() / sizes[:, :, None]
+    size_ratios = sizes[:, :, None] / sizes[:, None]
+    ratios = torch.cat([distances.clamp(min=_SMALLEST), size_ratios], -1)  # [B, m, n, 4]
+
     rates = 1000 ** (-torch.arange(_WAVES, device=boxes.device) / _WAVES)
     angles = (100 * ratios.log()[..., None] * rates).flatten(-2)
     return torch.cat([angles.sin(), angles.cos()], -1)
@@ -33,13 +40,24 @@ class Ort(TransformerCaptioner):
     def __init__(self, settings: OrtSettings, context: Context) -> None:
         super().__init__()
         self.heads = settings.heads
+        self.box_offset = settings.box_offset
         self.encoder = settings.encoder(context.widths["regions"])
+        self.encoder_norm = settings.encoder_norm()
+
+        # Each head of each layer has one row, which the authors' code draws as a layer of its own.
         self.geometry = nn.Linear(8 * _WAVES, settings.encoder_layers * settings.heads)
+        if settings.xavier:
+            for row in self.geometry.weight.data.split(1):
+                nn.init.xavier_uniform_(row)
         self.decoder = settings.decoder(context.vocabulary, settings.decoder_dim)
 
     def encode(self, inputs: Inputs) -> list[KeysValues]:
         regions, mask = inputs["regions"]  # [B, N, 2048]
         packing = Packing(mask)
-        weights = self.geometry(geometry(inputs["boxes"].values)).permute(0, 3, 1, 2)
+
+        embedded = geometry(inputs["boxes"].values, self.box_offset)
+        weights = self.geometry(embedded).permute(0, 3, 1, 2)  # [B, layers heads, N, N]
         biases = weights.clamp(min=1e-6).log().contiguous().split(self.heads, 1)  # ReLU, floored
-        return self.decoder.read(self.encoder(regions, packing, biases)[-1], packing)
+
+        levels = self.encoder(regions, packing, biases)
+        return self.decoder.read(self.encoder_norm(levels[-1]), packing)

@@ -1,11 +1,10 @@
 # ORT, as its authors' code trains it.
 about:
   revision: 1
+  standing: Equal to the authors' code
   baseline: true
   vocabulary: 9488
   departures:
-    - Box sizes are exact. The authors' code adds 1 to relative sizes, which flattens their ratios.
-    - The layers are the shared post-norm ones, with no dropout on attention weights.
     - SCST starts at the rate that Luo's decay reaches after 30 epochs.
 stage: scst
 detector: {weights: facebook/detr-resnet-50, resolution: 384}
@@ -16,6 +15,11 @@ model:
   heads: 8
   feed_forward_ratio: 4
   dropout: 0.1
+  pre_norm: true
+  attention_dropout: 0.1
+  feature_dropout: 0.5
+  xavier: true
+  box_offset: 1.0 # the authors' code adds 1 to the boxes' relative sizes
 phases:
   xe:
     objective: xe
@@ -36,5 +40,6 @@ phases:
     batch_images: 10
     baseline: greedy
     samples: 5
+    mean_over: words
     dropout: true
 decode: {beam: 5}

@@ -1,14 +1,19 @@
 # RFNet, at the sizes of its authors' code.
 about:
   revision: 1
+  standing: Read against the authors' code, and differs
   baseline: true
   vocabulary: 9488
   departures:
-    - The CNNs have timm's weights. Inception-v3 gives its last map, 2048 wide and not 1280.
-    - There are no flips or crops, and dropout is only on the decoder's output.
     - >-
-      Rates and dropout are the authors'. Smoothing and beam are ours, and the rest of the schedule is
-      Luo's.
+      The CNNs have timm's weights and fixed resolutions, with no flips or crops. Inception-v3 gives
+      its last map, 2048 wide and not 1280.
+    - >-
+      Weights start at PyTorch's defaults, not within 0.1 of zero, and have no weight decay. Dropout
+      skips the recurrent state, and stays on in SCST.
+    - >-
+      SCST lacks the authors' word loss and entropy bonus, and its loss is a sum over words. Epochs,
+      clipping, caption length and beam are ours.
 stage: scst
 cnns:
   networks: # [timm name, resolution]

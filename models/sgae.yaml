@@ -1,6 +1,7 @@
 # SGAE on its authors' schedule. The rate falls by 0.8 every 5 epochs, through all four phases.
 about:
   revision: 1
+  standing: Read against the authors' code, and differs
   baseline: true
   vocabulary: 9488
   departures:
@@ -8,8 +9,14 @@ about:
       Image nodes are regions, and relations if supplied. Detected object and attribute labels are
       not used.
     - >-
-      Each phase starts a new optimizer and new scheduled sampling. The SCST cap and the beam are
-      ours.
+      One decoder serves all phases, where the authors' code has two, and no network precedes the
+      dictionary. The decoder reads the mean node, not the mean region, so pretraining sees no image.
+    - >-
+      Graphs are of one caption, not of all five, with embeddings of their own and a node for each
+      attribute. The dictionary starts larger, and its rate decays.
+    - >-
+      Each phase starts a new optimizer and new scheduled sampling. The SCST cap is ours, and its loss
+      is a sum over words.
 stage: scst
 detector: {weights: facebook/detr-resnet-50, resolution: 384}
 graphs: {predicates: 20}

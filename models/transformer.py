@@ -1,13 +1,18 @@
-"""A plain Transformer (Vaswani et al., 2017) over extracted features."""
+"""A plain Transformer (Vaswani et al., 2017) over extracted features.
+
+The recipe gives the pre-norm one of Luo's ImageCaptioning.pytorch. The defaults of `StyledSizes`
+give the post-norm one that FPDT builds on.
+"""
 
 from collections.abc import Callable
 from typing import Literal, Self
 
 from pydantic import model_validator
-from torch import Tensor
+from torch import Tensor, nn
 
-from bench.config.schema import check_multiple
+from bench.config.schema import Positive, check_multiple
 from bench.layers import (
+    Attention,
     Context,
     Count,
     Decoder,
@@ -21,6 +26,10 @@ from bench.layers import (
     Share,
     TransformerCaptioner,
 )
+from bench.layers.decoder import CausalAttention
+from bench.layers.encoder import EncoderLayer
+from bench.layers.pre_norm import PreNormDecoderLayer, PreNormEncoderLayer
+from bench.layers.xavier import start_at_xavier
 
 
 class Sizes(ModelSettings):
@@ -30,13 +39,18 @@ class Sizes(ModelSettings):
     decoder_layers: Count
     decoder_dim: Count
     heads: Count
-    feed_forward_ratio: Count
+    feed_forward_ratio: Count | Positive
     dropout: Share
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
         check_multiple(self, "decoder_dim", "heads")
         return self
+
+    @property
+    def inner(self) -> int:
+        """The width inside the feed-forward blocks."""
+        return max(1, round(self.decoder_dim * self.feed_forward_ratio))
 
     def encoder(self, input_dim: int, slots: int = 0) -> Encoder:
         """Build an encoder of features `input_dim` wide, with `slots` memory slots a layer."""
@@ -45,7 +59,7 @@ class Sizes(ModelSettings):
             layers=self.encoder_layers,
             dim=self.decoder_dim,
             heads=self.heads,
-            inner=self.decoder_dim * self.feed_forward_ratio,
+            inner=self.inner,
             dropout=self.dropout,
             slots=slots,
         )
@@ -62,14 +76,73 @@ class Sizes(ModelSettings):
             layers=self.decoder_layers,
             dim=self.decoder_dim,
             heads=self.heads,
-            inner=self.decoder_dim * self.feed_forward_ratio,
+            inner=self.inner,
             source_dim=source_dim,
             dropout=self.dropout,
             layer=layer,
         )
 
 
-class TransformerSettings(Sizes):
+class StyledSizes(Sizes):
+    """The sizes, and the points in which Luo's layers differ from the shared ones."""
+
+    pre_norm: bool = False
+    """Each sublayer's input is normalised, as are both stacks' outputs, but not the features."""
+    attention_dropout: Share = 0.0
+    feature_dropout: Share | None = None
+    """On the projected features, if it is not `dropout`."""
+    xavier: bool = False
+    """The weights start at Xavier's values, except for the features' projection."""
+
+    def encoder(self, input_dim: int, slots: int = 0) -> Encoder:
+        encoder = Encoder(
+            input_dim=input_dim,
+            layers=self.encoder_layers,
+            dim=self.decoder_dim,
+            heads=self.heads,
+            inner=self.inner,
+            dropout=self.dropout,
+            slots=slots,
+            layer=PreNormEncoderLayer if self.pre_norm else EncoderLayer,
+            input_dropout=self.feature_dropout,
+            input_norm=not self.pre_norm,
+        )
+        self._style(encoder.layers)
+        return encoder
+
+    def encoder_norm(self) -> nn.Module:
+        """Build what follows the encoder's last layer."""
+        return nn.LayerNorm(self.decoder_dim) if self.pre_norm else nn.Identity()
+
+    def decoder(
+        self,
+        vocabulary: int,
+        source_dim: int,
+        layer: Callable[[LayerSizes], DecoderLayer] | None = None,
+    ) -> Decoder:
+        decoder = Decoder(
+            vocabulary=vocabulary,
+            layers=self.decoder_layers,
+            dim=self.decoder_dim,
+            heads=self.heads,
+            inner=self.inner,
+            source_dim=source_dim,
+            dropout=self.dropout,
+            layer=layer or (PreNormDecoderLayer if self.pre_norm else DecoderLayer),
+            final_norm=self.pre_norm,
+        )
+        self._style(decoder)
+        return decoder
+
+    def _style(self, part: nn.Module) -> None:
+        for module in part.modules():
+            if isinstance(module, Attention | CausalAttention):
+                module.dropout = self.attention_dropout
+        if self.xavier:
+            start_at_xavier(part)
+
+
+class TransformerSettings(StyledSizes):
     features: Literal["regions", "grid"]
 
     def inputs(self) -> tuple[str, ...]:
@@ -85,6 +158,7 @@ class Transformer(TransformerCaptioner):
         super().__init__()
         self.features = settings.features
         self.encoder = settings.encoder(context.widths[settings.features])
+        self.encoder_norm = settings.encoder_norm()
         self.decoder = settings.decoder(context.vocabulary, settings.decoder_dim)
 
     def encode(self, inputs: Inputs) -> list[KeysValues]:
@@ -92,7 +166,7 @@ class Transformer(TransformerCaptioner):
         features, mask = inputs[self.features]  # [B, N, 2048] and [B, N]
         packing = Packing(mask)
         levels = self.encoder(features, packing)  # each [tokens, D]
-        return self.decoder.read(levels[-1], packing)
+        return self.decoder.read(self.encoder_norm(levels[-1]), packing)
 
     def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor | None:
         """Return each word's attention over the grid. Regions form no grid, and give None."""

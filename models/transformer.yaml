@@ -1,9 +1,11 @@
-# A control with no paper of its own: FPDT's sizes and schedule, without FPDT's additions.
+# The Transformer of Luo's ImageCaptioning.pytorch, with FPDT's sizes and schedule.
 about:
   revision: 1
+  standing: Equal to Luo's ImageCaptioning.pytorch
   baseline: true
   vocabulary: 10201 # that of M2, whose settings FPDT follows
-  departures: []
+  departures:
+    - The sizes and the schedule are FPDT's, to which it is a control, and not Luo's.
 stage: scst
 detector: {weights: facebook/detr-resnet-50, resolution: 384}
 model:
@@ -14,6 +16,10 @@ model:
   heads: 8
   feed_forward_ratio: 4
   dropout: 0.1
+  pre_norm: true
+  attention_dropout: 0.1
+  feature_dropout: 0.5
+  xavier: true
 phases:
   xe:
     objective: xe

@@ -21,6 +21,8 @@ from bench.layers import (
 
 class UpDownSettings(RecurrentSettings):
     attention_dim: Count
+    word_dim: Count | None = None
+    """The width of the word embeddings, if it is not `decoder_dim`."""
 
     def inputs(self) -> tuple[str, ...]:
         return ("regions",)
@@ -33,21 +35,30 @@ class Seen(NamedTuple):
 
 
 class TwoLstms(RecurrentCaptioner[Seen]):
-    """Up-Down's decoder, with an attention for each of `sources` sets of tokens of width D."""
+    """Up-Down's decoder, with an attention for each of `sources` sets of tokens.
+
+    The tokens are D wide, unless `source_dim` says otherwise.
+    """
 
     def __init__(
-        self, settings: UpDownSettings, vocabulary: int, sources: int = 1, query_parts: int = 1
+        self,
+        settings: UpDownSettings,
+        vocabulary: int,
+        sources: int = 1,
+        query_parts: int = 1,
+        source_dim: int | None = None,
     ) -> None:
-        super().__init__(settings, vocabulary, rectify=True)
+        super().__init__(settings, vocabulary, rectify=True, word_dim=settings.word_dim)
         dim = self.dim
-        self.summary = nn.Linear(dim, 4 * dim, bias=False)
-        self.attention_lstm = Lstm(2 * dim, dim)
+        source_dim = source_dim or dim
+        self.summary = nn.Linear(source_dim, 4 * dim, bias=False)
+        self.attention_lstm = Lstm(dim + self.word_dim, dim)
         self._attentions = [
-            AdditiveAttention(query_parts * dim, dim, settings.attention_dim)
+            AdditiveAttention(query_parts * dim, source_dim, settings.attention_dim)
             for _ in range(sources)
         ]
         self.attentions = nn.ModuleList(self._attentions)
-        self.language_lstm = Lstm((sources + 1) * dim, dim)
+        self.language_lstm = Lstm(sources * source_dim + dim, dim)
 
     def remember(self, mean: Tensor, *sources: Tokens) -> Seen:
         pairs = zip(self._attentions, sources, strict=True)
@@ -67,14 +78,20 @@ class TwoLstms(RecurrentCaptioner[Seen]):
 
 
 class OverRegions(TwoLstms):
-    """The mean region and the regions each get a projection of their own."""
+    """The mean region and the regions each get a projection of their own, if `project` is set."""
 
     def __init__(
-        self, settings: UpDownSettings, vocabulary: int, width: int, query_parts: int = 1
+        self,
+        settings: UpDownSettings,
+        vocabulary: int,
+        width: int,
+        query_parts: int = 1,
+        project: bool = True,
     ) -> None:
-        super().__init__(settings, vocabulary, query_parts=query_parts)
-        self.mean = rectified(width, self.dim, settings.dropout)
-        self.regions = rectified(width, self.dim, settings.dropout)
+        source_dim = None if project else width
+        super().__init__(settings, vocabulary, query_parts=query_parts, source_dim=source_dim)
+        self.mean = rectified(width, self.dim, settings.dropout) if project else nn.Identity()
+        self.regions = rectified(width, self.dim, settings.dropout) if project else nn.Identity()
 
     def encode(self, inputs: Inputs) -> Seen:
         regions = inputs["regions"]  # [B, N, 2048]

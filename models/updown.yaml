@@ -1,6 +1,7 @@
 # Up-Down, as in Luo's ImageCaptioning.pytorch.
 about:
   revision: 1
+  standing: Equal to Luo's ImageCaptioning.pytorch
   baseline: true
   vocabulary: 9488
   departures:
@@ -30,5 +31,6 @@ phases:
     batch_images: 10
     baseline: greedy
     samples: 5
+    mean_over: words
     dropout: true
 decode: {beam: 5}

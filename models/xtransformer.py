@@ -33,7 +33,7 @@ class Update(nn.Module):
         super().__init__()
         dim, dropout = settings.decoder_dim, settings.dropout
         self.join, self.norm = rectified(2 * dim, dim, settings.update_dropout), nn.LayerNorm(dim)
-        self.feed_forward = feed_forward(dim, dim * settings.feed_forward_ratio, nn.ReLU, dropout)
+        self.feed_forward = feed_forward(dim, settings.inner, nn.ReLU, dropout)
         self.after_feed_forward = AddNorm(dim, dropout)
 
     def forward(self, query: Tensor, x: Tensor) -> Tensor:

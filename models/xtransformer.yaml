@@ -1,6 +1,7 @@
 # X-Transformer, as its authors' code trains it.
 about:
   revision: 1
+  standing: Equal to the authors' code
   baseline: true
   vocabulary: 9488
   departures:
@@ -41,6 +42,7 @@ phases:
     batch_images: 32
     baseline: greedy
     samples: 5
+    mean_over: words
     dropout: true
     val_beam: 2
 decode: {beam: 2}

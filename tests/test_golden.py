@@ -74,10 +74,18 @@ GOLDEN = {
     "updown": (1, [2.46416]),
     "xtransformer": (1, [2.64944]),
 }
+TODAYS_RECIPES = {
+    "transformer": 3.05661,
+    "ort": 2.78769,
+    "m2": 2.29800,
+    "gcn_lstm": 2.45575,
+    "lstm_a": 2.45253,
+}
+"""GOLDEN has these models' losses with the settings of the first release."""
 
 DEFAULTS = {
     VocabularySettings: {"min_count": 5, "max_words": 20, "prior": False},
-    VitSettings: {"frozen": False},
+    VitSettings: {"frozen": False, "dropout": 0.0},
     DetectorSettings: {
         "weights": "facebook/detr-resnet-50",
         "backbone": None,
@@ -111,10 +119,14 @@ DEFAULTS = {
         "pretraining": False,
     },
     XePhase: {"captions_per_image": 5, "label_smoothing": 0.0},
-    ScstPhase: {"dropout": False},
+    ScstPhase: {"dropout": False, "mean_over": "captions"},
     DecodeSettings: {"batch_images": 50},
     ScoreSettings: {"max_refs": None},
 }
+TOLERANCES = {"attributes": 5e-3}
+"""Where 2e-4 is too tight. With three images some gradients are rounding errors, which Adam scales
+up to whole steps, so the predictor's result differs by about 0.15% between kinds of processor."""
+
 HASHES = ("250711768aaae739", 5151222782233071428)
 
 
@@ -203,7 +215,7 @@ def scst_phase(folder):
 
 
 def decode(folder):
-    model, names = tiny.build("transformer", len(TEXT.vocabulary))
+    model, names = tiny.build("transformer", len(TEXT.vocabulary), **tiny.OLD_LAYERS)
     return beam_search(Policy.encoding([model], [tiny.inputs(names, 1)]), 3, 6).scores[0].tolist()
 
 
@@ -213,8 +225,8 @@ def score(folder):
     return [*found.scores.values(), *found.checks.values()]
 
 
-def model_loss(name):
-    model, names = tiny.build(name)
+def model_loss(name, **changes):
+    model, names = tiny.build(name, **changes)
     captions = torch.tensor([[[4, 5, 6, 2]], [[7, 2, 0, 0]]])
     terms = model.loss(Batch(tiny.inputs(names, 2), captions), "xe", 0.0)
     return [term.item() for term in terms.values()]
@@ -233,7 +245,8 @@ MEASURES = {
 def check(name, revision, values):
     recorded_revision, recorded = GOLDEN[name]
     assert revision == recorded_revision, f"Record the values of revision {revision}: {values}"
-    expected = [v if isinstance(v, str) else pytest.approx(v, rel=2e-4) for v in recorded]
+    tolerance = TOLERANCES.get(name, 2e-4)
+    expected = [v if isinstance(v, str) else pytest.approx(v, rel=tolerance) for v in recorded]
     assert values == expected, f"Raise the revision of {name}"
 
 
@@ -245,8 +258,13 @@ def test_a_step_computes_what_its_revision_did(name, tmp_path):
 @pytest.mark.parametrize("name", tiny.MODELS.entries)
 def test_a_model_computes_what_its_revision_did(name):
     entry = tiny.MODELS.entry(name)
-    check(name, entry.about.revision, model_loss(name))
+    check(name, entry.about.revision, model_loss(name, **tiny.AS_RELEASED.get(name, {})))
     assert code_key(entry) == f"{name}@{entry.about.revision}"
+
+
+@pytest.mark.parametrize("name", tiny.AS_RELEASED)
+def test_a_recipe_with_newer_settings_computes_what_it_did(name):
+    assert model_loss(name) == pytest.approx([TODAYS_RECIPES[name]], rel=2e-4)
 
 
 def test_no_default_changes():

@@ -30,6 +30,16 @@ SMALL = {
 WIDTHS = dict.fromkeys(["grid", "regions", "patches", "cnn0"], WIDTH)
 WIDTHS |= {"cnn1": 10, "attributes": ATTRIBUTES, "caption_graphs": LABELS}
 
+OLD_LAYERS = {"pre_norm": False, "attention_dropout": 0.0, "feature_dropout": None, "xavier": False}
+AS_RELEASED = {
+    "transformer": OLD_LAYERS,
+    "ort": OLD_LAYERS | {"box_offset": 0.0},
+    "m2": {"plain_embeddings": False, "output_bias": True, "xavier": False},
+    "gcn_lstm": {"projections": True},
+    "lstm_a": {"rectified_words": False},
+}
+"""The settings that the first release lacked, with the values that give its models."""
+
 
 def build(name, vocabulary=12, frozen=False, relations=False, seed=0, **changes):
     """The model in evaluation mode and without dropout, and the names of its inputs."""

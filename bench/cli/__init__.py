@@ -24,6 +24,7 @@ for command in (
     runs.models,
     runs.features,
     runs.train,
+    runs.import_run,
     runs.evaluate,
     sweeps.ablate,
     sweeps.search,

@@ -29,9 +29,8 @@ def models(profile: Profile = None, as_json: Json = False) -> None:
     names_by_departure = defaultdict(list)
     for model in described:
         inputs = ", ".join(model["inputs"])
-        rows.append(
-            {"name": model["name"], "parameters": f"{model['parameters']:,}", "inputs": inputs}
-        )
+        row = {"name": model["name"], "parameters": f"{model['parameters']:,}", "inputs": inputs}
+        rows.append(row | {"standing": model["standing"]})
         for departure in model["departures"]:
             names_by_departure[departure].append(model["name"])
     notes = [f"{', '.join(names)}: {text}" for text, names in names_by_departure.items()]
@@ -87,6 +86,33 @@ def train(
         trained = experiments.train(model, settings=typed, profile=profile)
         if ranks.leading():
             show(as_json, trained.json, trained.text)
+
+
+def import_run(
+    path: Annotated[Path, typer.Argument(help="A released checkpoint: its file or its folder.")],
+    vocabulary: Annotated[
+        Path | None, typer.Option(help="Its vocabulary, if that is not beside the weights.")
+    ] = None,
+    settings: Set = None,
+    profile: Profile = None,
+    as_json: Json = False,
+) -> None:
+    """Turn a checkpoint of Luo's toolkit, ORT, M2 or X-Transformer into a run."""
+    from bench.config.overrides import parse_assignments
+    from bench.store.workspace import Workspace
+
+    workspace = Workspace.open(profile)
+    typed = parse_assignments(settings or [])
+
+    from bench.experiment.execute import importing
+    from bench.experiment.resources import Resources
+
+    with Resources(workspace) as resources:
+        run = importing.import_run(path, vocabulary, typed, resources)
+    files = "" if run.settings.imported.source("regions") else " --set imported.regions=FEATURES"
+    lines = [f"Run {run.id}: {run.model}", *run.departures]
+    lines.append(f"To score it: bench evaluate {run.id}{files}")
+    show(as_json, {"run": run.id}, "\n".join(lines))
 
 
 def evaluate(

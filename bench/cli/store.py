@@ -63,5 +63,7 @@ def _listing(found: list[dict[str, Any]]) -> str:
         row["settings"] = run["summary"] + (" (older revision)" if run["outdated"] else "")
         rows.append(row)
 
-    causes = [f"{run['run']}: {run['cause']}" for run in found if run["cause"]]
+    causes = []
+    for run in found:
+        causes += [f"{run['run']}: {run[note]}" for note in ("cause", "warning") if run[note]]
     return "\n".join([columns(rows), "", *causes]) if causes else columns(rows)

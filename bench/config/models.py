@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bench.config.model_code import ModelCode, model_code
+from bench.config.overrides import flatten
 from bench.config.params import BUNDLED
 from bench.config.schema import Count, Section, validated
 from bench.config.text import read_yaml
@@ -24,6 +25,8 @@ class About(Section):
 
     version: Literal[1] = 1
     revision: Count = 1
+    standing: str = ""
+    """Which code it is known to equal, or else what it was written from."""
     baseline: bool = False
     """Whether a profile's `baselines` applies to this model."""
     vocabulary: Count = 10_000
@@ -53,6 +56,11 @@ class ModelEntry:
     @cached_property
     def about(self) -> About:
         return validated(About, self.recipe.get("about", {}), f"models/{self.name}.yaml, about")
+
+    @cached_property
+    def setting_names(self) -> list[str]:
+        """The dotted names of the settings that the recipe gives."""
+        return [name for name in flatten(self.recipe) if not name.startswith("about.")]
 
     @cached_property
     def code(self) -> ModelCode:

@@ -62,6 +62,8 @@ class ScstPhase(Phase):
     baseline: Literal["greedy", "beam_mean", "leave_one_out"]
     samples: Annotated[Count, Field(le=1024)]
     dropout: bool = False
+    mean_over: Literal["captions", "words"] = "captions"
+    """What the batch's summed loss is divided by. It matters where gradients are clipped."""
 
     @model_validator(mode="after")
     def _check_enough_samples(self) -> Self:

@@ -15,6 +15,8 @@ Split = Literal["train", "val", "test"]
 Resolution = Annotated[int, Field(ge=32, le=2048, strict=True)]
 
 DEMO = "demo"
+AUTHORS = "authors"
+"""The stage of a run whose weights were imported."""
 VIT_SOURCES = {
     "scratch": None,
     "vit21k": "google/vit-base-patch16-224-in21k",
@@ -52,6 +54,8 @@ class VitSettings(Section):
     pretrain: str
     resolution: Resolution
     frozen: bool = False
+    dropout: Share = 0.0
+    """While it is trained: on its input tokens, its sublayers' outputs and inside its MLPs."""
 
     @model_validator(mode="after")
     def _check_whole_patches(self) -> Self:
@@ -146,6 +150,15 @@ class ScoreSettings(Section):
     max_refs: Count | None = None
 
 
+class AuthorsSettings(Section):
+    """Where an imported run's weights came from. Only `bench import-run` writes this."""
+
+    checkpoint: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+    file: str
+    checksum: str
+    notes: tuple[str, ...] = ()
+
+
 class PassSettings(Section):
     """How a training step is computed. Like the device, these settings are in no key."""
 
@@ -172,9 +185,14 @@ class RunSettings(PassSettings):
     phases: dict[str, Annotated[XePhase | ScstPhase, Field(discriminator="objective")]]
     decode: DecodeSettings
     score: ScoreSettings = ScoreSettings()
+    authors: AuthorsSettings | None = None
 
     @model_validator(mode="after")
     def _check_stage(self) -> Self:
+        if self.authors:
+            if self.phases or self.stage != AUTHORS:
+                raise ValueError("`authors` is no setting. `bench import-run` makes such a run")
+            return self
         if self.stage not in self.phases:
             raise ValueError(f"stage {self.stage!r} is not one of {', '.join(self.phases)}")
         if self.phases[self.stage].pretraining:
@@ -183,6 +201,8 @@ class RunSettings(PassSettings):
 
     def phases_to_run(self) -> dict[str, XePhase | ScstPhase]:
         """Return the recipe's phases, up to and including `stage`."""
+        if self.authors:
+            return {}
         names = list(self.phases)
         last = names.index(self.stage)
         return {name: self.phases[name] for name in names[: last + 1]}

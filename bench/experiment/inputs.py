@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from bench.config.models import ModelEntry
-from bench.config.settings import RunSettings, Split
+from bench.config.settings import AUTHORS, RunSettings, Split
 from bench.data.manifest import Dataset
 from bench.errors import UserError
 from bench.experiment.resources import Resources
@@ -39,6 +39,8 @@ class RunInputs:
         return self.sources.lacking(self.dataset, self.rows(splits))
 
     def checkpoint_keys(self) -> dict[str, str]:
+        if self.settings.authors:
+            return {AUTHORS: self.settings.authors.checkpoint}
         return checkpoint_keys(
             self.settings,
             data=self.dataset.key,
@@ -56,7 +58,16 @@ class RunInputs:
 
 def open_inputs(model: str, settings: RunSettings, resources: Resources) -> RunInputs:
     """Read a run's dataset, and find its sources of features. No feature is extracted."""
+    entry = resources.models.entry(model)
+    own_settings = model_settings(entry, settings.model)
     dataset = resources.dataset(settings.data)
+    train_rows, val_rows = ([], []) if settings.authors else _training_rows(settings, dataset)
+    sources = Sources(own_settings, settings, resources.store, TrainingSet(dataset, train_rows))
+    return RunInputs(entry, settings, own_settings, dataset, train_rows, val_rows, sources)
+
+
+def _training_rows(settings: RunSettings, dataset: Dataset) -> tuple[list[int], list[int]]:
+    """Return the images that a run learns from, and those that it validates on."""
     train_rows = dataset.captioned_rows("train")
     val_rows = dataset.captioned_rows("val")
     for split, rows in (("train", train_rows), ("val", val_rows)):
@@ -68,9 +79,4 @@ def open_inputs(model: str, settings: RunSettings, resources: Resources) -> RunI
         raise UserError(
             f"data.train_images is {asked:,}, but the dataset has only {len(train_rows):,}."
         )
-    train_rows = train_rows[:asked]
-
-    entry = resources.models.entry(model)
-    own_settings = model_settings(entry, settings.model)
-    sources = Sources(own_settings, settings, resources.store, TrainingSet(dataset, train_rows))
-    return RunInputs(entry, settings, own_settings, dataset, train_rows, val_rows, sources)
+    return train_rows[:asked], val_rows

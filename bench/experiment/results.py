@@ -102,6 +102,8 @@ class ResultRow(Frozen):
     files: list[str] = []
     """Outside predictions, which stand instead of runs."""
     file_keys: list[str] = []
+    imported: list[str] = []
+    """The imported runs whose weights its `runs` have."""
     predictions: list[str] = []
     """Each seed's key in the store, once it is decoded."""
     seeds: int = 0
@@ -113,6 +115,8 @@ class ResultRow(Frozen):
     departures: list[str] = []
     notes: list[str] = []
     """Those of the departures that are not settings, for the table's footnotes."""
+    setbacks: list[str] = []
+    """For each of its runs that SCST left below its start, a sentence that says so."""
     measured: dict[str, Measured] = {}
     """By references: "c5", "c40", or ALL_REFERENCES."""
     diagnostics: dict[str, float] = {}
@@ -134,7 +138,7 @@ class ResultRow(Frozen):
     @property
     def footnotes(self) -> list[str]:
         seeds = [f"The mean of {self.seeds} seeds."] * (self.seeds > 1)
-        return [*filter(None, [self.budget]), *seeds, *self.notes]
+        return [*filter(None, [self.budget]), *seeds, *self.notes, *self.setbacks]
 
     def missing(self, reason: str, references: Iterable[str]) -> Self:
         """Return the row with this reason in place of its scores."""
@@ -149,10 +153,14 @@ class ResultRow(Frozen):
         """Return the label, or if that only lists settings, those that differ from `other`."""
         own = [name for name, value in self.settings.items() if value != other.get(name)]
         differing = " ".join(f"{name}={self.shown_setting(name)}" for name in own)
+        if self.imported:
+            return self.shown_label
         return self.label if self.labelled else differing or "base"
 
     @property
     def shown_label(self) -> str:
+        if self.imported:
+            return f"{self.label} (authors' weights)"
         stand_ins = ", ".join(f"{name}={self.settings[name]}" for name in self.stands_for)
         return f"{self.label} (run at {stand_ins})" if stand_ins else self.label
 

@@ -117,6 +117,7 @@ def _trained_entries(experiment: Experiment) -> list[Entry]:
         entries.append(("predictions", captioning.key))
     for row in experiment.outline.rows:
         entries += [("predictions", key) for key in row.file_keys]
+        entries += [("runs", run) for run in row.imported]
     return entries
 
 

@@ -29,6 +29,8 @@ class Row(Section):
     set: dict[str, Any] = {}
     predictions: str | list[str] = []
     """Someone's predictions file instead of a model. Several are the seeds of one system."""
+    run: str | list[str] = []
+    """An imported run instead of a model. Several are one ensemble."""
     column: str | None = None
     image_column: str | None = None
     """These two name the columns of the predictions files."""
@@ -42,6 +44,10 @@ class Row(Section):
     @property
     def files(self) -> list[str]:
         return [self.predictions] if isinstance(self.predictions, str) else self.predictions
+
+    @property
+    def runs(self) -> list[str]:
+        return [self.run] if isinstance(self.run, str) else self.run
 
 
 class Range(Section):

@@ -39,7 +39,7 @@ def _users_in(root: Path) -> Iterator[tuple[str, Path]]:
 
 def _runs_shown(result: StudyResult) -> list[str]:
     """Return the runs of a table's rows, and that of a search's best trial."""
-    runs = [run for row in result.rows for run in row.runs]
+    runs = [run for row in result.rows for run in row.runs + row.imported]
     if result.search:
         for trial in result.search.trials:
             if trial.run and trial.number == result.search.best:

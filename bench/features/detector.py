@@ -74,6 +74,12 @@ def supply_detections(request: Request) -> dict[str, Source]:
     if path:
         return {name: Imported(name, Path(path), imported.max_regions, request.store)}
 
+    if request.settings.authors:
+        raise UserError(
+            "The authors' weights need the features that they were trained on, and cannot caption "
+            "new photos. Name the file or folder with imported.regions."
+        )
+
     # The detector's labels and scores would describe its own regions, not the imported ones.
     if name in ("labels", "scores") and imported.source("regions"):
         raise UserError(f"The input {name!r} cannot go with imported regions.")

@@ -146,10 +146,11 @@ class Sources:
 
     def context(self, vocabulary: int, widths: dict[str, int], pretrained: bool) -> Context:
         """Return what a model is built from, including the ViT if it trains one."""
+        word_prior = self._settings.vocabulary.prior
         if self.trained_vit is None:
-            return Context(vocabulary, widths)
+            return Context(vocabulary, widths, word_prior=word_prior)
         encoder = self.trained_vit.build(pretrained)
-        return Context(vocabulary, widths | {"patches": encoder.width}, encoder)
+        return Context(vocabulary, widths | {"patches": encoder.width}, encoder, word_prior)
 
     def from_photos(self, files: Sequence[Path], device: torch.device) -> Iterator[Inputs]:
         """Yield batches of inputs for photos that belong to no dataset. Nothing is stored."""

@@ -108,6 +108,10 @@ class Vit:
         is_path = Path(name).name != name or name.endswith(_SUFFIX)
         return name not in VIT_SOURCES and not is_path
 
+    @property
+    def _dropout(self) -> float:
+        return 0.0 if self.settings.frozen else self.settings.dropout
+
     def weights_file(self) -> Path | None:
         """Return the file of pretrained weights, downloaded if need be. `scratch` has none."""
         name = self.settings.pretrain
@@ -128,7 +132,8 @@ class Vit:
             "vit": self.settings.pretrain if self._is_timm_name else BASE,
             "revision": REVISIONS[self.REVISION],
             "weights": file_checksum(file) if file else None,
-            **self.settings.keyed("pretrain", "frozen"),
+            **self.settings.keyed("pretrain", "frozen", "dropout"),
+            **({"dropout": self._dropout} if self._dropout else {}),
         }
 
     def build(self, pretrained: bool = True) -> PatchEncoder:
@@ -153,6 +158,7 @@ class Vit:
 
         name = self.settings.pretrain
         options: dict[str, Any] = {"img_size": self.resolution, "num_classes": 0, "global_pool": ""}
+        options |= {"pos_drop_rate": self._dropout, "proj_drop_rate": self._dropout}
         if self._is_timm_name:
             try:
                 vit = timm.create_model(name, **options, fc_norm=False)

@@ -1,4 +1,4 @@
-"""A post-norm Transformer decoder that caches its keys and values."""
+"""A Transformer decoder that caches its keys and values. Its layers are post-norm by default."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -35,6 +35,7 @@ class CausalAttention(nn.Module):
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
+        self.dropout = 0.0  # on the attention weights
         self.query_key_value = Linear(dim, 3 * dim)
         self.output = Linear(dim, dim)
 
@@ -57,7 +58,10 @@ class CausalAttention(nn.Module):
         queries = queries.flatten(0, 1).transpose(1, 2)
 
         # Padding comes after every real word, so the causal mask hides it too.
-        attended = scaled_dot_product_attention(queries, keys, values, is_causal=past is None)
+        dropout = self.dropout if self.training else 0.0
+        attended = scaled_dot_product_attention(
+            queries, keys, values, dropout_p=dropout, is_causal=past is None
+        )
         joined = attended.transpose(1, 2).reshape(*packing.mask.shape, -1)  # [B, K, T, D]
         return self.output(packing.pack(joined)), keys_values
 
@@ -127,18 +131,21 @@ class Decoder(nn.Module):
         dropout: float,
         activation: type[nn.Module] = nn.ReLU,
         layer: Callable[[LayerSizes], DecoderLayer] = DecoderLayer,
+        final_norm: bool = False,
+        output_bias: bool = True,
     ) -> None:
         super().__init__()
         self.dim = dim
         self.embed = nn.Embedding(vocabulary, dim)
-        nn.init.normal_(self.embed.weight, std=dim**-0.5)  # `forward` scales it back to 1.
+        nn.init.normal_(self.embed.weight, std=dim**-0.5)  # `embed_words` scales it back to 1.
         self.dropout = nn.Dropout(dropout)
 
         # The ModuleList registers the layers' weights, and the plain list keeps their type.
         sizes = LayerSizes(dim, heads, inner, source_dim, activation, dropout)
         self._layers = [layer(sizes) for _ in range(layers)]
         self.layers = nn.ModuleList(self._layers)
-        self.predict = Linear(dim, vocabulary)
+        self.norm = nn.LayerNorm(dim) if final_norm else nn.Identity()
+        self.predict = Linear(dim, vocabulary, output_bias)
 
     @property
     def last_attention(self) -> Attention:
@@ -157,6 +164,14 @@ class Decoder(nn.Module):
             memory.append(layer.read(source, packing))
         return memory
 
+    def embed_words(self, words: Tensor, start: int, packing: Packing) -> Tensor:
+        """Return the first layer's input [words, D]. `start` words have come before these."""
+        stop = start + words.shape[-1]
+        positions = sinusoids(stop, self.dim, words.device)[start:]  # [T, D]
+        embedded = self.embed(words) * self.dim**0.5 + positions  # [B, K, T, D]
+        x: Tensor = self.dropout(packing.pack(embedded))
+        return x
+
     def forward(
         self, memory: list[Any], words: Tensor, packing: Packing, past: State
     ) -> tuple[Tensor, State]:
@@ -166,10 +181,7 @@ class Decoder(nn.Module):
         keys and values of the earlier words, and is empty at the start of a caption.
         """
         start = past[0].shape[2] if past else 0
-        stop = start + words.shape[-1]
-        positions = sinusoids(stop, self.dim, words.device)[start:]  # [T, D]
-        embedded = self.embed(words) * self.dim**0.5 + positions  # [B, K, T, D]
-        x = self.dropout(packing.pack(embedded))  # [words, D]
+        x = self.embed_words(words, start, packing)
 
         state = []
         for index, (layer, layer_memory) in enumerate(zip(self._layers, memory, strict=True)):
@@ -177,7 +189,7 @@ class Decoder(nn.Module):
             x, keys_values = layer(x, packing, layer_memory, layer_past)
             state.append(keys_values)
 
-        logits = self.predict(x).float()  # The softmax is in float32 under autocast too.
+        logits = self.predict(self.norm(x)).float()  # The softmax is in float32 under autocast too.
         return logits.log_softmax(-1), state
 
 

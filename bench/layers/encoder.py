@@ -1,4 +1,4 @@
-"""A post-norm Transformer encoder over extracted features."""
+"""A Transformer encoder over extracted features. Its layers are post-norm by default."""
 
 from collections.abc import Sequence
 from math import inf
@@ -21,6 +21,12 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor, packing: Packing, bias: Tensor | None) -> Tensor:
         """Transform packed tokens [tokens, D]. `bias` is added to the attention logits."""
+        x = self.after_attention(x, self.attend(x, packing, bias))
+        output: Tensor = self.after_feed_forward(x, self.feed_forward(x))
+        return output
+
+    def attend(self, x: Tensor, packing: Packing, bias: Tensor | None) -> Tensor:
+        """Return the self-attention's result, without the residual connection."""
         source = self.attention.project(x, packing)
         if bias is not None:
             # The kernel takes a single mask, so the padding is folded into the bias.
@@ -28,10 +34,8 @@ class EncoderLayer(nn.Module):
                 bias = bias.masked_fill(~source.mask, -inf)
             source = source._replace(mask=bias.to(source.keys.dtype))
 
-        attended = self.attention(x, packing, source)
-        x = self.after_attention(x, attended)
-        output: Tensor = self.after_feed_forward(x, self.feed_forward(x))
-        return output
+        attended: Tensor = self.attention(x, packing, source)
+        return attended
 
 
 class Encoder(nn.Module):
@@ -47,17 +51,20 @@ class Encoder(nn.Module):
         inner: int,
         dropout: float,
         slots: int = 0,
+        layer: type[EncoderLayer] = EncoderLayer,
+        input_dropout: float | None = None,
+        input_norm: bool = True,
     ) -> None:
+        """`input_dropout` replaces `dropout` on the projected features."""
         super().__init__()
         self.embed = nn.Sequential(
             nn.Linear(input_dim, dim),
             nn.ReLU(),
-            nn.Dropout(dropout),
-            nn.LayerNorm(dim),
+            nn.Dropout(dropout if input_dropout is None else input_dropout),
         )
-        self.layers = nn.ModuleList(
-            EncoderLayer(dim, heads, inner, dropout, slots) for _ in range(layers)
-        )
+        if input_norm:
+            self.embed.append(nn.LayerNorm(dim))
+        self.layers = nn.ModuleList(layer(dim, heads, inner, dropout, slots) for _ in range(layers))
 
     def forward(
         self, features: Tensor, packing: Packing, biases: Sequence[Tensor] = ()

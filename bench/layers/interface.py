@@ -87,6 +87,8 @@ class Context:
     vit: nn.Module | None = None
     """The encoder of `pixels`, to be trained. When it is frozen, this is None and the model gets
     the encoder's cached output, `patches`, instead. `widths` has `patches` in both cases."""
+    word_prior: bool = False
+    """Whether `vocabulary.prior` is set, for which the output layer needs a bias."""
 
 
 class ModelSettings(Section, ABC):

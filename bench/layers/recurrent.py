@@ -19,7 +19,7 @@ class RecurrentSettings(ModelSettings):
     """The settings that every recurrent model has."""
 
     decoder_dim: Count
-    """The width of the hidden states and the word embeddings."""
+    """The width of the hidden states and, by default, of the word embeddings."""
     dropout: Share
     scheduled_sampling: Share
     """The highest chance that XE feeds the model its own last word (Bengio et al., 2015)."""
@@ -35,13 +35,20 @@ class RecurrentSettings(ModelSettings):
 class RecurrentCaptioner(Captioner[Memory]):
     """The base of models that define `encode`, `init_state` and `advance`. It supplies the rest."""
 
-    def __init__(self, settings: RecurrentSettings, vocabulary: int, rectify: bool) -> None:
+    def __init__(
+        self,
+        settings: RecurrentSettings,
+        vocabulary: int,
+        rectify: bool,
+        word_dim: int | None = None,
+    ) -> None:
         """With `rectify`, the word embeddings pass through ReLU and dropout."""
         super().__init__()
         self.dim = settings.decoder_dim
+        self.word_dim = word_dim or self.dim
         self._sampling = (settings.scheduled_sampling, settings.sampling_every)
         self.dropout = nn.Dropout(settings.dropout)
-        self.embed = nn.Sequential(nn.Embedding(vocabulary, self.dim))
+        self.embed = nn.Sequential(nn.Embedding(vocabulary, self.word_dim))
         if rectify:
             self.embed.append(nn.ReLU())
             self.embed.append(self.dropout)

@@ -14,7 +14,7 @@ from bench.progress import say
 from bench.reporting.plots import learning_curves
 from bench.reporting.site import Site
 from bench.store.damage import damage_note
-from bench.store.records import Checkpoint, RunRecord, document_path
+from bench.store.records import Checkpoint, RunRecord, document_path, scst_setback
 
 
 class Appearance(NamedTuple):
@@ -69,9 +69,13 @@ def _render(
     values = flatten(run.settings.model_dump(mode="json"))
     settings = {short_name(name): value for name, value in values.items()}
 
-    # Every setting is spelt out, so that a later change to the profile does not change the run.
-    recipe = RecipeFile(model=run.model, profile=appearances[0].result.profile, set=settings)
-    recipe_path = site.write(f"runs/{run.id}.yaml", recipe.text()).relative_to(root)
+    if run.settings.authors:
+        command = ["bench", "import-run", run.settings.authors.file]
+    else:
+        # Every setting is spelt out, so that a later change to the profile does not change the run.
+        recipe = RecipeFile(model=run.model, profile=appearances[0].result.profile, set=settings)
+        recipe_path = site.write(f"runs/{run.id}.yaml", recipe.text()).relative_to(root)
+        command = ["bench", "train", recipe_path.as_posix()]
 
     idle_phases = tuple(f"{name}." for name in run.settings.phases if name not in run.checkpoints)
     used_settings = {}
@@ -88,6 +92,7 @@ def _render(
         appearances=appearances,
         settings=used_settings,
         environment=flatten(phases[-1].environment),
-        plots=site.plots(learning_curves(phases)),
-        command=shlex.join(["bench", "train", recipe_path.as_posix()]),
+        plots=site.plots([] if run.settings.authors else learning_curves(phases)),
+        command=shlex.join(command),
+        setback=scst_setback(site.store, run),
     )

@@ -8,7 +8,7 @@ from bench.config.overrides import flatten, short_name, shown
 from bench.errors import DamagedError
 from bench.store.chain import code_key
 from bench.store.damage import Unreadable, damage_note, damaged_entries, entries_of, read_records
-from bench.store.records import RunRecord, document_path, is_stored, untrained_phases
+from bench.store.records import RunRecord, document_path, is_stored, scst_setback, untrained_phases
 from bench.store.scores import Scores
 from bench.store.store import Store
 from bench.store.workspace import Workspace
@@ -24,15 +24,17 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
     settings = [run.settings.model_dump(mode="json") for run in runs]
     entries = Models(workspace.root).entries
     used = entries.keys() & {run.model for run in runs}
-    todays_code = {name: _code_key(store, entries[name]) for name in used}
+    todays = {name: _code_and_settings(store, entries[name]) for name in used}
 
     listed = []
     for run, nested, summary in zip(runs, settings, _summaries(runs, settings), strict=True):
         try:
             scores = stored_scores(store, run)
             status, cause = _state(store, run)
+            warning = _setback(store, run)
         except DamagedError as error:
             scores = {}
+            warning = ""
             status, cause = DAMAGED, damage_note(run.id, error)
         listed.append(
             {
@@ -43,9 +45,10 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
                 "created": run.created,
                 "status": status,
                 "cause": cause,
-                "outdated": run.is_outdated(todays_code.get(run.model)),
+                "outdated": run.is_outdated(*todays.get(run.model, (None, []))),
                 "settings": nested,
                 "scores": scores,
+                "warning": warning or None,
                 "summary": summary,
             }
         )
@@ -76,11 +79,25 @@ def stored_scores(store: Store, run: RunRecord) -> dict[str, dict[str, float]]:
     return totals
 
 
-def _code_key(store: Store, entry: ModelEntry) -> str:
-    """Parsing all the built-in recipes for their revisions would double the command's time."""
+def _code_and_settings(store: Store, entry: ModelEntry) -> tuple[str, list[str]]:
+    """Parsing all the built-in recipes each time would double the command's time."""
+
+    def read() -> tuple[str, list[str]]:
+        return code_key(entry), entry.setting_names
+
     if not entry.is_built_in:
-        return code_key(entry)
-    return str(store.remembered("revisions", [entry.recipe_file], lambda: code_key(entry)))
+        return read()
+    code, names = store.remembered("recipes", [entry.recipe_file], read)
+    return code, names
+
+
+def _setback(store: Store, run: RunRecord) -> str:
+    if run.status != "finished" or len(run.checkpoints) < 2:
+        return ""
+    files = [document_path(store, "checkpoints", key) for key in run.checkpoints.values()]
+    if not all(file.exists() for file in files):
+        return ""
+    return str(store.remembered("setbacks", files, lambda: scst_setback(store, run)))
 
 
 def _state(store: Store, run: RunRecord) -> tuple[str, str | None]:
@@ -105,6 +122,7 @@ def _described(run: Unreadable) -> dict[str, Any]:
         "outdated": False,
         "settings": {},
         "scores": {},
+        "warning": None,
         "summary": "",
     }
 
@@ -115,11 +133,16 @@ def _summaries(runs: list[RunRecord], settings: list[dict[str, Any]]) -> list[st
     counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for run, values in zip(runs, texts, strict=True):
         for name, text in values.items():
-            counts[run.model, run.profile, name][text] += 1
+            counts[run.model, run.profile, name][text] += not run.settings.authors
     usual = {key: counter.most_common(1)[0][0] for key, counter in counts.items()}
 
     summaries = []
     for run, values in zip(runs, texts, strict=True):
+        if run.settings.authors:
+            data = f", on {run.settings.data.path}, beam {run.settings.decode.beam}"
+            origin = f"authors' weights from {run.settings.authors.file}"
+            summaries.append(origin + data * bool(run.predictions))
+            continue
         unusual = [
             f"{short_name(name)}={text}"
             for name, text in values.items()

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from bench.config.overrides import flatten
 from bench.config.settings import RunSettings, Split
 from bench.errors import UserError, first_few
 from bench.store.files import Document, Frozen, read_json, write_json
@@ -52,9 +54,19 @@ class RunSpec(Frozen):
         """The key of the last phase, whose weights are the run's."""
         return self.checkpoints[self.settings.stage]
 
-    def is_outdated(self, todays_code: str | None) -> bool:
-        """Tell whether today's code would compute any of it differently."""
-        return self.code != todays_code or not self.revisions.items() <= REVISIONS.items()
+    def is_outdated(self, todays_code: str | None, in_recipe: Iterable[str] = ()) -> bool:
+        """Tell whether today's code, or a recipe with these settings, would compute it differently.
+
+        A run from before a setting existed has that setting's default, and not the recipe's value.
+        """
+        if self.code != todays_code or not self.revisions.items() <= REVISIONS.items():
+            return True
+        settings = self.settings
+        used = ["model.", *(f"phases.{name}." for name in settings.phases_to_run())]
+        if settings.vit and not settings.vit.frozen:
+            used.append("vit.")
+        stored = flatten(settings.model_dump(exclude_unset=True))
+        return any(name.startswith(tuple(used)) and name not in stored for name in in_recipe)
 
 
 class RunRecord(RunSpec, Document):
@@ -125,6 +137,25 @@ def training_seconds(store: Store, run: RunSpec) -> float:
     """Return how long all of a run's phases took, with their validation."""
     paths = [document_path(store, "checkpoints", key) for key in run.checkpoints.values()]
     return sum(Checkpoint.load(path).seconds for path in paths)
+
+
+def scst_setback(store: Store, run: RunSpec) -> str:
+    """Say if SCST left a run below its start on validation, or return ""."""
+    phases = list(run.settings.phases_to_run().items())
+    for (first, before), (second, after) in pairwise(phases):
+        if after.objective != "scst" or before.pretraining:
+            continue
+        scores = []
+        for name in (first, second):
+            phase = Checkpoint.load(document_path(store, "checkpoints", run.checkpoints[name]))
+            scores.append(phase.val_ciders[phase.selected_epoch - 1])
+        start, end = scores
+        if end < start:
+            note = f"SCST ended below its XE start: validation CIDEr {start:.1f}, then {end:.1f}"
+            if before.val_beam != after.val_beam:
+                note += f", though at beams of {before.val_beam} and {after.val_beam}"
+            return f"{note}."
+    return ""
 
 
 def resume_path(store: Store, checkpoint: str) -> Path:

@@ -11,7 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from bench.launch import ranks
 from bench.launch.device import autocast
 from bench.layers import Captioner, Inputs
-from bench.training.objectives import Item, Objective, Part
+from bench.training.objectives import DIVISOR, Item, Objective, Part, SelfCritical
 
 
 def own_parts(images: int, micro_batch: int | None) -> list[Part]:
@@ -108,4 +108,11 @@ class Gradients:
             total_loss += loss.detach() * share
             for name, value in statistics.items():
                 totals[name] = totals.get(name, 0) + value.detach() * share
+
+        if isinstance(self.objective, SelfCritical) and DIVISOR in totals:
+            divisor = ranks.summed(totals[DIVISOR].clone())
+            total_loss /= divisor
+            for parameter in self._loss.parameters():
+                if parameter.grad is not None:
+                    parameter.grad /= divisor
         return total_loss, totals

@@ -21,6 +21,12 @@ from bench.layers.packing import send
 from bench.store.keys import derived_seed
 from bench.training.reward import CiderReward
 
+DIVISOR = "words"
+"""The name of a statistic by whose mean, over the whole batch, the gradient is still to be divided.
+
+How many words a batch has is not known until all its parts have drawn their captions.
+"""
+
 
 @dataclass(frozen=True)
 class TrainingText:
@@ -237,7 +243,10 @@ class SelfCritical:
 
         loss = -(to_device(advantages, device) * caption_log_probs).mean()
         mean_cider = to_device(100 * rewards.mean(), device)
-        return loss, {"reward": mean_cider}
+        statistics = {"reward": mean_cider}
+        if phase.mean_over == "words":
+            statistics[DIVISOR] = packing.mask.sum(2).float().mean()
+        return loss, statistics
 
     def _rewards(self, items: Sequence[Item], captions: Tensor) -> Tensor:
         """Return the rewards [B, K] of captions [B, K, T]. Both are on the host."""

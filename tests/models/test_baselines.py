@@ -283,7 +283,7 @@ def test_sgae_embeds_relations_attributes_and_objects_each_their_own_way():
 
 
 def test_ort_sees_how_boxes_lie_to_each_other_and_not_where():
-    model, inputs = built("ort")
+    model, inputs = built("ort", box_offset=0.0)
     inputs = changed(inputs, "boxes", lambda boxes: (boxes * 256).round() / 256)
     same = predictions(model, inputs)
     for together in (lambda boxes: boxes + 0.125, lambda boxes: boxes / 2):
@@ -293,7 +293,7 @@ def test_ort_sees_how_boxes_lie_to_each_other_and_not_where():
 
 
 def test_orts_bias_is_the_log_of_a_rectified_map_of_the_four_ratios():
-    model, inputs = built("ort")
+    model, inputs = built("ort", box_offset=0.0)
     inputs["boxes"].values[3, :2] = torch.tensor([[0.1, 0.1, 0.3, 0.5], [0.5, 0.2, 0.6, 0.4]])
     embedded, layer = calls(model.geometry), calls(model.encoder.layers[1])
     model.encode(inputs)

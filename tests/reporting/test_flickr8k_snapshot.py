@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from bench.config.models import Models
+from bench.config.overrides import flatten
 from bench.config.scaffold import create_workspace
 from bench.experiment.expand.settings import resolve
 from bench.experiment.resources import Resources
@@ -19,6 +20,7 @@ from bench.store.scores import Scores
 from bench.store.store import Store
 from bench.store.workspace import Workspace
 from tests.evidence.test_statistics import aggregated
+from tests.tiny import AS_RELEASED
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "reports/snapshots/flickr8k"
@@ -54,16 +56,22 @@ def test_each_number_follows_from_the_per_image_statistics(name):
                 assert list(load(Predictions, "predictions", key).captions) == seed.images
 
 
-def test_its_runs_are_those_of_todays_profile(tmp_path):
+def xe_settings(settings):
+    kept = {"model": True, "data": True, "phases": {"xe"}}
+    return flatten(settings.model_dump(include=kept, exclude_unset=True))
+
+
+def test_its_runs_are_those_of_todays_profile_or_say_that_they_are_not(tmp_path):
     create_workspace(tmp_path)
     resources = Resources(Workspace.open("flickr8k", tmp_path))
     for name, scaled in (("headline", False), ("cptr_table2", True), ("fpdt_table2", True)):
         for row in STUDIES[name].rows:
             run = load(RunRecord, "runs", row.runs[0])
+            entry = resources.models.entry(row.model)
             today = resolve(row.model, resources, scaled=scaled).settings
-            assert run.settings.phases_to_run() == today.phases_to_run()
-            assert (run.settings.model, run.settings.data) == (today.model, today.data)
-            assert not run.is_outdated(code_key(resources.models.entry(row.model)))
+            assert xe_settings(run.settings).items() <= xe_settings(today).items()
+            outdated = run.is_outdated(code_key(entry), entry.setting_names)
+            assert outdated == (row.model in AS_RELEASED)
 
 
 def test_it_holds_no_photo_reference_or_vocabulary():

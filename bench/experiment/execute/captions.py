@@ -94,6 +94,8 @@ def _signature(members: Sequence[TrainedRun], settings: DecodeSettings) -> str:
     for member in members:
         objectives |= {phase.objective for phase in member.run.settings.phases_to_run().values()}
     parts = [f"beam:{settings.beam}", "eos:rewarded" if "scst" in objectives else "eos:xe"]
+    if any(member.run.settings.authors for member in members):
+        parts[1] = "weights:authors"  # how they were trained is not known
     if len(members) > 1:
         parts.append(f"ensemble:{len(members)}")
     return "|".join(parts)

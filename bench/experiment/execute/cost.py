@@ -73,6 +73,8 @@ class _Estimator:
 
         total = Cost()
         for run in captioning.runs:
+            if run.settings.authors:
+                continue  # nothing is trained, and its decoding is not timed
             inputs = open_inputs(run.model, run.settings, self._resources)
             total += self._extraction(inputs, captioning.split)
             total += self._training(run, inputs)

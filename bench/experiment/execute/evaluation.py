@@ -2,40 +2,27 @@
 
 from collections.abc import Sequence
 
-from bench.config.overrides import Names, layered, with_own_images
-from bench.config.schema import validated
 from bench.config.settings import RunSettings, Split
 from bench.data.manifest import Dataset, Manifest
 from bench.data.prepare import manifest_path
-from bench.errors import UserError
 from bench.experiment.execute.captions import decode_split
 from bench.experiment.execute.trained import TrainedRun
+from bench.experiment.execute.training import record_run
+from bench.experiment.expand.authors import as_resolved, changed_settings
 from bench.experiment.expand.ignored import warn_of_doubtful
+from bench.experiment.expand.runs import name_run
 from bench.experiment.expand.settings import Resolved, Values
 from bench.experiment.resources import Resources
 from bench.layers.registry import model_settings
 from bench.progress import say
 from bench.store.records import RunSpec
 
-_FREE_AFTER_TRAINING = ("data.", "decode.", "score.", "imported.", "graphs.images")
-_FIXED_BY_TRAINING = ("train_images", "max_regions")
-
 
 def evaluation_settings(
     runs: Sequence[RunSpec], typed: Values, resources: Resources
 ) -> RunSettings:
     """Return the first run's settings with the typed changes, which must need no new training."""
-    first = runs[0]
-    values = first.settings.model_dump(mode="json")
-    changes = Names(first.model, values).expand(typed)
-    for name in changes:
-        if not name.startswith(_FREE_AFTER_TRAINING) or name.endswith(_FIXED_BY_TRAINING):
-            raise UserError(
-                f"{name} is fixed by training. Evaluation takes data.*, decode.*, score.* and the "
-                "imported files, graphs.images among them."
-            )
-    changed = layered(values, with_own_images(changes))
-    settings = validated(RunSettings, changed, f"Settings of {first.model}")
+    settings = changed_settings(runs[0], typed)
 
     resolved = []
     for run in runs:
@@ -50,11 +37,19 @@ def evaluate_split(
     runs: Sequence[RunSpec], split: Split, settings: RunSettings, resources: Resources
 ) -> str:
     """Caption a split with the data and decoding of `settings`, and return the captions' key."""
+    members = load_members(runs, settings, resources)
     dataset = resources.dataset(settings.data)
-    for key in {run.data for run in runs} - {dataset.key}:
+    for key in {run.data for run in runs if not run.settings.authors} - {dataset.key}:
         trained_on = Manifest.load(manifest_path(resources.store, key))
         _warn_of_seen_images(trained_on, dataset, split)
-    return decode_split(load_members(runs, settings, resources), dataset, split, settings.decode)
+    key = decode_split(members, dataset, split, settings.decode)
+
+    # Imported weights have no data of their own. With some they are a run that `compare` can take.
+    if len(runs) == 1 and settings.authors:
+        run = name_run(as_resolved(runs[0].model, settings, resources), resources)
+        record_run(run, resources.store, "finished")
+        say(f"With these data and this decoding, the authors' weights are run {run.id}.")
+    return key
 
 
 def load_members(

@@ -33,8 +33,9 @@ class TrainedRun:
         self.vocabulary = Vocabulary(self.checkpoint.vocabulary)
         self.sources = Sources(self._settings, run.settings, store, None, self.checkpoint.sources)
 
-        self._check_sources()
-        if run.is_outdated(code_key(self._entry)):
+        if not run.settings.authors:  # of their features, only the width is known
+            self._check_sources()
+        if run.is_outdated(code_key(self._entry), self._entry.setting_names):
             say(f"Warning: run {run.id} was made by an older revision of the code.")
 
     @property

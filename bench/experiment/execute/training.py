@@ -45,6 +45,11 @@ def train_run(
 ) -> None:
     """Train the phases that the store lacks, and record how the run ended."""
     store = resources.store
+    if run.settings.authors:
+        if untrained_phases(store, run):
+            raise BenchError(f"The store has lost {run.settings.authors.file}. Import it again.")
+        record_run(run, store, "finished")
+        return
     if untrained_phases(store, run):
         record_run(run, store, "unfinished")  # first, so that a killed run leaves a record too
 

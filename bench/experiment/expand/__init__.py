@@ -40,7 +40,8 @@ def expand(
     warn_of_doubtful(first_runs(rows), typed or {})
 
     # Predictions files are scored as the first run is, or else as a run of this profile would be.
-    resolved = first_runs(rows) or [resolve("cptr", resources, typed=typed)]
+    resolved = first_runs(rows) + [member for row in rows for member in row.imported]
+    resolved = resolved or [resolve("cptr", resources, typed=typed)]
     settings = [each.settings for each in resolved]
     dataset = _shared_dataset(settings, resources)
     if not dataset.rows(study.split):
@@ -115,6 +116,8 @@ def _shared_dataset(settings: Sequence[RunSettings], resources: Resources) -> Da
 
 def _name_seeds(row: ResolvedRow, study: Study, resources: Resources) -> list[Captioning]:
     """Return a captioning for each seed. The members of ensembles take consecutive seeds."""
+    if row.imported:
+        return [name_captioning(row.imported, study.split, resources)]
     if row.first_run is None:
         return []
     captionings = []

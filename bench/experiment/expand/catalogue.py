@@ -27,5 +27,6 @@ def describe_model(entry: ModelEntry) -> dict[str, Any]:
         "name": entry.name,
         "parameters": sum(weight.numel() for weight in model.parameters()),
         "inputs": list(model_settings.inputs()),
+        "standing": entry.about.standing,
         "departures": entry.about.departures + input_remarks(settings, model_settings),
     }

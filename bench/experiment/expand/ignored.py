@@ -70,6 +70,8 @@ def why_ignored(run: Resolved, dotted: str) -> str | None:
         return f"with its other settings, {run.model} does not use it"
     if section in ("imported", "detector"):
         return _why_features_ignore(run, dotted)
+    if dotted == "vit.dropout" and settings.vit and settings.vit.frozen:
+        return "the ViT is frozen"
     if dotted == "data.demo_images" and settings.data.path != DEMO:
         return "the data are not the demo's"
     if dotted in ("data.images", "data.skip_bad_images") and settings.data.without_images:

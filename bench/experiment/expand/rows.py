@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 from bench.config.models import Models
 from bench.config.overrides import Typed, flatten, shown
 from bench.config.params import StudyScale
+from bench.config.settings import AUTHORS
 from bench.errors import UserError
+from bench.experiment.expand.authors import as_resolved, changed_settings
 from bench.experiment.expand.ignored import refuse_ignored
 from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names
 from bench.experiment.resources import Resources
 from bench.experiment.results import ResultRow
 from bench.experiment.study import Row, Study
+from bench.store.records import find_ensemble
 
 MAX_RUNS = 1000
+_DATA = ("data.", "score.")
 
 Grid = Mapping[str, list[Any]]
 
@@ -28,6 +32,8 @@ class ResolvedRow(NamedTuple):
     """Its line of the table, which names no runs yet."""
     first_run: Resolved | None
     """The settings of its first seed. None if the row is not trained."""
+    imported: tuple[Resolved, ...] = ()
+    """The authors' weights that it decodes with instead."""
 
 
 def resolve_rows(
@@ -44,6 +50,9 @@ def resolve_rows(
 
     rows: dict[str, ResolvedRow] = {}
     for declared in declared_rows:
+        if declared.runs:
+            rows[repr(declared)] = _imported_row(study, declared, typed, resources)
+            continue
         model = _model_to_train(study, declared, scale)
         if model is None:
             rows[repr(declared)] = _untrained_row(study, declared)
@@ -90,7 +99,7 @@ def _check_size(study: Study, rows: list[Row], axes: Grid, scale: StudyScale) ->
 
 
 def _seed_count(study: Study, row: Row, scale: StudyScale) -> int:
-    if row.fixed:
+    if row.fixed or row.runs:
         return 1
     if row.main and study.scaled:
         return max(study.seeds, scale.main_seeds)
@@ -138,6 +147,42 @@ def _untrained_row(study: Study, row: Row) -> ResolvedRow:
         seeds=len(row.files),
     )
     return ResolvedRow(row, result, None)
+
+
+def _imported_row(study: Study, row: Row, typed: Values, resources: Resources) -> ResolvedRow:
+    """Return a row of the authors' weights, on the data that the study's other rows have."""
+    if row.model or row.files:
+        raise UserError(f"The row of run {row.runs[0]} takes no model and no predictions.")
+    runs = find_ensemble(resources.store, row.runs)
+    members = []
+    for run in runs:
+        if not run.settings.authors:
+            raise UserError(f"Run {run.id} was trained here, so its row takes `model` and `set`.")
+        names = setting_names(resources.models.entry(run.model))
+        on_data = {n: v for n, v in {**flatten(study.set), **typed}.items() if n.startswith(_DATA)}
+        shared = resolve(run.model, resources, typed=on_data, scaled=study.scaled).settings
+        data = shared.data.model_copy(update={"train_images": None})
+        settings = run.settings.model_copy(update={"data": data, "score": shared.score})
+
+        changes = names.expand(row.set)
+        settings = changed_settings(run.model_copy(update={"settings": settings}), changes)
+        members.append(as_resolved(run.model, settings, resources))
+
+    notes = list(dict.fromkeys(note for member in members for note in member.notes))
+    result = ResultRow(
+        label=row.label or runs[0].model,
+        id=row.id,
+        group=row.group,
+        model=runs[0].model,
+        imported=[run.id for run in runs],
+        baseline=row.baseline,
+        fixed=True,
+        seeds=1,
+        stage=AUTHORS,
+        departures=notes,
+        notes=notes,
+    )
+    return ResolvedRow(row, result, None, tuple(members))
 
 
 def _trained_row(

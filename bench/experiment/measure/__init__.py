@@ -71,7 +71,8 @@ def _executed_row(
         weights = [weights_path(store, run.checkpoint) for run in seeds[0].runs]
         update["parameters"] = sum(map(count_weights, weights))
         runs = [run for captioning in seeds for run in captioning.runs]
-        update["seconds"] = sum(training_seconds(store, run) for run in runs) / len(seeds)
+        if not row.imported:
+            update["seconds"] = sum(training_seconds(store, run) for run in runs) / len(seeds)
     return row.model_copy(update=update)
 
 

@@ -20,7 +20,7 @@ from bench.evidence.verdicts import Verdict, judge
 from bench.experiment.measure.caveats import with_caveats
 from bench.experiment.results import SIGNIFICANT, Measured, ResultRow, StudyResult
 from bench.progress import say
-from bench.store.records import RunRecord, document_path, parent_of
+from bench.store.records import RunRecord, document_path, parent_of, scst_setback
 from bench.store.scores import Scores
 from bench.store.store import Store
 
@@ -51,7 +51,9 @@ def analyse(result: StudyResult, store: Store) -> StudyResult:
     rows = []
     for place, row in enumerate(result.rows):
         by_label = {label: cells[place, label] for label in row.measured}
-        rows.append(row.model_copy(update={"measured": by_label}))
+        rows.append(
+            row.model_copy(update={"measured": by_label, "setbacks": _setbacks(row, store)})
+        )
     compared = result.model_copy(update={"rows": rows, "has_older_tests": False})
 
     verdicts = []
@@ -86,6 +88,15 @@ def _stored_seeds(keys: Sequence[str], seeds: int, store: Store) -> list[Scores]
             scores = found.pop().joined(scores)
         found.append(scores)
     return found
+
+
+def _setbacks(row: ResultRow, store: Store) -> list[str]:
+    notes = []
+    for run_id in row.runs if row.predictions else []:
+        note = scst_setback(store, RunRecord.load(document_path(store, "runs", run_id)))
+        if note:
+            notes.append(f"In run {run_id[:8]}, {note}")
+    return notes
 
 
 def _parents(row: ResultRow, store: Store) -> list[str]:

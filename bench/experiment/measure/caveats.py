@@ -47,7 +47,7 @@ def with_caveats(verdict: Verdict, result: StudyResult, store: Store) -> Verdict
     labels = _labels(rows)
     trained = {}
     for place, row in enumerate(rows):
-        if row.runs:
+        if row.runs and not row.imported:
             trained[place] = _trained(row, labels[place], result, store)
     everyone = list(trained.values())
 
@@ -211,6 +211,9 @@ def _remarks(
         ],
         "Nothing is known of the features, data or budget behind outside predictions": [
             label for row, label in labelled if row.files
+        ],
+        "The authors' weights were trained elsewhere, on their own features, data and budget": [
+            label for row, label in labelled if row.imported
         ],
         "A fixed system is judged over images alone, which says nothing of its method": [
             label for row, label in labelled if row.fixed

@@ -32,6 +32,7 @@ from bench.metrics.files import (
 )
 from bench.metrics.scorer import Scorer
 from bench.progress import say
+from bench.store.damage import read_records
 from bench.store.records import (
     RunRecord,
     find_run,
@@ -41,6 +42,7 @@ from bench.store.records import (
     training_seconds,
 )
 from bench.store.scores import Scores
+from bench.store.store import Store
 from bench.store.workspace import Workspace
 
 Captions = str | os.PathLike[str] | Mapping[Any, str]
@@ -66,9 +68,11 @@ class ScoredSystem(NamedTuple):
     """Where all its seeds are our own runs: the checkpoint that each began with."""
     seconds: float | None
     """Where all its seeds are our own runs: the mean time that one took to train."""
+    is_imported: bool = False
+    """Whether it is one set of the authors' weights, which is a fixed system."""
 
     def resampled(self, is_fixed: bool = False) -> Resampled:
-        return resample(self.seeds, parents=self.parents, is_fixed=is_fixed)
+        return resample(self.seeds, parents=self.parents, is_fixed=is_fixed or self.is_imported)
 
 
 class _Seed(NamedTuple):
@@ -132,6 +136,8 @@ class Scoring:
         runs = [seed.run for seed in seeds if seed.run]
         if len(runs) < len(seeds):
             return ScoredSystem(scored, [], None)
+        if any(run.settings.authors for run in runs):
+            return ScoredSystem(scored, [], None, is_imported=len(runs) == 1)
         store = Workspace.open(root=self.workspace).store
         seconds = fmean(training_seconds(store, run) for run in runs)
         return ScoredSystem(scored, [parent_of([run]) for run in runs], seconds)
@@ -171,6 +177,8 @@ class Scoring:
             return _Seed(read_predictions(Path(captions), wanted))
         store = Workspace.open(root=self.workspace).store
         run = find_run(store, captions)
+        if run.settings.authors and not run.predictions:
+            run = _evaluated(run, self.split, store)
         key = run.predictions.get(self.split, "")
         if not is_stored(store, "predictions", key):
             raise UserError(
@@ -212,6 +220,23 @@ class Scoring:
             for image in manifest.images
         }
         return _Truth(images, max_refs, self.split, tokenized=True)
+
+
+def _evaluated(imported: RunRecord, split: Split, store: Store) -> RunRecord:
+    """Return the one run in which these imported weights have captioned a split."""
+    runs = []
+    for run in read_records(store)[0]:
+        is_decoded = split in run.predictions and is_stored(
+            store, "predictions", run.predictions[split]
+        )
+        if is_decoded and run.checkpoints == imported.checkpoints:
+            runs.append(run)
+    if len(runs) > 1:
+        raise UserError(
+            f"The weights of run {imported.id} were evaluated in several ways. "
+            f"Name one of those runs: {first_few([run.id for run in runs])}."
+        )
+    return runs[0] if runs else imported
 
 
 def _score_seed(
