@@ -145,6 +145,7 @@ profiles:
       models:
         cptr: {decoder_dim: 128, head_dim: 32}
         fpdt: {decoder_dim: 128}
+        m2: {vocabulary.prior: false} # it has no output bias
         lstm, lstm_a, att2in, updown, lbpf, gcn_lstm, rfnet, sgae, aoanet: {xe.lr: 4e-3}
     stand_ins:
       resolution: {224: 112, 384: 224}

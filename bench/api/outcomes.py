@@ -14,7 +14,6 @@ from bench.evidence.statistics import estimates, resample
 from bench.experiment.results import ResultRow, StudyResult
 from bench.experiment.values import Captioning, Projection
 from bench.launch.job import Failure
-from bench.progress import say
 from bench.reporting.claims import shown_claims
 from bench.reporting.columns import columns
 from bench.reporting.terminal import cost_table, cost_totals, run_scores, study_tables
@@ -75,7 +74,7 @@ def of_training(
             lines.append(f"{captioning.split} has no references. Its captions: {path}")
     setback = scst_setback(store, run) if by_split else ""
     if setback:
-        say(f"Warning: {setback}")
+        lines.append(f"Warning: {setback}")
     lines.append("Departures from the paper's recipe:")
     lines += [f"  {departure}" for departure in run.departures or ["none"]]
 

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from bench.errors import UserError
+from bench.progress import say
 from bench.training.objectives import TrainingText
 
 
@@ -19,8 +20,11 @@ def start_at_word_frequencies(model: nn.Module, text: TrainingText) -> None:
             layers.append(module)
 
     size = len(text.vocabulary)
-    if not layers or any(layer.bias is None or len(layer.bias) != size for layer in layers):
+    if not layers or any(layer.out_features != size for layer in layers):
         raise UserError("vocabulary.prior needs the model's output layer, as a Linear `predict`.")
+    if any(layer.bias is None for layer in layers):
+        say("Warning: vocabulary.prior has no effect, because the output layer has no bias.")
+        return
 
     words = []
     for references in text.references:

@@ -132,6 +132,7 @@ def test_images_that_leave_the_batch_keep_their_captions(name, only_best, monkey
         sizes.append(len(words))
         *own, left = state
         log_probs, own = step(memory, own, words)
+        log_probs = log_probs - 50.0 * (left <= 0)[..., None]
         log_probs[..., END] = torch.where(left > 0, -50.0, 0.0)
         return log_probs, [*own, left - 1]
 

@@ -33,7 +33,7 @@ def test_an_older_run_keeps_its_architecture_and_is_outdated(resources, bench, m
 def test_a_run_that_scst_left_below_its_start_says_so(workspace, bench):
     ruinous = ["--set=xe.epochs=8", "--set=scst.lr=1"]
     trained = bench("train", "fpdt", *ruinous)
-    assert "SCST ended below its XE start" in trained.err
+    assert "SCST ended below its XE start" in trained.out
     assert "SCST ended below" in bench("runs", "--json").json[0]["warning"]
 
     assert bench("ablate", "--model=fpdt", "--grid=stage=xe,scst", *ruinous).status == 0

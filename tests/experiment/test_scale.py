@@ -88,12 +88,17 @@ def test_no_features_are_made_for_a_split_that_no_study_reads(resources):
 
 @pytest.mark.parametrize("name", tiny.MODELS.entries)
 def test_the_prior_starts_a_model_at_the_word_frequencies(name):
-    model, _ = tiny.build(name, len(TEXT.vocabulary))
+    model, _ = tiny.build(name, len(TEXT.vocabulary), **tiny.AS_RELEASED.get(name, {}))
     start_at_word_frequencies(model, TEXT)
     (bias,) = (weight for key, weight in model.named_parameters() if key.endswith("predict.bias"))
     words, numbers = 6 * (4 + 5 + 5) + len(bias), TEXT.vocabulary.numbers
     assert bias[numbers["red"]].exp().item() == pytest.approx((6 + 1) / words)
     assert bias.exp().sum().item() == pytest.approx(1)
+
+
+def test_the_prior_says_that_a_model_without_an_output_bias_cannot_take_it(capfd):
+    start_at_word_frequencies(tiny.build("m2", len(TEXT.vocabulary))[0], TEXT)
+    assert "vocabulary.prior has no effect" in capfd.readouterr().err
 
 
 def test_the_prior_refuses_a_model_with_no_known_output_layer():

@@ -9,8 +9,10 @@ import pytest
 import bench as api
 from bench.evidence.statistics import differences
 from bench.evidence.verdicts import judge
+from bench.experiment.measure.analysis import judged_by_todays_rules
 from bench.experiment.results import Claim, StudyResult
 from bench.metrics import scorer as metrics
+from bench.store.store import Store
 from tests.evidence.test_statistics import system
 from tests.metrics.test_scoring import CAPTIONS, REFERENCES
 
@@ -107,7 +109,10 @@ def test_pages_give_no_interval_without_variance_also_for_a_stored_study(workspa
     measured = older["rows"][1]["measured"][""]
     measured["holm_p"] = measured["against_baseline"]["p"] = 0.0
     path.write_text(json.dumps(older))
-    assert StudyResult.load(path) == today
+    migrated = StudyResult.load(path)
+    assert migrated.rows == today.rows
+    assert migrated.verdicts[0].verdict == "inconclusive"
+    assert judged_by_todays_rules(migrated, Store(workspace / ".store")).verdicts == today.verdicts
 
     assert bench("report").status == 0
     page = path.with_name("index.html").read_text()
