@@ -1,5 +1,6 @@
 """`python -m benchmarks`, in the checkout."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from functools import cache
@@ -9,15 +10,17 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from bench.config.settings import DataSettings, PassSettings
+from bench.config.settings import DataSettings, DetectorSettings, PassSettings, VitSettings
 from bench.data.manifest import Dataset
-from bench.data.prepare import prepare
 from bench.errors import BenchError
 from bench.launch.environment import environment
 from bench.progress import say
 from bench.reporting.columns import columns
 from bench.store.workspace import Workspace
 from benchmarks import beam, commands, extraction, paper_scale, reward, steps
+from benchmarks.generated import generated_dataset, random_detector
+
+GENERATED = "generated"
 
 
 class Name(StrEnum):
@@ -33,7 +36,9 @@ class Name(StrEnum):
 
 def main(
     names: Annotated[list[Name] | None, typer.Argument(help="Default: all but paper.")] = None,
-    data: Annotated[str, typer.Option(help="Real captions and photos.")] = "data/flickr8k",
+    data: Annotated[
+        str, typer.Option(help="Real captions and photos, or `generated` with random weights.")
+    ] = "data/flickr8k",
     photos: Annotated[
         Path | None, typer.Option(help="Extract this folder's JPEGs instead.")
     ] = None,
@@ -43,14 +48,24 @@ def main(
     activation_checkpointing: Annotated[bool, typer.Option(help="For paper.")] = False,
 ) -> None:
     """Run ours and a peer in turn, and print times, FLOPs, peak memory and their ratio."""
-    workspace = Workspace.open()
+    scratch = tempfile.TemporaryDirectory()  # it is removed when the program ends
     passes = PassSettings(
         micro_batch=micro_batch, compile=compile, activation_checkpointing=activation_checkpointing
     )
 
     @cache
     def dataset() -> Dataset:
-        return prepare(DataSettings(path=data), workspace.store)
+        if data == GENERATED:
+            return generated_dataset(Path(scratch.name))
+        from bench.data.prepare import prepare  # only real data needs its readers and Java
+
+        return prepare(DataSettings(path=data), Workspace.open().store)
+
+    def extractors() -> tuple[VitSettings, DetectorSettings]:
+        if data == GENERATED:
+            detector = DetectorSettings(weights=random_detector(Path(scratch.name)), resolution=224)
+            return VitSettings(pretrain="scratch", resolution=224), detector
+        return VitSettings(pretrain="vit21k+2012", resolution=224), DetectorSettings(resolution=224)
 
     def files() -> list[Path]:
         if not (found := sorted(photos.glob("*.jpg")) if photos else dataset().photos):
@@ -62,9 +77,9 @@ def main(
         Name.XE: lambda: steps.xe(dataset(), rounds),
         Name.REWARD: lambda: reward.measure(dataset(), rounds),
         Name.SCST: lambda: steps.scst(dataset(), rounds),
-        Name.EXTRACTION: lambda: extraction.measure(files(), rounds),
+        Name.EXTRACTION: lambda: extraction.measure(files(), *extractors(), rounds),
         Name.MEMORY: commands.memory,
-        Name.START: lambda: commands.start_up(workspace.root, rounds),
+        Name.START: lambda: commands.start_up(Workspace.open().root, rounds),
         Name.PAPER: lambda: paper_scale.measure(dataset(), rounds, passes),
     }
     device, threads = environment()["device"], torch.get_num_threads()

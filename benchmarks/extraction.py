@@ -49,10 +49,12 @@ class _Case:
         return row(name, own, other, ">= 0.85")
 
 
-def measure(photos: list[Path], rounds: int) -> Iterator[dict[str, Any]]:
+def measure(
+    photos: list[Path], of_vit: VitSettings, of_detector: DetectorSettings, rounds: int
+) -> Iterator[dict[str, Any]]:
     files, device = (photos * IMAGES)[:IMAGES], default_device()
-    vit = Vit(VitSettings(pretrain="vit21k+2012", resolution=224))
+    vit = Vit(of_vit)
     yield _Case(vit, vit.frozen(device).vit.forward_features, files).row(rounds)
-    detector = Detector(DetectorSettings(resolution=224))
+    detector = Detector(of_detector)
     network: Any = detector.load(device)
     yield _Case(detector, network.detr, files).row(rounds)

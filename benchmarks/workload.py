@@ -13,11 +13,11 @@ from bench.config.models import Models
 from bench.config.settings import RunSettings
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import Vocabulary
-from bench.experiment.expand.settings import recipe_settings
 from bench.features.inputs import InputReader, Photos
 from bench.features.vit import Vit
 from bench.launch.device import default_device
 from bench.layers import Captioner, Context, Inputs
+from bench.layers.recipes import recipe_settings
 from bench.layers.registry import build_model
 from bench.training.loop import Trainer
 from bench.training.objectives import TrainingText, objective_for

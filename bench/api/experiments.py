@@ -19,7 +19,7 @@ from bench.config.params import MAX_SEEDS, LauncherName
 from bench.config.recipe_file import RecipeFile
 from bench.errors import UserError
 from bench.experiment.execute import execute
-from bench.experiment.execute.cost import project_cost
+from bench.experiment.execute.cost import Estimator, project_cost
 from bench.experiment.expand import expand_recipe
 from bench.experiment.expand.ablation import Ablation, expand_ablation
 from bench.experiment.measure import measure, measure_run
@@ -82,7 +82,7 @@ def ablate(
         experiment = expand_ablation(ablation, resources)
         cached = experiment.trained_rows(resources.store)
         if dry_run:
-            projection = project_cost(experiment, resources, opened_launcher)
+            projection = project_cost(experiment.seeds, Estimator(resources, opened_launcher))
             return outcomes.of_dry_run(experiment.outline, cached, projection)
         say(outcomes.cached_note(experiment.outline, cached))
         render_pending(experiment.pending, resources.workspace)

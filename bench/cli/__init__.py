@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from bench.cli import data, power, runs, scoring, store, studies, sweeps
+from bench.cli import data, doctor, power, runs, scoring, store, studies, sweeps
 from bench.errors import BenchError, UserError
 from bench.launch import stopping
 from bench.launch.allocator import keep_freed_memory
@@ -21,6 +21,7 @@ app = typer.Typer(
 for command in (
     studies.init,
     data.data,
+    doctor.doctor,
     runs.models,
     runs.features,
     runs.train,
@@ -35,6 +36,7 @@ for command in (
     scoring.submit,
     scoring.import_scores,
     scoring.setup_spice,
+    scoring.spice_graphs,
     store.runs,
     studies.report,
 ):

@@ -207,6 +207,28 @@ def setup_spice(
     print(f"SPICE works. Add this line to params.yaml:\nspice: {json.dumps(settings.model_dump())}")
 
 
+def spice_graphs(
+    out: Annotated[Path, typer.Argument(metavar="FILE", help="The JSON Lines file to write.")],
+    profile: Profile = None,
+) -> None:
+    """Parse the training captions with SPICE, into a file for SGAE's graphs.captions."""
+    from bench.experiment.resources import Resources
+    from bench.metrics.spice_graphs import write_caption_graphs
+    from bench.store.workspace import Workspace
+
+    workspace = Workspace.open(profile)
+    if workspace.params.spice is None:
+        raise UserError("SPICE is off. `bench setup-spice DIR` prints the line for params.yaml.")
+    if out.exists():
+        raise UserError(f"{out} exists. Name another file, or delete it.")
+
+    with Resources(workspace) as resources:
+        dataset = resources.dataset(workspace.profile.data)
+    references = dataset.references(dataset.rows("train"))
+    count = write_caption_graphs(references, workspace.params.spice, out)
+    print(f"Wrote the graphs of {count:,} captions. Use them with --set graphs.captions={out}")
+
+
 def _note_missing_intervals(note: str, lines: list[str], as_json: bool) -> None:
     """JSON has no place for the note, so there it goes to standard error."""
     if note and as_json:

@@ -89,6 +89,8 @@ class ImportedSettings(Section):
     regions: str | None = None
     boxes: str | None = None
     max_regions: Count = 50
+    unreadable: tuple[str, ...] = ()
+    """The ids of images whose regions the files lack or have damaged. They get no regions."""
 
     def source(self, name: str) -> str | None:
         """Return the file or folder that supplies an input, or None if it is not imported."""
@@ -166,6 +168,8 @@ class PassSettings(Section):
     """The most images in one pass."""
     compile: bool = False
     activation_checkpointing: bool = False
+    loader_workers: Annotated[Whole, Field(le=256)] | None = None
+    """The processes that read batches ahead. By default up to 8 beside a GPU, and none on a CPU."""
 
 
 class RunSettings(PassSettings):

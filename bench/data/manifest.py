@@ -1,5 +1,6 @@
 """The manifest: the one form that every dataset takes before anything else reads it."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -76,11 +77,25 @@ class Dataset:
         """Return, by image id, which of a file's names means that image."""
         return by_image(self.index, list(map(image_name, names)), where, self.index.images)
 
+    @cached_property
+    def ids(self) -> list[str]:
+        return [image.id for image in self.manifest.images]
+
+    @cached_property
+    def _rows_by_split(self) -> dict[tuple[Split, bool], list[int]]:
+        """All rows of each split (False), and those with references (True). Every run asks."""
+        rows = defaultdict(list)
+        for row, image in enumerate(self.manifest.images):
+            rows[image.split, False].append(row)
+            if image.references:
+                rows[image.split, True].append(row)
+        return rows
+
     def rows(self, split: Split) -> list[int]:
-        return [row for row, image in enumerate(self.manifest.images) if image.split == split]
+        return list(self._rows_by_split[split, False])
 
     def references(self, rows: list[int]) -> list[list[str]]:
         return [self.manifest.images[row].references for row in rows]
 
     def captioned_rows(self, split: Split) -> list[int]:
-        return [row for row in self.rows(split) if self.manifest.images[row].references]
+        return list(self._rows_by_split[split, True])

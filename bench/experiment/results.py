@@ -14,6 +14,8 @@ from bench.store.files import Document, Frozen
 from bench.store.formats import Format
 
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
+MOST_LEFT_OUT = 10
+"""Without this many training images it is still that split. Older copies of COCO have a bad one."""
 ALL_REFERENCES = ""
 """The column label where a study does not ask for a number of references."""
 FEWEST_FOR_IMPORTANCES = 10
@@ -227,7 +229,15 @@ class StudyResult(Document):
 
     @property
     def is_papers_data(self) -> bool:
-        return self.profile == "paper" and self.data.images == KARPATHY_SPLIT
+        """Whether the `paper` profile has run on the Karpathy split."""
+        with_whole_training = self.data.images | {"train": KARPATHY_SPLIT["train"]}
+        is_karpathy = with_whole_training == KARPATHY_SPLIT and 0 <= self.left_out <= MOST_LEFT_OUT
+        return self.profile == "paper" and is_karpathy
+
+    @property
+    def left_out(self) -> int:
+        """How many fewer training images it has than the Karpathy split."""
+        return KARPATHY_SPLIT["train"] - self.data.images.get("train", 0)
 
     @property
     def is_partial(self) -> bool:

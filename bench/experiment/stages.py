@@ -18,6 +18,7 @@ from bench.experiment.resources import Resources
 from bench.experiment.values import Execution, Experiment
 from bench.launch.job import Launcher, raise_failures
 from bench.progress import say
+from bench.store.dvc_cache import why_stored_twice
 from bench.store.files import write_text
 from bench.store.store import Entry
 from bench.store.workspace import Workspace
@@ -27,6 +28,10 @@ def data_stage(resources: Resources) -> None:
     """Read and check the profile's dataset."""
     workspace = resources.workspace
     _warn_of_blind_pipeline(workspace)
+    reason = why_stored_twice(workspace.root)
+    if reason:
+        say(f"Warning: {reason} Run `dvc config cache.type hardlink,reflink,copy`.")
+
     dataset = resources.dataset(workspace.profile.data)
     _export(workspace, "data", [("data", dataset.key)])
 

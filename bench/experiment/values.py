@@ -117,3 +117,20 @@ class Projection:
     on_cluster: bool
     device: str
     free_bytes: int
+
+    @property
+    def total(self) -> Cost:
+        return sum(self.rows, Cost())
+
+    @property
+    def seconds(self) -> float:
+        """The time until all is done. Features are extracted by one job at a time."""
+        return self.total.extracting + self.total.training / self.at_once
+
+    @property
+    def transient_bytes(self) -> float:
+        return self.at_once * self.total.transient
+
+    @property
+    def peak_bytes(self) -> float:
+        return self.total.size + self.transient_bytes

@@ -88,6 +88,9 @@ class Attributes(Source):
     def fetch_weights(self) -> None:
         self.instances.fetch_weights()
 
+    def check(self, dataset: Dataset | None) -> None:
+        self.instances.check(dataset)
+
     def usual_width(self) -> int:
         return self.settings.words
 

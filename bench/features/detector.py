@@ -72,7 +72,8 @@ def supply_detections(request: Request) -> dict[str, Source]:
 
     path = imported.source(name)
     if path:
-        return {name: Imported(name, Path(path), imported.max_regions, request.store)}
+        files = Imported(name, Path(path), imported.max_regions, request.store, imported.unreadable)
+        return {name: files}
 
     if request.settings.authors:
         raise UserError(

@@ -14,6 +14,7 @@ from bench.errors import UserError, first_few
 HDF5_SUFFIXES = (".hdf5", ".h5")
 _ARRAY_SUFFIXES = (".npy", ".npz")
 _HDF5_KEYS = {"grid": "grids", "regions": "features", "boxes": "boxes"}
+_MAX_OVERSHOOT = 1.1
 
 ImageSize = Callable[[], tuple[int, int]]
 """Gives the width and height of the photo, for boxes that are in its pixels."""
@@ -76,6 +77,18 @@ def _relative(boxes: NDArray[Any], width: float, height: float) -> NDArray[Any]:
     return np.asarray(boxes.reshape(-1, 4) / [width, height, width, height])
 
 
+def _relative_to_photo(boxes: NDArray[Any], size: ImageSize) -> NDArray[Any]:
+    """Return boxes as fractions of the image, where the file does not give that image's size."""
+    width, height = size()
+    fractions = _relative(boxes, width, height)
+    if fractions.max(initial=0) > _MAX_OVERSHOOT:
+        raise ValueError(
+            f"its boxes reach far outside the photo of {width} x {height} pixels. The file gives "
+            "no size, so the photos must have the size in which the boxes were found"
+        )
+    return fractions
+
+
 class _Hdf5:
     """Reads the files of M2, RSTNet and DLCT: ID_features, ID_grids, ID_boxes and ID_size."""
 
@@ -104,8 +117,8 @@ class _Hdf5:
         array = file[key][()]
         if self._name != "boxes":
             return _tokens(array)
-        if f"{image}_size" not in file:
-            raise ValueError(f"its boxes are in pixels, and the file has no {image}_size")
+        if f"{image}_size" not in file:  # M2's file has none
+            return _relative_to_photo(array, size)
         height, width = file[f"{image}_size"][()].reshape(2)
         return _relative(array, width, height)
 
@@ -180,8 +193,7 @@ class _Arrays:
 
         # The files do not say their unit. Fractions may overshoot 1 a little; more means pixels.
         if array.max(initial=0) > 1.5:
-            width, height = size()
-            return _relative(array, width, height)
+            return _relative_to_photo(array, size)
         return array
 
     def _load(self, path: Path) -> NDArray[Any]:

@@ -1,7 +1,5 @@
 """From stored features and photos to the batches that a model takes."""
 
-import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader
 
 from bench.data.images import square_pixels
 from bench.data.padding import stack_padded
-from bench.errors import BenchError
 from bench.features.extractor import Features
 from bench.launch.device import to_device
+from bench.launch.loading import Arrays, Load, bytes_of, loader_workers, read_ahead
 from bench.layers import Inputs, Tokens
 from bench.layers.packing import send
-
-_MAX_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -37,61 +32,48 @@ class Photos:
 @dataclass(frozen=True)
 class InputReader:
     readers: Mapping[str, Callable[[int], NDArray[Any]]]
+    workers: int | None = None
+    """How many processes read ahead. None leaves it to the device and the cores."""
 
     def image(self, row: int) -> Features:
         return {name: read(row) for name, read in self.readers.items()}
 
     def batches(self, batches: Sequence[Sequence[int]], device: torch.device) -> Iterator[Inputs]:
-        """The inputs of each list of manifest rows. Beside a GPU, workers read ahead."""
-        loader: DataLoader[Any] = DataLoader(
-            _Batches(self, batches),
-            batch_size=None,
-            num_workers=min(loader_workers(device), len(batches) - 1) if batches else 0,
-            worker_init_fn=_leave_process_group,
-            pin_memory=device.type == "cuda",
-            generator=torch.Generator(),  # or starting it would draw from the global generator
-        )
-        for inputs in loader:
-            if isinstance(inputs, BenchError):
-                raise inputs
-            yield on_device(inputs, device)
+        """Yield the inputs of each list of manifest rows."""
+        for arrays in read_ahead(self._read_batch, batches, self._workers_for(device), device):
+            yield on_device(_as_tokens(arrays), device)
 
+    def load_of(self, rows: Sequence[int], device: torch.device) -> Load:
+        """Return what batches like this one ask of shared memory."""
+        return Load(bytes_of(self._read_batch(rows)), self._workers_for(device))
 
-def loader_workers(device: torch.device) -> int:
-    """On a CPU they would only take cores from the model."""
-    if device.type == "cpu":
-        return 0
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return max(1, min(_MAX_WORKERS, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
+    def _workers_for(self, device: torch.device) -> int:
+        return loader_workers(device) if self.workers is None else self.workers
 
-
-def _leave_process_group(worker: int) -> None:
-    """A signal to the group would kill the worker, and with it a trainer that wants to save."""
-    os.setpgrp()
-
-
-@dataclass(frozen=True)
-class _Batches(torch.utils.data.Dataset[Inputs | BenchError]):
-    reader: InputReader
-    batches: Sequence[Sequence[int]]
-
-    def __len__(self) -> int:
-        return len(self.batches)
-
-    def __getitem__(self, index: int) -> Inputs | BenchError:
-        try:
-            return collate([self.reader.image(row) for row in self.batches[index]])
-        except BenchError as error:  # raised in a worker, it would reach the user as a traceback
-            return error
+    def _read_batch(self, rows: Sequence[int]) -> Arrays:
+        return _stack([self.image(row) for row in rows])
 
 
 def collate(images: Sequence[Features]) -> Inputs:
-    inputs = {}
+    """Return the images as one batch, on the host."""
+    return _as_tokens(_stack(images))
+
+
+def _stack(images: Sequence[Features]) -> Arrays:
+    """Return each input's padded values [B, N, ...], and the mask [B, N] of its real tokens."""
+    arrays: Arrays = {}
     for name in images[0]:
         values = stack_padded([image[name] for image in images])
         lengths = np.array([len(image[name]) for image in images])
         mask = np.arange(values.shape[1]) < lengths[:, None]
-        inputs[name] = Tokens(torch.from_numpy(values), torch.from_numpy(mask))
+        arrays[name] = (values, mask)
+    return arrays
+
+
+def _as_tokens(arrays: Arrays) -> Inputs:
+    inputs = {}
+    for name, (values, mask) in arrays.items():
+        inputs[name] = Tokens(torch.as_tensor(values), torch.as_tensor(mask))
     return inputs
 
 

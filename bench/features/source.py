@@ -97,6 +97,9 @@ class Source(ABC):
     def fetch_weights(self) -> None:  # noqa: B027 (most sources have none)
         """Download what a machine with no network would lack."""
 
+    def check(self, dataset: Dataset | None) -> None:  # noqa: B027 (most sources read no files)
+        """Raise if the user's files cannot be opened, or lack some of a dataset's images."""
+
     def of_photos(self, photos: NewPhotos) -> list[NDArray[Any]]:
         """Return this input for each of a few photos that belong to no dataset."""
         raise UserError(f"This run reads imported {self.label}, which a new photo does not have.")
@@ -191,7 +194,9 @@ class Source(ABC):
 
     def reader(self, dataset: Dataset, rows: Iterable[int]) -> Callable[[int], NDArray[Any]]:
         """Return a function from one of these manifest rows to its array, computed if missing."""
+        rows = list(rows)
         features = self.ensure(dataset, rows)
+        features.open_shards(rows)
         return partial(features.read, self.name)
 
 
@@ -204,5 +209,4 @@ def _rows_of(shard: int, dataset: Dataset) -> range:
 
 def key_with_ids(source: Source, dataset: Dataset) -> str:
     """Return the key of an input that is looked up by an image's id, not computed from pixels."""
-    ids = [image.id for image in dataset.manifest.images]
-    return digest("features", dataset.images_key, ids, source.identity())
+    return digest("features", dataset.images_key, dataset.ids, source.identity())

@@ -132,7 +132,7 @@ class Sources:
         readers = {name: source.reader(dataset, rows) for name, source in self.stored.items()}
         if self.trained_vit:
             readers["pixels"] = Photos(dataset.photos, self.trained_vit.resolution)
-        return InputReader(readers)
+        return InputReader(readers, self._settings.loader_workers)
 
     def widths(self, reader: InputReader, row: int) -> dict[str, int]:
         """Return the width of each input, measured on one manifest row."""

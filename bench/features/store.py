@@ -5,6 +5,7 @@ the first axis, and `NAME.offsets`, where each image starts. A shard is written 
 interrupted extraction goes on at the first missing one and gives the same bytes.
 """
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -32,11 +33,13 @@ class FeatureStore:
         return FeatureStore, (self.folder,)  # a loader process opens its own maps
 
     def path(self, shard: int) -> Path:
-        return self.folder / f"{shard:06}.safetensors"
+        return self.folder / _file_name(shard)
 
     def missing_shards(self, rows: Iterable[int]) -> list[int]:
         shards = sorted({row // SHARD_IMAGES for row in rows})
-        return [shard for shard in shards if not self.path(shard).exists()]
+        # COCO has 1,927 shards, and one listing is far quicker than asking for each.
+        present = set(os.listdir(self.folder)) if self.folder.is_dir() else set()
+        return [shard for shard in shards if _file_name(shard) not in present]
 
     def write(self, shard: int, images: Sequence[Features]) -> None:
         arrays = {}
@@ -47,6 +50,15 @@ class FeatureStore:
             if not np.isfinite(arrays[name]).all():
                 raise BenchError(f"The {name} features are not finite in half precision.")
         write_bytes(self.path(shard), save(arrays, FORMAT.tensor_metadata()))
+
+    def open_shards(self, rows: Iterable[int]) -> None:
+        """Map these rows' shards now, and not when they are first read.
+
+        A shard that opens between two steps leaves a few bytes amid the step's freed tensors, and
+        glibc then cannot reuse those. Over COCO's shards, that would waste over 10 GB.
+        """
+        for shard in sorted({row // SHARD_IMAGES for row in rows}):
+            self._shard(shard)
 
     def read(self, name: str, row: int) -> NDArray[Any]:
         shard, index = divmod(row, SHARD_IMAGES)
@@ -65,3 +77,7 @@ class FeatureStore:
         if shard not in self._open:
             self._open[shard] = open_tensors(self.path(shard), FORMAT, "numpy")
         return self._open[shard]
+
+
+def _file_name(shard: int) -> str:
+    return f"{shard:06}.safetensors"

@@ -1,5 +1,6 @@
 """Where tensors live, and in what precision they are computed."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,13 @@ def cards() -> list[str]:
     if visible:
         return visible.split(",")[:count]
     return [str(card) for card in range(count)]
+
+
+def release_memory() -> None:
+    """Give back the GPU memory that torch has cached, for the next process on that card."""
+    if torch.cuda.is_initialized():
+        gc.collect()  # a finished job's tensors may still hang in reference cycles
+        torch.cuda.empty_cache()
 
 
 def threads_for(jobs: int) -> int:

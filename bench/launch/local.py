@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 
-from bench.launch.device import cards, threads, threads_for
+from bench.launch.device import cards, release_memory, threads, threads_for
 from bench.launch.job import Failure, Job, Kind, perform
 
 SECONDS_TO_SAVE = 60.0
@@ -73,11 +73,13 @@ class LocalLauncher:
     ) -> Iterator[tuple[int, Failure | None]]:
         one_at_a_time = kind == "features" or min(self.slots, len(jobs)) == 1
         if apart or not one_at_a_time:
+            release_memory()
             yield from self._in_workers(jobs)
             return
         for place, job in enumerate(jobs):
             with threads(threads_for(1) if kind == "features" else self.threads):
                 failure = perform(job, self.resources)
+            release_memory()
             yield place, failure
 
     def _in_workers(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Failure | None]]:

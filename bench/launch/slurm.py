@@ -42,6 +42,7 @@ class _Task(submitit.helpers.Checkpointable):
         keep_freed_memory()
         if submitit.JobEnvironment().num_tasks > 1:
             submitit.helpers.TorchDistributedEnvironment().export(set_cuda_visible_devices=False)
+        failure = None
         # SIGUSR2 warns of the time limit. After SIGTERM, it is Slurm that requeues or not.
         with (
             stopping.on_signals(signal.SIGUSR2, signal.SIGTERM) as received,
@@ -51,7 +52,10 @@ class _Task(submitit.helpers.Checkpointable):
             failure = perform(self.job, self.resources)
             if failure is None or not stopping.requested():  # a stop can break a rank's peers
                 return failure
-        say("Stopped by the cluster. The state is saved.")
+        if failure:
+            say(f"Stopped by the cluster, and set back to the last save by: {failure.cause}")
+        else:
+            say("Stopped by the cluster. The state is saved.")
         if signal.SIGUSR2 in received:
             signal.raise_signal(signal.SIGUSR2)  # now to submitit's handler, which requeues
         sys.exit(1)
@@ -75,9 +79,7 @@ class SlurmLauncher:
     def launch(
         self, jobs: Sequence[Job], kind: Kind, apart: bool = True
     ) -> Iterator[tuple[int, Failure | None]]:
-        for program in ("sbatch", "srun", "squeue", "scancel"):
-            if not shutil.which(program):
-                raise UserError(f"The launcher is slurm, but {program} is not on the PATH.")
+        check_programs()
         for start in range(0, len(jobs), _ARRAY_SIZE):
             batch = dict(enumerate(jobs[start : start + _ARRAY_SIZE], start))
             with self.workspace.store.file_lock("slurm-submit"):
@@ -153,6 +155,12 @@ class SlurmLauncher:
             say(f"Cancelling {len(ids):,} Slurm jobs, which save their state.")
             subprocess.run(["scancel", *ids], check=False)
         self._submissions.close()
+
+
+def check_programs() -> None:
+    for program in ("sbatch", "srun", "squeue", "scancel"):
+        if not shutil.which(program):
+            raise UserError(f"The launcher is slurm, but {program} is not on the PATH.")
 
 
 def _queued(ending: bool) -> set[str]:

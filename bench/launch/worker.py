@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from bench import progress
 from bench.launch import stopping
 from bench.launch.allocator import keep_freed_memory
+from bench.launch.device import release_memory
 from bench.launch.job import perform
 
 
@@ -29,7 +30,9 @@ def main() -> None:
         parent = Connection(int(sys.argv[1]))
         resources = parent.recv()
         while True:
-            parent.send(perform(parent.recv(), resources))
+            failure = perform(parent.recv(), resources)
+            release_memory()  # before the answer, on which the next job starts
+            parent.send(failure)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pandas as pd
 
 from bench.evidence.estimates import Estimate
 from bench.experiment.published import cell_key, cell_values
-from bench.experiment.results import ResultRow, StudyResult
+from bench.experiment.results import KARPATHY_SPLIT, ResultRow, StudyResult
 from bench.reporting.layout import Cell, Column, Table, TableRow
 from bench.reporting.tables import measured_cell, row_table, score_columns
 
@@ -54,7 +54,14 @@ def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | No
             return ours
         return NOT_PUBLISHED if theirs is None else ours.score - theirs
 
-    return replace(row_table(result, score_columns(result), difference), signed=True)
+    table = replace(row_table(result, score_columns(result), difference), signed=True)
+    if result.left_out:
+        note = (
+            f"Training left out {result.left_out} of the Karpathy split's "
+            f"{KARPATHY_SPLIT['train']:,} training images. Validation and test are whole."
+        )
+        table = replace(table, legend=f"{table.legend} {note}".strip())
+    return table
 
 
 def _settings_in(label: str) -> dict[str, str]:

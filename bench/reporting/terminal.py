@@ -7,7 +7,7 @@ from bench.config.settings import Split
 from bench.evidence.estimates import Difference, Estimate, coverage_note, missing_interval_note
 from bench.evidence.statistics import gain_over_shuffled
 from bench.experiment.results import StudyResult
-from bench.experiment.values import Cost, Projection
+from bench.experiment.values import Projection
 from bench.progress import duration, size
 from bench.reporting.claims import ShownClaim
 from bench.reporting.columns import by_metric, columns
@@ -64,18 +64,16 @@ def cost_table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 def cost_totals(projection: Projection) -> str:
     """Say how much time and disk all the rows of a dry run would take."""
-    total = sum(projection.rows, Cost())
-    seconds = total.extracting + total.training / projection.at_once
-    transient = projection.at_once * total.transient
+    total = projection.total
     where = f"at {projection.at_once} at a time"
     if projection.on_cluster:
         where = "summed over the cluster's jobs"
-    warning = ", which is too little" if total.size + transient > projection.free_bytes else ""
+    warning = ", which is too little" if projection.peak_bytes > projection.free_bytes else ""
     return (
-        f"Time: about {duration(seconds)} {where}, of which features take "
+        f"Time: about {duration(projection.seconds)} {where}, of which features take "
         f"{duration(total.extracting)}. Scoring comes on top.\n"
-        f"Disk: about {size(total.size)}, and up to {size(transient)} more while training. "
-        f"{size(projection.free_bytes)} is free{warning}.\n"
+        f"Disk: about {size(total.size)}, and up to {size(projection.transient_bytes)} more while "
+        f"training. {size(projection.free_bytes)} is free{warning}.\n"
         f"These are projections from a few steps on this machine's {projection.device}, "
         "with every phase run to its epoch cap."
     )

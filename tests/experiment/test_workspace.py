@@ -1,5 +1,6 @@
 """`bench init` and `dvc repro`, as real processes."""
 
+import hashlib
 import json
 import os
 import re
@@ -10,6 +11,8 @@ from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
+
+CACHED = ".dvc/cache/files/md5/*/*"
 
 
 def dvc(folder, *arguments, stages=True):
@@ -25,6 +28,12 @@ def dvc(folder, *arguments, stages=True):
 
 def reports(folder):
     return {file.name: file.read_bytes() for file in folder.glob("reports/tiny/**/*.*")}
+
+
+def inodes(folder, pattern):
+    found = {file.stat().st_ino for file in folder.glob(pattern)}
+    assert found
+    return found
 
 
 def trained_models(log):
@@ -57,6 +66,14 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
     assert "FPDT Table 2" in index
     assert "pending" not in index
     assert dvc(workspace, "repro")[0] == ["data@tiny", "plan@tiny"]
+
+    # The store, the outputs and DVC's cache hold one copy, and nothing writes through a link.
+    stored = inodes(workspace, ".store/**/*.safetensors")
+    assert inodes(workspace, "outputs/**/*.safetensors") <= stored
+    assert inodes(workspace, ".store/checkpoints/*/*.safetensors") <= inodes(workspace, CACHED)
+    assert bench("report").status == 0
+    for file in workspace.glob(CACHED):
+        assert (file.parent.name + file.stem) == hashlib.md5(file.read_bytes()).hexdigest()
 
     dvc(workspace, "remote", "add", "--default", "shelf", tmp_path / "remote")
     dvc(workspace, "push")

@@ -6,6 +6,7 @@ import json
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 from bench.config.settings import DataSettings
 from bench.data.prepare import prepare
@@ -122,11 +123,41 @@ def test_stored_features_that_are_the_same_for_all_images_are_refused(imported, 
         imported("grid", path)
 
 
+def test_a_reader_opens_no_shard_between_steps(tmp_path, monkeypatch):
+    monkeypatch.setattr("bench.features.store.SHARD_IMAGES", 2)
+    monkeypatch.setattr("bench.features.source.SHARD_IMAGES", 2)
+    store = Store(tmp_path / "store")
+    settings = DataSettings(path=str(write_captions(tmp_path / "c.json")), without_images=True)
+    grids = Imported("grid", write_hdf5(tmp_path / "all.hdf5"), 50, store)
+    read = grids.reader(prepare(settings, store), range(4))
+    monkeypatch.delattr("bench.features.store.open_tensors")
+    assert [len(read(row)) for row in range(4)] == [49] * 4
+
+
 def test_cut_files_are_named(imported, tmp_path):
     for path in (write_tsv(tmp_path / "a.tsv"), write_hdf5(tmp_path / "a.hdf5")):
         path.write_bytes(path.read_bytes()[:-9])
         with pytest.raises(UserError, match=r"Cannot (import|open)"):
             imported("regions", path)
+
+
+@pytest.mark.parametrize("photo_size", [(640, 480), (320, 240)])
+def test_boxes_without_a_size_are_in_the_photos_pixels(tmp_path, photo_size):
+    path = write_hdf5(tmp_path / "coco_detections.hdf5")
+    with h5py.File(path, "a") as file:
+        for image in COUNTS:
+            del file[f"{image}_size"]
+            Image.new("RGB", photo_size, image).save(tmp_path / f"{image}.jpg")
+    store = Store(tmp_path / "store")
+    dataset = prepare(DataSettings(path=str(write_captions(tmp_path / "c.json"))), store)
+    boxes = Imported("boxes", path, 50, store)
+
+    if photo_size == (640, 480):
+        read = boxes.reader(dataset, range(4))
+        assert_same({int(i.id): read(row) for row, i in enumerate(dataset.manifest.images)}, BOXES)
+    else:
+        with pytest.raises(UserError, match="far outside the photo of 320 x 240"):
+            boxes.ensure(dataset, range(4))
 
 
 def test_fpdt_trains_from_one_file_and_warns_of_two_sources(workspace, bench):

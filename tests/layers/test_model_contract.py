@@ -9,9 +9,9 @@ from bench.data.padding import pad_rows, stack_padded
 from bench.data.vocabulary import END, PAD, START, Vocabulary
 from bench.decoding.captioning import caption_batch
 from bench.decoding.policy import reorder
-from bench.experiment.expand.settings import recipe_settings
 from bench.features.inputs import collate
 from bench.layers import Batch, Tokens
+from bench.layers.recipes import recipe_settings
 from bench.training.objectives import TrainingText, objective_for
 from tests import tiny
 

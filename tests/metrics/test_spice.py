@@ -1,4 +1,4 @@
-"""SPICE's wiring. CoreNLP is not at hand, so a script that scores word overlap plays Java."""
+"""SPICE: the real scorer where it is set up, and its wiring with a script in Java's place."""
 
 import hashlib
 import json
@@ -10,11 +10,13 @@ import pytest
 
 from bench.config.settings import SpiceSettings
 from bench.data import download
+from bench.data.graph_files import read_caption_graphs
 from bench.data.java import java_command
 from bench.errors import BenchError, UserError
 from bench.metrics import spice_setup
 from bench.metrics.scorer import Scorer
-from bench.metrics.spice import JARS, Spice
+from bench.metrics.spice import Spice
+from bench.metrics.spice_jar import JARS
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="The stand-in is a POSIX script")
 
@@ -25,7 +27,9 @@ if arguments == ["-version"]:
     sys.exit(print('openjdk version "11.0.30"', file=sys.stderr))
 assert "stanford-corenlp-3.6.0-models.jar" in arguments[arguments.index("-cp") + 1]
 request, _, answer, *flags = arguments[arguments.index("edu.anu.spice.SpiceScorer") + 1 :]
-assert flags == ["-subset", "-silent"]
+if "-cache" in flags:
+    with open(flags[flags.index("-cache") + 1] + "/data.mdb", "a") as cache:
+        cache.write("x")
 found = []
 for item in reversed(json.load(open(request))):
     ours, theirs = set(item["test"].split()), set(" ".join(item["refs"]).split())
@@ -33,6 +37,20 @@ for item in reversed(json.load(open(request))):
     found.append({"image_id": item["image_id"], "scores": scores})
 json.dump(found, open(answer, "w"))
 """
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache/captionbench/spice"
+
+
+@pytest.fixture
+def real():
+    folder = os.environ.get("BENCH_TEST_SPICE")
+    if not folder:
+        pytest.skip("BENCH_TEST_SPICE does not name a folder that `bench setup-spice` has filled")
+    return SpiceSettings(corenlp=f"{folder}/{spice_setup.RELEASE}", java=f"{folder}/java/bin/java")
 
 
 @pytest.fixture
@@ -87,21 +105,88 @@ def test_the_java_of_the_other_metrics_is_refused(settings):
         Spice(settings.model_copy(update={"java": java_command()[0]}))
 
 
-def test_the_real_jar_starts_on_a_real_java_11_and_asks_for_corenlp(settings):
-    if not (java := os.environ.get("BENCH_TEST_JAVA11")):
-        pytest.skip("BENCH_TEST_JAVA11 does not name a Java 11")
-    with pytest.raises(BenchError, match=r"edu[./]stanford[./]nlp"):
-        Spice(settings.model_copy(update={"java": java})).check()
+def test_parsed_captions_are_kept_for_each_set_of_references(settings, cache):
+    spice = Spice(settings)
+    spice.check()
+    assert not cache.exists()
+    for candidate, reference in [("a dog", "a cat"), ("a bus", "a cat"), ("a bus", "a car")]:
+        spice.per_image([candidate], [[reference]])
+    assert sorted(file.read_text() for file in cache.iterdir()) == ["x", "xx"]
 
 
-def test_set_up_checks_the_archive_and_prints_the_setting(bench, settings, tmp_path, monkeypatch):
+def test_a_caption_past_the_limit_is_refused_before_java_starts(settings):
+    with pytest.raises(UserError, match="up to 128 words, and this one has 129"):
+        Spice(settings).per_image(["dog " * 129], [["a dog"]])
+
+
+def test_a_parser_that_ran_out_of_memory_gives_no_score(settings, tmp_path):
+    java = tmp_path / "java"
+    warning = "print('WARNING: Parsing of sentence ran out of memory.', file=sys.stderr)"
+    java.write_text(f"{java.read_text()}\n{warning}")
+    with pytest.raises(BenchError, match="ran out of memory"):
+        Spice(settings).per_image(["a dog"], [["a dog"]])
+
+
+def test_real_scores_with_and_without_the_cache(real, cache):
+    """The references have four tuples: dog, grass, brown dog, and dog runs on grass."""
+    references = [["a brown dog runs on the grass"]] * 4
+    endless = " ".join(["two elephants and three giraffes and"] * 17)  # too long for LMDB's keys
+    candidates = ["a brown dog runs on the grass", "a brown dog", "", endless]
+    first = Spice(real).per_image(candidates, references)
+    assert first == pytest.approx([1, 2 * 2 / (2 + 4), 0, 0])
+
+    (kept,) = cache.iterdir()
+    assert b"a brown dog runs on the grass" in kept.read_bytes()
+    assert Spice(real).per_image([*candidates[:3], ""], references) == first
+
+
+def test_sgae_trains_on_real_caption_graphs(real, workspace, bench):
+    assert "SPICE is off" in bench("spice-graphs", "graphs.jsonl").err
+    switch_on(workspace, real)
+    assert bench("spice-graphs", "graphs.jsonl").status == 0
+    graphs = read_caption_graphs(workspace / "graphs.jsonl")
+    assert any(len(fact) == 3 for facts in graphs.values() for fact in facts)
+
+    workspace.joinpath("params.yaml").write_text(
+        workspace.joinpath("params.yaml").read_text().replace("spice: {", "spice: null # {")
+    )
+    trained = bench("train", "sgae", "--set=graphs.captions=graphs.jsonl", "--set=stage=xe")
+    assert "graphs come from graphs.jsonl" in trained.out
+
+
+MAVEN = """
+import pathlib, sys
+given = dict(argument[2:].split("=") for argument in sys.argv if argument.startswith("-D"))
+ending = "-models" if given["artifact"].endswith(":models") else ""
+pathlib.Path(given["outputDirectory"], f"stanford-corenlp-3.6.0{ending}.jar").write_text("jar")
+"""
+
+
+def test_set_up_checks_each_jar_that_maven_fetches(bench, settings, tmp_path, monkeypatch):
+    (maven := tmp_path / "mvn").write_text(f"#!{sys.executable}\n{MAVEN}")
+    maven.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    command = ("setup-spice", tmp_path / "spice", "--java", settings.java)
+    assert "SHA-256" in bench(*command).err
+    assert not list(tmp_path.glob("spice/**/*.jar"))
+
+    for name, (coordinates, _) in dict(spice_setup.ARTIFACTS).items():
+        checksum = hashlib.sha256(b"jar").hexdigest()
+        monkeypatch.setitem(spice_setup.ARTIFACTS, name, (coordinates, checksum))
+    printed = json.loads(bench(*command).out.partition("\nspice: ")[2])
+    assert sorted(os.listdir(printed["corenlp"])) == sorted(JARS)
+    maven.unlink()
+    assert bench(*command).status == 0
+
+
+def test_set_up_checks_a_mirrors_archive(bench, settings, tmp_path, monkeypatch):
     with zipfile.ZipFile(archive := tmp_path / "source.zip", "w") as file:
         for name in (*JARS, "other.jar"):
             file.writestr(f"{spice_setup.RELEASE}/{name}", "")
     monkeypatch.setattr(
         download, "_download", lambda _, path: path.write_bytes(archive.read_bytes())
     )
-    command = ("setup-spice", tmp_path / "spice", "--java", settings.java)
+    command = ("setup-spice", tmp_path / "spice", "--java", settings.java, "--mirror", "mirror")
     assert "SHA-256" in bench(*command).err
     checksum = hashlib.sha256(archive.read_bytes()).hexdigest()
     monkeypatch.setattr(spice_setup, "CORENLP", spice_setup.CORENLP._replace(sha256=checksum))

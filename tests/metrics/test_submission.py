@@ -8,6 +8,7 @@ from bs4 import BeautifulSoup
 from bench.errors import UserError
 from bench.metrics.submission import read_server_scores, write_submission
 from bench.store.scores import OFFICIAL_COLUMNS
+from tests.features.test_importing import write_captions, write_tsv
 
 NAMES = ["Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr"]
 C5 = dict(zip(NAMES, [0.8, 0.6, 0.5, 0.4, 0.3, 0.55, 1.25], strict=True))
@@ -36,6 +37,33 @@ def test_submit_captions_every_listed_image_as_the_ensemble_does(workspace, benc
     with zipfile.ZipFile(workspace / "results.zip") as archive:
         assert {name: json.loads(archive.read(name)) for name in archive.namelist()} == expected
     assert "exists" in bench("submit", *runs).err
+
+
+def test_submit_names_missing_or_corrupt_test2014_rows_first_and_goes_past_declared_ones(
+    workspace, bench
+):
+    whole = write_tsv(workspace / "whole.tsv")
+    data = [f"data.path={write_captions(workspace / 'c.json')}", "data.without_images=true"]
+    typed = [f"--set={value}" for value in [*data, "imported.regions=whole.tsv", "stage=xe"]]
+    run = bench("train", "updown", *typed, "--json").json["run"]
+    lists = workspace / "data/coco/annotations"
+    lists.mkdir(parents=True)
+    for name, ids in [("captions_val2014", [11, 12]), ("image_info_test2014", [13, 14])]:
+        images = [{"id": image, "file_name": f"{image}.jpg"} for image in ids]
+        (lists / f"{name}.json").write_text(json.dumps({"images": images}))
+    rows = whole.read_bytes().split(b"\r\n")
+    (workspace / "val.tsv").write_bytes(b"\n".join(rows[:2]))
+    (workspace / "cut.tsv").write_bytes(b"\n".join([*rows[:2], rows[2][:-7], rows[3]]))
+    decoded = set(workspace.glob(".store/predictions/*"))
+
+    assert "no regions for 2 images" in bench("submit", run, "--set=imported.regions=val.tsv").err
+    with_cut = ["submit", run, "--set=imported.regions=cut.tsv"]
+    assert "set imported.unreadable=[13]" in bench(*with_cut).err
+    assert set(workspace.glob(".store/predictions/*")) == decoded
+
+    outcome = bench(*with_cut, "--set=imported.unreadable=[13]")
+    assert "2 of val2014 and 2 of test2014" in outcome.out
+    assert "image 13 gets no regions" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,9 @@ def test_stand_ins_are_shown_beside_the_papers_values(resources):
     [
         ("cptr_table2", "paper", KARPATHY_SPLIT, "-118.3"),
         ("cptr_table2", "paper", {"train": 6000, "val": 1000, "test": 1000}, None),
+        ("cptr_table2", "paper", KARPATHY_SPLIT | {"train": 113_286}, "-118.3"),
+        ("cptr_table2", "paper", KARPATHY_SPLIT | {"train": 100_000}, None),
+        ("cptr_table2", "paper", KARPATHY_SPLIT | {"test": 4_999}, None),
         ("cptr_table2", "tiny", KARPATHY_SPLIT, None),
         ("cptr_table1", "paper", KARPATHY_SPLIT, None),
     ],
@@ -141,8 +144,10 @@ def test_only_the_papers_data_is_compared_with_the_paper(
     result = result_of(resources, study)
     data = DataSummary(key="0", name="coco", images=images)
     result = result.model_copy(update={"profile": profile, "data": data})
-    found = cells(render(result), "difference")
+    page = render(result)
+    found = cells(page, "difference")
     assert (found[-1][-1] if found else None) == difference
+    assert ("Training left out 1 of" in page.text) == (images["train"] == 113_286)
 
 
 def test_users_text_stays_text(resources):

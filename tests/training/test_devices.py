@@ -5,11 +5,15 @@
 
 import copy
 import os
+import shutil
 import signal
+import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 
@@ -19,7 +23,7 @@ from bench.errors import BenchError, UserError
 from bench.features import inputs as loading
 from bench.features.inputs import InputReader, Photos, collate, on_device
 from bench.launch import stopping
-from bench.launch.device import autocast
+from bench.launch.device import autocast, release_memory
 from bench.layers import Batch, Packing
 from bench.layers.packing import send
 from bench.training import loop, tally
@@ -249,13 +253,48 @@ def test_workers_deliver_the_batches_in_order(device):
 
 
 def test_a_workers_error_is_one_message(device, tmp_path):
-    reader = InputReader({"pixels": Photos([tmp_path / "gone.jpg"], 32)})
+    Image.new("RGB", (32, 32)).save(tmp_path / "here.jpg")
+    reader = InputReader({"pixels": Photos([tmp_path / "here.jpg", tmp_path / "gone.jpg"], 32)})
     with pytest.raises(UserError) as raised:
-        list(reader.batches([[0]] * 3, device))
+        list(reader.batches([[0], [1], [1]], device))
     assert str(raised.value) == f"{tmp_path / 'gone.jpg'} is missing."
 
 
 def test_workers_are_outside_the_group_that_gets_ctrl_c(device):
     reader = InputReader({"group": lambda row: np.array([os.getpgrp()])})
-    groups = {inputs["group"].values.item() for inputs in reader.batches([[0]] * 3, device)}
+    _read_by_the_trainer, *later = reader.batches([[0]] * 3, device)
+    groups = {inputs["group"].values.item() for inputs in later}
     assert os.getpgrp() not in groups
+
+
+def test_workers_outlive_the_signals_that_slurm_sends_to_every_process(device):
+    reader = InputReader({"pid": lambda row: np.array([os.getpid()])})
+    batches = reader.batches([[0]] * 40, device)
+    workers = {next(batches)["pid"].values.item() for _ in range(5)} - {os.getpid()}
+    for name in ("TERM", "USR2", "INT"):
+        subprocess.run(["sh", "-c", f"kill -{name} {' '.join(map(str, workers))}"], check=True)
+    assert len(list(batches)) == 35
+
+
+def test_batches_that_outgrow_shared_memory_take_the_pipes(device, monkeypatch, capfd):
+    rows = [[0], [1], [2]]
+    reader = InputReader({"n": lambda row: np.full(1000, row)})
+    assert list(reader.batches(rows, device))[-1]["n"].values.is_shared()
+    assert capfd.readouterr().err == ""
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=10_000))
+    values = [inputs["n"].values for inputs in reader.batches(rows, device)]
+    assert [each[0, -1].item() for each in values] == [0, 1, 2]
+    assert values[-1].is_cuda or not values[-1].is_shared()
+    assert "--shm-size" in capfd.readouterr().err
+
+
+def test_released_memory_goes_back_to_the_card(device):
+    if device.type == "cpu":
+        pytest.skip("Only a GPU has torch's cache")
+    before = torch.cuda.memory_reserved()
+    cycle = [torch.empty(2**30, dtype=torch.uint8, device=device)]
+    cycle.append(cycle)
+    del cycle
+    release_memory()
+    assert torch.cuda.memory_reserved() <= before

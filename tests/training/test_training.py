@@ -12,9 +12,9 @@ from bench.decoding.beam import beam_search
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
 from bench.errors import BenchError, UserError
-from bench.experiment.expand.settings import recipe_settings
 from bench.features.inputs import collate
 from bench.layers import Batch
+from bench.layers.recipes import recipe_settings
 from bench.training import loop
 from bench.training.checkpoints import copy_weights
 from bench.training.objectives import Item, TrainingText, objective_for

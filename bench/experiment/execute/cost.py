@@ -2,23 +2,27 @@
 
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.config.phases import ScstPhase, XePhase
 from bench.config.settings import Split
 from bench.experiment.execute.phases import set_up_phase
 from bench.experiment.inputs import RunInputs, open_inputs
 from bench.experiment.resources import Resources
-from bench.experiment.values import Captioning, Cost, Experiment, Projection
+from bench.experiment.values import Captioning, Cost, Projection
 from bench.features.inputs import InputReader, Photos
 from bench.features.source import Sample, Source
 from bench.features.store import SHARD_IMAGES
 from bench.launch.device import default_device, threads, threads_for
 from bench.launch.job import Launcher
+from bench.launch.loading import Load
 from bench.store.keys import digest
 from bench.store.records import RunSpec, is_stored, resume_path
 from bench.training.checkpoints import finished_epochs
@@ -28,24 +32,25 @@ SAMPLE_IMAGES = 16
 _RESUME_COPIES = 8  # weights, best weights and Adam's two, twice over while the file is replaced
 
 
-def project_cost(experiment: Experiment, resources: Resources, launcher: Launcher) -> Projection:
-    """Return the time and disk that `execute` would need if every phase ran to its last epoch."""
-    slots = launcher.slots if launcher.is_local else 1
-    estimator = _Estimator(resources, threads_for(slots))
+def project_cost(rows: Sequence[Sequence[Captioning]], estimator: "Estimator") -> Projection:
+    """Return the time and disk that `execute` would need if every phase ran to its last epoch.
+
+    Each of `rows` has the captionings of one row of a table.
+    """
     costs = []
     runs_to_train = 0
-    for row, seeds in zip(experiment.outline.rows, experiment.seeds, strict=True):
+    for seeds in rows:
         cost = sum((estimator.cost(captioning) for captioning in seeds), Cost())
         costs.append(cost)
         if cost.training:
-            runs_to_train += len(row.runs)
+            runs_to_train += sum(len(captioning.runs) for captioning in seeds)
 
     return Projection(
         rows=costs,
-        at_once=max(1, min(slots, runs_to_train)),
-        on_cluster=not launcher.is_local,
+        at_once=max(1, min(estimator.slots, runs_to_train)),
+        on_cluster=estimator.on_cluster,
         device=default_device().type,
-        free_bytes=shutil.disk_usage(resources.store.root).free,
+        free_bytes=shutil.disk_usage(estimator.resources.store.root).free,
     )
 
 
@@ -57,25 +62,34 @@ class _Timing:
     weight_bytes: int
 
 
-class _Estimator:
+class Estimator:
     """Counts each piece of work once, for the first captioning that needs it."""
 
-    def __init__(self, resources: Resources, threads_of_a_run: int) -> None:
-        self._resources = resources
-        self._threads = threads_of_a_run
+    def __init__(self, resources: Resources, launcher: Launcher) -> None:
+        self.resources = resources
+        self.on_cluster = not launcher.is_local
+        self.slots = 1 if self.on_cluster else launcher.slots
+        self.loads: list[Load] = []
+        """What the batches of the phases that were timed ask of shared memory."""
         self._counted: set[Any] = set()
         self._samples: dict[str, Sample] = {}
         self._timings: dict[str, _Timing] = {}
 
+    def try_every_phase(self, run: RunSpec) -> None:
+        """Take a few steps of each phase of a run's recipe, even past its stage, and decode."""
+        inputs = open_inputs(run.model, run.settings, self.resources)
+        for name in run.settings.phases:
+            self._timing(run, inputs, name)
+
     def cost(self, captioning: Captioning) -> Cost:
-        is_decoded = is_stored(self._resources.store, "predictions", captioning.key)
+        is_decoded = is_stored(self.resources.store, "predictions", captioning.key)
         needs_decoding = self._is_new(captioning.key) and not is_decoded
 
         total = Cost()
         for run in captioning.runs:
             if run.settings.authors:
                 continue  # nothing is trained, and its decoding is not timed
-            inputs = open_inputs(run.model, run.settings, self._resources)
+            inputs = open_inputs(run.model, run.settings, self.resources)
             total += self._extraction(inputs, captioning.split)
             total += self._training(run, inputs)
             if needs_decoding:
@@ -97,7 +111,7 @@ class _Estimator:
         return total
 
     def _training(self, run: RunSpec, inputs: RunInputs) -> Cost:
-        store = self._resources.store
+        store = self.resources.store
         total = Cost()
         for name, key in run.checkpoints.items():
             if not self._is_new(key) or is_stored(store, "checkpoints", key):
@@ -143,7 +157,7 @@ class _Estimator:
         )
         if key not in self._timings:
             reader = self._sample_reader(inputs)
-            with threads(self._threads):
+            with threads(threads_for(self.slots)):
                 self._timings[key] = self._time(run, inputs, name, reader)
         return self._timings[key]
 
@@ -154,7 +168,7 @@ class _Estimator:
             readers[name] = partial(_cycled, self._sample(inputs, source).arrays)
         if inputs.sources.trained_vit:
             readers["pixels"] = Photos(inputs.dataset.photos, inputs.sources.trained_vit.resolution)
-        return InputReader(readers)
+        return InputReader(readers, inputs.settings.loader_workers)
 
     def _time(self, run: RunSpec, inputs: RunInputs, name: str, reader: InputReader) -> _Timing:
         setup = set_up_phase(run, name, inputs, reader)
@@ -167,10 +181,13 @@ class _Estimator:
         setup = replace(setup, phase=phase, text=replace(setup.text, max_words=max_words))
 
         model = setup.new_model(pretrained=False)
-        resume_file = resume_path(self._resources.store, run.checkpoints[name])
-        epoch_seconds = setup.trainer(model, resume_file).time_epoch(TIMED_STEPS)
+        never_written = Path()
+        epoch_seconds = setup.trainer(model, never_written).time_epoch(TIMED_STEPS)
 
         rows = inputs.val_rows[: run.settings.decode.batch_images]
+        for batch in (rows, inputs.train_rows[: _batch_images(phase)]):
+            self.loads.append(reader.load_of(batch, default_device()))
+
         seconds_per_image = {}
         for beam in {phase.val_beam, run.settings.decode.beam}:
             start = time.perf_counter()
@@ -179,6 +196,12 @@ class _Estimator:
 
         weight_bytes = sum(weight.nbytes for weight in model.state_dict().values())
         return _Timing(epoch_seconds, seconds_per_image, weight_bytes)
+
+
+def _batch_images(phase: XePhase | ScstPhase) -> int:
+    if isinstance(phase, ScstPhase):
+        return phase.batch_images
+    return phase.batch_captions // phase.captions_per_image
 
 
 def _images_in(shard: int, inputs: RunInputs) -> int:

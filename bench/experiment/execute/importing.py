@@ -12,9 +12,10 @@ from bench.config.settings import AUTHORS, AuthorsSettings, RunSettings
 from bench.errors import UserError
 from bench.experiment.execute.training import record_run
 from bench.experiment.expand.authors import as_resolved, check_free
-from bench.experiment.expand.settings import Values, recipe_settings, resolve, setting_names
+from bench.experiment.expand.settings import Values, resolve, setting_names
 from bench.experiment.resources import Resources
 from bench.layers import Captioner, Context
+from bench.layers.recipes import recipe_settings
 from bench.layers.registry import build_model, model_settings
 from bench.progress import say
 from bench.store.chain import code_key

@@ -31,6 +31,11 @@ def submit(
     for part, file in LISTS.items():
         datasets[part] = _as_test_split(coco / "annotations" / file, settings.data, resources.store)
 
+    # So are their features. test2014 goes first, because many feature files lack it.
+    for part in ("test2014", "val2014"):
+        for member in members:
+            member.sources.reader(datasets[part], datasets[part].rows("test"))
+
     captions = {}
     expected = {}
     for part, dataset in datasets.items():

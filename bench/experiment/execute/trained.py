@@ -20,6 +20,9 @@ from bench.store.records import Checkpoint, RunSpec, document_path, weights_path
 from bench.store.store import Store
 from bench.training.checkpoints import load_weights
 
+# Features that differ only in these parts of their identity are still of the same kind.
+_NO_OTHER_KIND = {"revision": None, "unreadable": None}
+
 
 class TrainedRun:
     """A run's vocabulary and sources of features. Its weights load when `model` is first used."""
@@ -72,7 +75,7 @@ class TrainedRun:
 
         for name, now in self.sources.stored_identities().items():
             then = recorded[name]
-            if now | {"revision": 0} == then | {"revision": 0}:
+            if now | _NO_OTHER_KIND == then | _NO_OTHER_KIND:
                 continue
             if "imported" not in now or "imported" not in then:
                 label = self.sources.stored[name].label

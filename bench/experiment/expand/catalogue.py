@@ -7,8 +7,8 @@ import torch
 
 from bench.config.models import ModelEntry
 from bench.experiment.expand.departures import input_remarks
-from bench.experiment.expand.settings import recipe_settings
 from bench.features.sources import Sources
+from bench.layers.recipes import recipe_settings
 from bench.layers.registry import build_model
 from bench.store.store import Store
 

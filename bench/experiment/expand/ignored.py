@@ -99,7 +99,7 @@ def _why_features_ignore(run: Resolved, dotted: str) -> str | None:
             return f"{reads} from imported files"
         if dotted in _WHICH_BOXES and from_detector == {"grid"}:
             return f"{run.model} takes only the grid from the detector"
-    elif dotted == "imported.max_regions":
+    elif dotted in ("imported.max_regions", "imported.unreadable"):
         if not from_files - {"grid"}:
             return f"{run.model} reads no imported regions"
     elif not _moves_an_input(run.settings, dotted.removeprefix("imported."), read):

@@ -7,13 +7,12 @@ from typing import Any, Self
 from bench.config.models import ModelEntry, Models
 from bench.config.overrides import Names, flatten, layered, with_own_images
 from bench.config.params import Changes
-from bench.config.schema import validated
 from bench.config.settings import PassSettings, RunSettings
 from bench.errors import UserError, unknown
 from bench.experiment.expand.departures import differences, input_remarks
 from bench.experiment.resources import Resources
 from bench.layers import ModelSettings
-from bench.layers.registry import model_settings
+from bench.layers.recipes import checked_settings, recipe_settings
 
 Values = Mapping[str, Any]
 """Settings by any of their names: short, dotted or nested."""
@@ -75,29 +74,15 @@ def resolve(
     values |= _with_stand_ins(from_paper, profile.stand_ins, names)
     values |= with_own_images(names.expand(typed or {}))
 
-    settings, own_settings = _checked(entry, layered(recipe, values))
+    settings, own_settings = checked_settings(entry, layered(recipe, values))
     notes = entry.about.departures + input_remarks(settings, own_settings)
     departures = notes + differences(flatten(recipe) | from_paper, settings)
     return Resolved(model, settings, own_settings, departures, notes)
 
 
-def recipe_settings(entry: ModelEntry) -> tuple[RunSettings, ModelSettings]:
-    """Return the settings of the published recipe, which names no data."""
-    recipe = {name: section for name, section in entry.recipe.items() if name != "about"}
-    return _checked(entry, {"data": {"path": ""}} | recipe)
-
-
 def setting_names(entry: ModelEntry) -> Names:
     settings, _ = recipe_settings(entry)
     return Names(entry.name, settings.model_dump())
-
-
-def _checked(entry: ModelEntry, values: Values) -> tuple[RunSettings, ModelSettings]:
-    """Check the values, and fill in the defaults of the model's own settings."""
-    settings = validated(RunSettings, values, f"Settings of {entry.name}")
-    own_settings = model_settings(entry, settings.model)
-    complete = settings.model_copy(update={"model": own_settings.model_dump(mode="json")})
-    return complete, own_settings
 
 
 def _changed_values(
