@@ -8,7 +8,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -51,6 +50,12 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES, empty: bool = False) -> s
         return ""
     if not data:
         raise UserError(f"{path} is empty.")
+    # Every command reads params.yaml, and importing the decoder would add a fifth to a quick one.
+    if data.isascii() and not data.isspace() and b"\0" not in data:
+        return data.decode()
+
+    from bs4.dammit import UnicodeDammit
+
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
     if text and (decoded.contains_replacement_characters or "\0" in text):
