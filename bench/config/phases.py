@@ -48,6 +48,10 @@ class XePhase(Phase):
     captions_per_image: Count = 5
     label_smoothing: Share = 0.0
 
+    @property
+    def batch_images(self) -> int:
+        return self.batch_captions // self.captions_per_image
+
     @model_validator(mode="after")
     def _check_whole_images(self) -> Self:
         check_multiple(self, "batch_captions", "captions_per_image")

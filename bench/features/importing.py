@@ -64,7 +64,7 @@ class Imported(Source):
     ) -> dict[str, str]:
         """Return what the files call each image, by its id. Raise if they lack one of the rows."""
         names = dataset.names_in(files.names(), str(self.path))
-        ids = [dataset.manifest.images[row].id for row in rows]
+        ids = [dataset.ids[row] for row in rows]
         absent = [image for image in ids if image not in names and image not in self.unreadable]
         if absent:
             raise UserError(

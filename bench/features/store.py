@@ -36,10 +36,9 @@ class FeatureStore:
         return self.folder / _file_name(shard)
 
     def missing_shards(self, rows: Iterable[int]) -> list[int]:
-        shards = sorted({row // SHARD_IMAGES for row in rows})
         # COCO has 1,927 shards, and one listing is far quicker than asking for each.
         present = set(os.listdir(self.folder)) if self.folder.is_dir() else set()
-        return [shard for shard in shards if _file_name(shard) not in present]
+        return [shard for shard in _shards_of(rows) if _file_name(shard) not in present]
 
     def write(self, shard: int, images: Sequence[Features]) -> None:
         arrays = {}
@@ -57,7 +56,7 @@ class FeatureStore:
         A shard that opens between two steps leaves a few bytes amid the step's freed tensors, and
         glibc then cannot reuse those. Over COCO's shards, that would waste over 10 GB.
         """
-        for shard in sorted({row // SHARD_IMAGES for row in rows}):
+        for shard in _shards_of(rows):
             self._shard(shard)
 
     def read(self, name: str, row: int) -> NDArray[Any]:
@@ -77,6 +76,10 @@ class FeatureStore:
         if shard not in self._open:
             self._open[shard] = open_tensors(self.path(shard), FORMAT, "numpy")
         return self._open[shard]
+
+
+def _shards_of(rows: Iterable[int]) -> list[int]:
+    return sorted({row // SHARD_IMAGES for row in rows})
 
 
 def _file_name(shard: int) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 
 import torch
 
+from bench.config.settings import DataSettings
 from bench.data.manifest import Dataset
 from bench.experiment.doctor import machine
 from bench.experiment.doctor.checkup import Checkup
@@ -42,7 +43,7 @@ def examine(
     datasets = _check_data(runs, resources, checkup)
     ready = []
     for run in runs:
-        dataset = datasets[run.settings.data.model_dump_json()]
+        dataset = datasets[run.settings.data]
         if _check_inputs(run, dataset, resources, checkup):
             ready.append(run)
 
@@ -84,16 +85,16 @@ def _check_studies(
 
 def _check_data(
     runs: Sequence[Resolved], resources: Resources, checkup: Checkup
-) -> dict[str, Dataset | None]:
+) -> dict[DataSettings, Dataset | None]:
     """Return the dataset of each distinct `data` setting, or None where it cannot be used."""
     remedy = "Get or repair the files, or name others in the profile's `data`."
-    datasets: dict[str, Dataset | None] = {}
+    datasets: dict[DataSettings, Dataset | None] = {}
     for run in runs:
-        key = run.settings.data.model_dump_json()
-        if key not in datasets:
-            datasets[key] = None
+        settings = run.settings.data
+        if settings not in datasets:
+            datasets[settings] = None
             with checkup.checking("data", remedy):
-                datasets[key] = resources.dataset(run.settings.data)
+                datasets[settings] = resources.dataset(settings)
     return datasets
 
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.config.phases import ScstPhase, XePhase
 from bench.config.settings import Split
 from bench.experiment.execute.phases import set_up_phase
 from bench.experiment.inputs import RunInputs, open_inputs
@@ -185,7 +184,7 @@ class Estimator:
         epoch_seconds = setup.trainer(model, never_written).time_epoch(TIMED_STEPS)
 
         rows = inputs.val_rows[: run.settings.decode.batch_images]
-        for batch in (rows, inputs.train_rows[: _batch_images(phase)]):
+        for batch in (rows, inputs.train_rows[: phase.batch_images]):
             self.loads.append(reader.load_of(batch, default_device()))
 
         seconds_per_image = {}
@@ -196,12 +195,6 @@ class Estimator:
 
         weight_bytes = sum(weight.nbytes for weight in model.state_dict().values())
         return _Timing(epoch_seconds, seconds_per_image, weight_bytes)
-
-
-def _batch_images(phase: XePhase | ScstPhase) -> int:
-    if isinstance(phase, ScstPhase):
-        return phase.batch_images
-    return phase.batch_captions // phase.captions_per_image
 
 
 def _images_in(shard: int, inputs: RunInputs) -> int:
