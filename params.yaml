@@ -148,7 +148,6 @@ profiles:
         # The papers' own SCST gains nothing on so short a schedule (docs/results.md).
         cptr, fpdt:
           scst: {baseline: leave_one_out, samples: 8, batch_images: 10, epochs: 5, lr: 3e-4, decay: [[5, 0.3]]}
-        m2: {vocabulary.prior: false} # it has no output bias
         lstm, lstm_a, att2in, updown, lbpf, gcn_lstm, rfnet, sgae, aoanet: {xe.lr: 4e-3}
     stand_ins:
       resolution: {224: 112, 384: 224}

@@ -10,10 +10,18 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from bench.config.settings import DataSettings, DetectorSettings, PassSettings, VitSettings
+from bench.config.settings import (
+    DataSettings,
+    DetectorSettings,
+    PassSettings,
+    PrecisionSetting,
+    VitSettings,
+)
 from bench.data.manifest import Dataset
 from bench.errors import BenchError
+from bench.launch.device import default_device
 from bench.launch.environment import environment
+from bench.launch.precision import choose_precision
 from bench.progress import say
 from bench.reporting.columns import columns
 from bench.store.workspace import Workspace
@@ -43,14 +51,19 @@ def main(
         Path | None, typer.Option(help="Extract this folder's JPEGs instead.")
     ] = None,
     rounds: Annotated[int, typer.Option(min=1, max=100, help="Timed rounds, or steps.")] = 7,
+    precision: Annotated[PrecisionSetting, typer.Option(help="Ours.")] = "auto",
     micro_batch: Annotated[int | None, typer.Option(min=1, help="For paper.")] = None,
     compile: Annotated[bool, typer.Option(help="For paper.")] = False,
     activation_checkpointing: Annotated[bool, typer.Option(help="For paper.")] = False,
 ) -> None:
     """Run ours and a peer in turn, and print times, FLOPs, peak memory and their ratio."""
     scratch = tempfile.TemporaryDirectory()  # it is removed when the program ends
+    chosen = choose_precision(precision, default_device())
     passes = PassSettings(
-        micro_batch=micro_batch, compile=compile, activation_checkpointing=activation_checkpointing
+        precision=chosen,
+        micro_batch=micro_batch,
+        compile=compile,
+        activation_checkpointing=activation_checkpointing,
     )
 
     @cache
@@ -73,17 +86,19 @@ def main(
         return found
 
     measures: dict[Name, Callable[[], Iterator[dict[str, Any]]]] = {
-        Name.BEAM: lambda: beam.measure(rounds),
-        Name.XE: lambda: steps.xe(dataset(), rounds),
+        Name.BEAM: lambda: beam.measure(rounds, chosen),
+        Name.XE: lambda: steps.xe(dataset(), rounds, chosen),
         Name.REWARD: lambda: reward.measure(dataset(), rounds),
-        Name.SCST: lambda: steps.scst(dataset(), rounds),
-        Name.EXTRACTION: lambda: extraction.measure(files(), *extractors(), rounds),
+        Name.SCST: lambda: steps.scst(dataset(), rounds, chosen),
+        Name.EXTRACTION: lambda: extraction.measure(files(), *extractors(), rounds, chosen),
         Name.MEMORY: commands.memory,
         Name.START: lambda: commands.start_up(Workspace.open().root, rounds),
         Name.PAPER: lambda: paper_scale.measure(dataset(), rounds, passes),
     }
     device, threads = environment()["device"], torch.get_num_threads()
-    print(f"{device}, {threads} threads, torch {torch.__version__}, data {data}", flush=True)
+    print(
+        f"{device}, {chosen}, {threads} threads, torch {torch.__version__}, data {data}", flush=True
+    )
     rows = []
     for name in names or [name for name in Name if name != Name.PAPER]:
         for row in measures[name]():

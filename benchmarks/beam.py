@@ -7,12 +7,14 @@ import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutput
 
+from bench.config.settings import Precision
 from bench.data.vocabulary import END, NEVER_EMITTED
 from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
-from bench.launch.device import autocast, default_device
+from bench.launch.device import default_device
+from bench.launch.precision import autocast, casting_once
 from bench.layers import Decoder, Inputs, Packing, Tokens, TransformerCaptioner
-from benchmarks.measuring import Work, costs, row
+from benchmarks.measuring import Work, costs, peers_autocast, row
 from benchmarks.peers import as_marian
 
 IMAGES, STEPS = 10, 20
@@ -28,8 +30,14 @@ class Shape(NamedTuple):
 
 
 _CASES = {
-    "Beam 5, 50 regions, 3 x 512": (Shape(50, 3, 512, 5, nn.ReLU), ">= 1.6"),
-    "Beam 3, 576 patches, 4 x 768": (Shape(576, 4, 768, 3, nn.GELU), ">= 5"),
+    "Beam 5, 50 regions, 3 x 512": (
+        Shape(50, 3, 512, 5, nn.ReLU),
+        {"float32": ">= 1.6", "bf16": ">= 2.6"},
+    ),
+    "Beam 3, 576 patches, 4 x 768": (
+        Shape(576, 4, 768, 3, nn.GELU),
+        {"float32": ">= 5", "bf16": ">= 5"},
+    ),
 }
 
 
@@ -53,7 +61,7 @@ class _DecoderOnly(TransformerCaptioner):
         return self.decoder.read(packing.pack(inputs["tokens"].values), packing)
 
 
-def both_searches(shape: Shape) -> tuple[Work, Work]:
+def both_searches(shape: Shape, precision: Precision = "float32") -> tuple[Work, Work]:
     """Ours and the peer's, with the same weights. Each returns the best captions."""
     torch.manual_seed(0)
     device = default_device()
@@ -63,19 +71,19 @@ def both_searches(shape: Shape) -> tuple[Work, Work]:
     inputs = {"tokens": Tokens(tokens, tokens.new_ones(tokens.shape[:2], dtype=torch.bool))}
 
     def ours(_: int) -> Tensor:
-        with torch.no_grad(), autocast(device):
+        with torch.no_grad(), autocast(device, precision), casting_once():
             return best_captions(Policy.encoding([model], [inputs]), shape.beam, STEPS)
 
     def theirs(_: int) -> Tensor:
         options = {"num_beams": shape.beam, "max_length": 1 + STEPS, "length_penalty": 0.0}
-        with autocast(device):
+        with peers_autocast(precision):
             found: Tensor = peer.generate(encoder_outputs=BaseModelOutput(tokens), **options)
         return found[:, 1:]
 
     return ours, theirs
 
 
-def measure(rounds: int) -> Iterator[dict[str, Any]]:
-    for name, (shape, target) in _CASES.items():
-        ours, theirs = costs(both_searches(shape), rounds)
-        yield row(name, ours, theirs, target)
+def measure(rounds: int, precision: Precision) -> Iterator[dict[str, Any]]:
+    for name, (shape, targets) in _CASES.items():
+        ours, theirs = costs(both_searches(shape, precision), rounds)
+        yield row(name, ours, theirs, targets[precision])

@@ -65,7 +65,7 @@ def main() -> None:
         encoder = list(model.get_submodule("encoder").parameters())
         start = parameters_to_vector(encoder).detach()
 
-        def validate() -> float:
+        def validate(precision: str = "float32") -> float:
             own, other = validation_losses(setup, model)
             moved = (parameters_to_vector(encoder).detach() - start).norm() / start.norm()
             print(

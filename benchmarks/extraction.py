@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.config.settings import DetectorSettings, VitSettings
+from bench.config.settings import DetectorSettings, Precision, VitSettings
 from bench.data.images import square_pixels
 from bench.features.detector import Detector
-from bench.features.extraction import batch_images, extract
+from bench.features.extraction import batch_images, extract, load_network
 from bench.features.extractor import Extractor
 from bench.features.store import FeatureStore
 from bench.features.vit import Vit
@@ -28,9 +28,9 @@ class _Case:
     bare: Callable[[torch.Tensor], object]
     files: list[Path]
 
-    def row(self, rounds: int) -> dict[str, Any]:
+    def row(self, rounds: int, precision: Precision) -> dict[str, Any]:
         resolution, device = self.extractor.resolution, default_device()
-        network = self.extractor.load(device)
+        network = load_network(self.extractor, precision)
         pixels = np.stack([square_pixels(file, resolution) for file in self.files])
         ready = (torch.from_numpy(pixels).to(device) / 255).split(batch_images(resolution))
 
@@ -46,15 +46,19 @@ class _Case:
 
         name = f"Extracting {len(self.files)} images, {self.extractor.label}"
         own, other = costs([ours, bare], rounds, flops=False)
-        return row(name, own, other, ">= 0.85")
+        return row(name, own, other, ">= 2.8" if precision == "bf16" else ">= 0.85")
 
 
 def measure(
-    photos: list[Path], of_vit: VitSettings, of_detector: DetectorSettings, rounds: int
+    photos: list[Path],
+    of_vit: VitSettings,
+    of_detector: DetectorSettings,
+    rounds: int,
+    precision: Precision,
 ) -> Iterator[dict[str, Any]]:
     files, device = (photos * IMAGES)[:IMAGES], default_device()
     vit = Vit(of_vit)
-    yield _Case(vit, vit.frozen(device).vit.forward_features, files).row(rounds)
+    yield _Case(vit, vit.frozen(device).vit.forward_features, files).row(rounds, precision)
     detector = Detector(of_detector)
     network: Any = detector.load(device)
-    yield _Case(detector, network.detr, files).row(rounds)
+    yield _Case(detector, network.detr, files).row(rounds, precision)

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
+from bench.config.settings import Precision
 from bench.launch.device import default_device
+from bench.launch.precision import autocast
 
 Work = Callable[[int], object]
 """It gets the number of the round, so that both sides of a comparison take the same batch."""
@@ -54,6 +56,12 @@ def row(work: str, ours: Cost, other: Cost, target: str, inverse: bool = False) 
     ratios = [own / theirs if inverse else theirs / own for own, theirs in pairs]
     ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
     return {"work": work, "ours": ours, "beside": other, "ratio": ratio, "target": target}
+
+
+def peers_autocast(precision: Precision) -> torch.autocast:
+    """Return the context of a peer, which its users run in bf16 on a GPU, but not on a CPU."""
+    device = default_device()
+    return autocast(device, precision if device.type == "cuda" else "float32")
 
 
 def timed(work: Work, number: int) -> float:

@@ -14,9 +14,10 @@ from bench.data.manifest import Dataset
 from bench.data.vocabulary import END
 from bench.decoding.captioning import Member, caption_rows
 from bench.launch.device import default_device
+from bench.launch.precision import choose_precision
 from benchmarks.workload import Workload
 
-COCO_TRAIN, COCO_VAL, COCO_CAPTIONS = 113_287, 5_000, 5
+COCO_TRAIN, COCO_VAL = 113_287, 5_000
 DECODED_WORDS = 16
 """An untrained model ends no caption, so all run to about the longest of a real batch."""
 
@@ -33,24 +34,23 @@ def measure(dataset: Dataset, steps: int, passes: PassSettings) -> Iterator[dict
 
 def _training(workload: Workload, name: str, steps: int) -> dict[str, Any]:
     phase = workload.settings.phases[name]
-    if isinstance(phase, XePhase):
-        trainer, images = workload.trainer(name), phase.batch_captions // COCO_CAPTIONS
-    else:
-        trainer, images = workload.trainer(name, workload.cut_at(DECODED_WORDS)), phase.batch_images
+    text = workload.text if isinstance(phase, XePhase) else workload.cut_at(DECODED_WORDS)
+    trainer = workload.trainer(name, text)
     batches, untimed = trainer.objective.batches(np.random.default_rng(0))[:-1], ceil(steps / 5)
     seconds = trainer.take_steps(
         [batches[n % len(batches)] for n in range(untimed + steps)], untimed
     )
-    return _row(f"{workload.name} {name}", images, seconds, COCO_TRAIN, "an epoch")
+    return _row(f"{workload.name} {name}", phase.batch_images, seconds, COCO_TRAIN, "an epoch")
 
 
 def _decoding(workload: Workload, batches: int) -> dict[str, Any]:
     decode, members = workload.settings.decode, [Member(workload.model, workload.reader)]
     size, vocabulary = decode.batch_images, workload.text.vocabulary
+    precision = choose_precision(workload.settings.precision, default_device())
     rows = [row % len(workload.rows) for row in range(batches * size)]
-    caption_rows(members, rows[:2], vocabulary, decode, DECODED_WORDS)
+    caption_rows(members, rows[:2], vocabulary, decode, DECODED_WORDS, precision)
     start = time.perf_counter()
-    caption_rows(members, rows, vocabulary, decode, DECODED_WORDS)
+    caption_rows(members, rows, vocabulary, decode, DECODED_WORDS, precision)
     seconds = (time.perf_counter() - start) / batches
     return _row(f"{workload.name} beam {decode.beam}", size, seconds, COCO_VAL, "a split")
 

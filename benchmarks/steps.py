@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from bench.config.settings import Precision
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import END
-from bench.launch.device import autocast, default_device
+from bench.launch.device import default_device
 from bench.training.loop import Trainer
 from bench.training.objectives import CrossEntropy, Item
-from benchmarks.measuring import Work, costs, row
+from benchmarks.measuring import Work, costs, peers_autocast, row
 from benchmarks.peers import PlainTransformer
 from benchmarks.workload import WIDTH, Workload
 
@@ -26,8 +27,9 @@ def _stepping(trainer: Trainer) -> Work:
     return lambda number: trainer.take_steps([batches[number]])
 
 
-def xe(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
-    workload, device = Workload("transformer", dataset), default_device()
+def xe(dataset: Dataset, rounds: int, precision: Precision) -> Iterator[dict[str, Any]]:
+    workload = Workload("transformer", dataset, {"precision": precision})
+    device = default_device()
     trainer, sizes = workload.trainer("xe"), workload.settings.model
     batches, objective = _batches(trainer), trainer.objective
     assert isinstance(objective, CrossEntropy)
@@ -38,18 +40,19 @@ def xe(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
     def theirs(number: int) -> None:
         (inputs,) = workload.load([[item.image for item in batches[number]]])
         optimizer.zero_grad()
-        with autocast(device):
+        with peers_autocast(precision):
             loss = peer(inputs["regions"].values, objective.captions(batches[number]).to(device))
         loss.backward()
         optimizer.step()
 
     ours, other = costs([_stepping(trainer), theirs], rounds)
-    yield row("XE step, 10 images x 5 captions", ours, other, ">= 2.5")
+    target = ">= 5" if precision == "bf16" else ">= 3.1"
+    yield row("XE step, 10 images x 5 captions", ours, other, target)
 
 
-def scst(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
+def scst(dataset: Dataset, rounds: int, precision: Precision) -> Iterator[dict[str, Any]]:
     """An untrained model ends at no natural length, so all captions get that of the dataset."""
-    workload = Workload("fpdt", dataset)
+    workload = Workload("fpdt", dataset, {"precision": precision})
     lengths = [len(caption.split()) + 1 for texts in workload.text.references for caption in texts]
     text = workload.cut_at(round(sum(lengths) / len(lengths)))
     long = [

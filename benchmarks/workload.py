@@ -90,7 +90,7 @@ class Workload:
             phase=phase,
             objective=objective_for(phase_name, phase, text or self.text),
             load=self.load,
-            validate=lambda: 0.0,
+            validate=lambda precision: 0.0,
             seed=0,
             resume_file=Path(),
             passes=self.settings,

@@ -65,6 +65,14 @@ def quick_plots(request, monkeypatch):
         monkeypatch.setattr(drawing, "draw", lambda plot: f"<svg><!-- {plot.title} --></svg>")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def float32_on_any_cpu():
+    """Tests compare numbers, so in this process `precision: auto` is float32 on every CPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
+        yield
+
+
 @pytest.fixture
 def plots():
     return drawing.draw
@@ -152,6 +160,7 @@ def write_tiny_workspace(folder, detector):
         "data": {"path": "demo", "demo_images": [16, 6, 6]},
         "set": {
             "vocabulary": {"min_count": 1, "max_words": 12},
+            "precision": "float32",
             "vit": {"frozen": True},
             "detector": {"weights": str(detector), "resolution": 32, "min_regions": 2},
             "cnns": {"networks": [["resnet18.a1_in1k", 32], ["resnet18.a1_in1k", 64]]},

@@ -49,12 +49,12 @@ def test_flops_and_peak_memory_are_those_of_the_work():
 
 
 def test_the_peer_of_the_xe_step_repeats_the_image_and_ours_does_not(dataset):
-    (row,) = steps.xe(dataset, 1)
+    (row,) = steps.xe(dataset, 1, "float32")
     assert row["beside"].flops > 1.5 * row["ours"].flops > 0
 
 
 def test_the_scst_step_does_the_xe_steps_work_and_a_decoding(dataset):
-    (row,) = steps.scst(dataset, 1)
+    (row,) = steps.scst(dataset, 1, "float32")
     assert 1 < row["ours"].flops / row["beside"].flops < 4 / 3
 
 

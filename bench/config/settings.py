@@ -12,6 +12,8 @@ from bench.config.phases import ScstPhase, XePhase
 from bench.config.schema import Count, Positive, Section, Share, Whole
 
 Split = Literal["train", "val", "test"]
+Precision = Literal["bf16", "float32"]
+PrecisionSetting = Literal["auto", "bf16", "float32"]
 Resolution = Annotated[int, Field(ge=32, le=2048, strict=True)]
 
 DEMO = "demo"
@@ -162,8 +164,10 @@ class AuthorsSettings(Section):
 
 
 class PassSettings(Section):
-    """How a training step is computed. Like the device, these settings are in no key."""
+    """How the work is computed. Like the device, these settings are in no key."""
 
+    precision: PrecisionSetting = "auto"
+    """For extraction, training and decoding. `auto` is bf16 where the hardware has it."""
     micro_batch: Count | None = None
     """The most images in one pass."""
     compile: bool = False

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from bench.config.settings import DecodeSettings
+from bench.config.settings import DecodeSettings, Precision
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
 from bench.features.inputs import InputReader
 from bench.launch import ranks
-from bench.launch.device import autocast
+from bench.launch.precision import autocast, casting_once
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar
 
@@ -30,12 +30,13 @@ def caption_batch(
     vocabulary: Vocabulary,
     beam: int,
     max_words: int,
+    precision: Precision = "float32",
 ) -> list[str]:
     """Return a caption for each image, from a model or an ensemble. Each model has its inputs."""
     for model in models:
         model.eval()
     device = next(models[0].parameters()).device
-    with autocast(device):
+    with autocast(device, precision), casting_once():
         policy = Policy.encoding(models, inputs)
         captions = best_captions(policy, beam, max_words)
     return [vocabulary.decode(caption) for caption in captions.tolist()]
@@ -48,6 +49,7 @@ def caption_rows(
     vocabulary: Vocabulary,
     decode: DecodeSettings,
     max_words: int,
+    precision: Precision = "float32",
 ) -> tuple[list[str], dict[str, float]]:
     """Return a caption for each manifest row, and the means of a single model's diagnostics.
 
@@ -64,7 +66,7 @@ def caption_rows(
     with progress_bar("Decoding", own_images, "image") as bar:
         loaders = [member.reader.batches(own_batches, device) for member in members]
         for inputs in zip(*loaders, strict=True):
-            texts = caption_batch(models, inputs, vocabulary, decode.beam, max_words)
+            texts = caption_batch(models, inputs, vocabulary, decode.beam, max_words, precision)
             sums = {}
             if len(models) == 1:
                 for name, values in models[0].diagnostics(inputs[0]).items():

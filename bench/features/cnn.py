@@ -14,7 +14,6 @@ from bench.features.source import Source
 from bench.features.weights import timm_file
 from bench.store.keys import file_checksum
 from bench.store.revisions import REVISIONS
-from bench.store.store import Store
 
 
 class _LastMap(nn.Module):
@@ -65,23 +64,28 @@ class Cnn:
         }
 
     def load(self, device: torch.device) -> Network:
-        network = load_cnn(self.name).to(device).eval()
+        return _GridNetwork(self).to(device).eval()
 
-        def extract(pixels: Tensor) -> list[Features]:
-            try:
-                maps = network(pixels.to(device))
-            except RuntimeError as error:
-                if "size" not in str(error):
-                    raise
-                raise UserError(f"The resolution is too small for {self.label}: {error}") from error
-            return [{"grid": cells} for cells in half(maps.flatten(2).mT)]  # row by row
 
-        return extract
+class _GridNetwork(nn.Module):
+    def __init__(self, cnn: Cnn) -> None:
+        super().__init__()
+        self.label = cnn.label
+        self.last_map = load_cnn(cnn.name)
+
+    def forward(self, pixels: Tensor) -> list[Features]:
+        try:
+            maps = self.last_map(pixels.to(next(self.parameters()).device))
+        except RuntimeError as error:
+            if "size" not in str(error):
+                raise
+            raise UserError(f"The resolution is too small for {self.label}: {error}") from error
+        return [{"grid": cells} for cells in half(maps.flatten(2).mT)]  # row by row
 
 
 class CnnGrid(Extracted):
-    def __init__(self, cnn: Cnn, store: Store) -> None:
-        super().__init__("grid", cnn, store)
+    def __init__(self, cnn: Cnn, request: Request) -> None:
+        super().__init__("grid", cnn, request.store, request.settings.precision)
         self.cnn = cnn
 
     def usual_width(self) -> int:
@@ -95,5 +99,5 @@ def supply_cnn_grids(request: Request) -> dict[str, Source]:
     settings = request.required(request.settings.cnns, "cnns")
     sources: dict[str, Source] = {}
     for number, (timm_name, resolution) in enumerate(settings.networks):
-        sources[f"cnn{number}"] = CnnGrid(Cnn(timm_name, resolution), request.store)
+        sources[f"cnn{number}"] = CnnGrid(Cnn(timm_name, resolution), request)
     return sources

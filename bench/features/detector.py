@@ -86,7 +86,7 @@ def supply_detections(request: Request) -> dict[str, Source]:
         raise UserError(f"The input {name!r} cannot go with imported regions.")
 
     detector = Detector(request.required(request.settings.detector, "detector"))
-    return {name: Extracted(name, detector, request.store)}
+    return {name: Extracted(name, detector, request.store, request.settings.precision)}
 
 
 class _DetectorNetwork(nn.Module):
@@ -116,9 +116,13 @@ class _DetectorNetwork(nn.Module):
         else:
             maps = self.backbone(pixels)
 
-        probabilities = found.logits.softmax(-1)[..., :-1]  # the last class is "nothing"
+        # Pooling and the choice of the regions are float32 in any precision.
+        maps = maps.float()
+        probabilities = found.logits.float().softmax(-1)[..., :-1]  # the last class is "nothing"
         scores, labels = probabilities.max(-1)  # [images, queries]
-        boxes = box_convert(found.pred_boxes, "cxcywh", "xyxy").clamp(0, 1)  # [images, queries, 4]
+        boxes = box_convert(found.pred_boxes.float(), "cxcywh", "xyxy").clamp(
+            0, 1
+        )  # [images, queries, 4]
         return [
             pool_features(maps[image], boxes[image], labels[image], scores[image], self.settings)
             for image in range(len(pixels))

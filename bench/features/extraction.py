@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from bench.config.settings import Precision, PrecisionSetting
 from bench.data.images import square_pixels
 from bench.data.manifest import Dataset
 from bench.features.extractor import Extractor, Features, Network
 from bench.features.source import NewPhotos, Source
-from bench.features.store import SHARD_IMAGES
+from bench.features.store import SHARD_IMAGES, FeatureStore
 from bench.launch.device import default_device
+from bench.launch.precision import autocast, cast_for_good, choose_precision
 from bench.store.store import Store
 
 _CPU_BATCH_PIXELS = 8 * 224**2
@@ -27,12 +29,15 @@ class Extracted(Source):
 
     VERB = "Extracting"
 
-    def __init__(self, name: str, extractor: Extractor, store: Store) -> None:
+    def __init__(
+        self, name: str, extractor: Extractor, store: Store, precision: PrecisionSetting = "float32"
+    ) -> None:
         self.name = name
         self.extractor = extractor
         self.store = store
         self.label = extractor.label
         self.revision = extractor.REVISION
+        self._precision = precision
 
     def identity(self) -> dict[str, Any]:
         return self.extractor.identity()
@@ -40,14 +45,29 @@ class Extracted(Source):
     def fetch_weights(self) -> None:
         self.identity()  # it takes the weights' checksum, so it downloads them
 
+    def precision(self, dataset: Dataset) -> Precision:
+        # A set that was begun goes on in its precision, so that all splits' features are alike.
+        stored = FeatureStore(self.store.folder("features", self.key(dataset))).precision()
+        return stored or choose_precision(self._precision, default_device())
+
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
         photos = dataset.photos
-        network = self.extractor.load(default_device())
+        network = load_network(self.extractor, self.precision(dataset))
         files = [photos[rows.start : rows.stop] for rows in shards]
         yield from extract(network, files, self.extractor.resolution)
 
     def of_photos(self, photos: NewPhotos) -> list[NDArray[Any]]:
         return [features[self.name] for features in photos(self.extractor)]
+
+
+def load_network(extractor: Extractor, precision: Precision) -> Network:
+    """Return the extractor's network, which computes in this precision on the default device."""
+    device = default_device()
+    network = extractor.load(device)
+    if precision == "bf16" and isinstance(network, torch.nn.Module):
+        cast_for_good(network)
+    run: Network = autocast(device, precision)(network)
+    return run
 
 
 def batch_images(resolution: int) -> int:

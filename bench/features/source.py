@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.config.settings import Precision
 from bench.data.manifest import Dataset
 from bench.errors import UserError
 from bench.features.extractor import Extractor, Features
@@ -84,6 +85,10 @@ class Source(ABC):
     def keys(self, dataset: Dataset) -> list[str]:
         """Return the keys of everything that this source keeps in the store."""
         return [self.key(dataset)]
+
+    def precision(self, dataset: Dataset) -> Precision:
+        """Return the precision in which this input was computed, or will be."""
+        return "float32"
 
     def revisions(self) -> set[str]:
         """Return the names in `REVISIONS` of the code that computes this input.
@@ -163,6 +168,7 @@ class Source(ABC):
         shard_rows = [_rows_of(shard, dataset) for shard in shards]
         total = sum(len(rows) for rows in shard_rows)
         say(f"{self.VERB} features of {total:,} images: {self.label}.")
+        precision = self.precision(dataset)
 
         with progress_bar(self.label, total, "image") as bar:
             computed = self.compute(dataset, shard_rows)
@@ -170,7 +176,7 @@ class Source(ABC):
                 if shard == shards[0]:
                     arrays = (image[self.name] for image in images)
                     self._refuse_constant(arrays, dataset, shard_rows[0])
-                features.write(shard, images)
+                features.write(shard, images, precision)
                 bar.update(len(images))
 
     def _refuse_constant(

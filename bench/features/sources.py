@@ -8,16 +8,17 @@ from typing import Any, Self
 
 import torch
 
-from bench.config.settings import RunSettings
+from bench.config.settings import Precision, RunSettings
 from bench.data.manifest import Dataset
 from bench.features.caption_graphs import CaptionGraphs
-from bench.features.extraction import extract
+from bench.features.extraction import Extracted, extract, load_network
 from bench.features.extractor import Extractor, Features, Network
 from bench.features.inputs import InputReader, Photos, collate, on_device
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source, TrainingSet
 from bench.features.store import SHARD_IMAGES
 from bench.features.vit import Vit
+from bench.launch.precision import choose_precision
 from bench.layers import Context, Inputs, ModelSettings
 from bench.store.store import Store
 
@@ -88,6 +89,13 @@ class Sources:
         for name, source in self.per_caption.items():
             identities[name] = source.identity()
         return identities
+
+    def precisions(self, dataset: Dataset) -> dict[str, Precision]:
+        """Return the precision of each input that a pretrained network extracted."""
+        extracted = {
+            name: each for name, each in self.stored.items() if isinstance(each, Extracted)
+        }
+        return {name: source.precision(dataset) for name, source in extracted.items()}
 
     def revisions(self) -> set[str]:
         """Return the names in `REVISIONS` of the code that computes these inputs."""
@@ -174,7 +182,8 @@ class Sources:
     ) -> list[Features]:
         """Return the features of a few photos. The network stays loaded for the next ones."""
         if extractor not in self._networks:
-            self._networks[extractor] = extractor.load(device)
+            precision = choose_precision(self._settings.precision, device)
+            self._networks[extractor] = load_network(extractor, precision)
         (features,) = extract(self._networks[extractor], [files], extractor.resolution)
         return features
 

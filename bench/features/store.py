@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import save
 
+from bench.config.settings import Precision
 from bench.errors import BenchError
 from bench.features.extractor import Features
 from bench.store.files import write_bytes
-from bench.store.formats import Format
+from bench.store.formats import Format, tensor_header
 from bench.store.tensors import open_tensors, read_tensors
 
 FORMAT = Format("features")
@@ -40,7 +41,18 @@ class FeatureStore:
         present = set(os.listdir(self.folder)) if self.folder.is_dir() else set()
         return [shard for shard in _shards_of(rows) if _file_name(shard) not in present]
 
-    def write(self, shard: int, images: Sequence[Features]) -> None:
+    def precision(self) -> Precision | None:
+        """Return the precision in which the features were computed, or None if there are none."""
+        first = min(self.folder.glob("*.safetensors"), default=None)
+        if first is None:
+            return None
+        file, _ = open_tensors(first, FORMAT, "numpy")
+        precision: Precision = tensor_header(file.metadata()).get("precision", "float32")
+        return precision
+
+    def write(
+        self, shard: int, images: Sequence[Features], precision: Precision = "float32"
+    ) -> None:
         arrays = {}
         for name in images[0]:
             # safetensors writes an array's memory as it lies, whatever its strides say.
@@ -48,7 +60,8 @@ class FeatureStore:
             arrays[f"{name}.offsets"] = np.cumsum([0, *(len(image[name]) for image in images)])
             if not np.isfinite(arrays[name]).all():
                 raise BenchError(f"The {name} features are not finite in half precision.")
-        write_bytes(self.path(shard), save(arrays, FORMAT.tensor_metadata()))
+        more = {} if precision == "float32" else {"precision": precision}
+        write_bytes(self.path(shard), save(arrays, FORMAT.tensor_metadata(**more)))
 
     def open_shards(self, rows: Iterable[int]) -> None:
         """Map these rows' shards now, and not when they are first read.

@@ -181,13 +181,18 @@ class Vit:
             return self.build().to(device).eval()
 
     def load(self, device: torch.device) -> Network:
-        encoder = self.frozen(device)
+        return _PatchNetwork(self.frozen(device))
 
-        def extract(pixels: Tensor) -> list[Features]:
-            patches = half(encoder(pixels.to(device)))  # [images, patches, width]
-            return [{"patches": tokens} for tokens in patches]
 
-        return extract
+class _PatchNetwork(nn.Module):
+    def __init__(self, encoder: PatchEncoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, pixels: Tensor) -> list[Features]:
+        pixels = pixels.to(next(self.parameters()).device)
+        patches = half(self.encoder(pixels))  # [images, patches, width]
+        return [{"patches": tokens} for tokens in patches]
 
 
 @ENCODERS.register_module("pixels")  # type: ignore[untyped-decorator]
@@ -195,7 +200,7 @@ def supply_pixels(request: Request) -> dict[str, Source | Vit]:
     """Supply a frozen ViT's stored patches, or else the ViT itself, to train with the model."""
     vit = Vit(request.required(request.settings.vit, "vit"))
     if vit.settings.frozen:
-        return {"patches": Extracted("patches", vit, request.store)}
+        return {"patches": Extracted("patches", vit, request.store, request.settings.precision)}
     return {"pixels": vit}
 
 

@@ -1,4 +1,4 @@
-"""Where tensors live, and in what precision they are computed."""
+"""Where tensors live, and how many threads compute on them."""
 
 import gc
 import os
@@ -56,10 +56,3 @@ def threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-def autocast(device: torch.device) -> torch.autocast:
-    """Return a context that computes in bf16 on a card that has it, and else in float32."""
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    # Cached casts made while decoding without gradients would cut the gradients of the next pass.
-    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)

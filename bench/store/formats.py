@@ -32,9 +32,9 @@ class Format:
     def header(self) -> Content:
         return {"format": f"captionbench.{self.name}", "version": self.version}
 
-    def tensor_metadata(self) -> dict[str, str]:
+    def tensor_metadata(self, **more: str) -> dict[str, str]:
         """Return the header as one item, since safetensors writes several in a random order."""
-        return {_METADATA_KEY: json.dumps(self.header())}
+        return {_METADATA_KEY: json.dumps(self.header() | more)}
 
     def version_of(self, header: Any, path: Path) -> int:
         """Return the version that a file's header names, if this code can read it."""
@@ -51,11 +51,7 @@ class Format:
         return version
 
     def version_of_tensors(self, metadata: dict[str, str] | None, path: Path) -> int:
-        try:
-            header = json.loads((metadata or {})[_METADATA_KEY])
-        except (KeyError, ValueError):
-            header = None
-        return self.version_of(header, path)
+        return self.version_of(tensor_header(metadata), path)
 
     def migrate(self, content: Content, version: int) -> Content:
         """Return the content of a file of that version as today's code would have written it."""
@@ -66,3 +62,11 @@ class Format:
     def read(self, content: Any, path: Path) -> Content:
         """Check and migrate content that carries its own header."""
         return self.migrate(content, self.version_of(content, path))
+
+
+def tensor_header(metadata: dict[str, str] | None) -> Any:
+    """Return what `Format.tensor_metadata` wrote, or None for a file that is not ours."""
+    try:
+        return json.loads((metadata or {})[_METADATA_KEY])
+    except (KeyError, ValueError):
+        return None

@@ -1,5 +1,6 @@
 """Captions as the store keeps them."""
 
+from bench.config.settings import Precision
 from bench.store.files import Document
 from bench.store.formats import Format
 
@@ -16,3 +17,5 @@ class Predictions(Document):
     diagnostics: dict[str, float]
     files: dict[str, str] = {}
     """The file name of each image whose id is a number, which another listing may give another."""
+    precision: Precision | None = None
+    """The precision of the decoding, where it is known."""

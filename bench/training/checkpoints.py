@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from bench.config.settings import Precision
 from bench.errors import UserError
 from bench.store.files import atomic, write_bytes
 from bench.store.formats import Format
@@ -54,6 +55,8 @@ class Progress:
     """The time that the phase has taken, up to its last save."""
     best_weights: dict[str, Tensor] | None = None
     """The weights of the best epoch so far, if the phase selects the best."""
+    precision: Precision | None = None
+    """The precision that the phase began with. The first release did not record it."""
 
     @property
     def val_ciders(self) -> list[float]:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from bench.config.settings import Precision
 from bench.launch import ranks
-from bench.launch.device import autocast
+from bench.launch.precision import autocast
 from bench.layers import Captioner, Inputs
 from bench.training.objectives import DIVISOR, Item, Objective, Part, SelfCritical
 
@@ -77,7 +78,12 @@ class Gradients:
         return passes
 
     def accumulate(
-        self, batch: Sequence[Item], loader: Iterator[Inputs], progress: float, seed: int
+        self,
+        batch: Sequence[Item],
+        loader: Iterator[Inputs],
+        progress: float,
+        seed: int,
+        precision: Precision = "float32",
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Add the batch's gradient to the weights' `grad`, `progress` epochs into the phase.
 
@@ -99,7 +105,7 @@ class Gradients:
             if isinstance(self._loss, DistributedDataParallel) and part is not parts[-1]:
                 syncing = self._loss.no_sync()
             with syncing:
-                with autocast(self.device):
+                with autocast(self.device, precision):
                     loss, statistics = self._loss(inputs, members(batch, part), progress, part)
                 # DDP takes the mean over the ranks, and the shares need their sum.
                 weight = share * ranks.count()

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from bench.config.phases import Phase
-from bench.config.settings import PassSettings
+from bench.config.settings import PassSettings, Precision
 from bench.launch import ranks, stopping
+from bench.launch.precision import choose_precision
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar, say
 from bench.store.keys import derived_seed
@@ -40,8 +41,8 @@ class Trainer:
     objective: Objective
     load: Callable[[Sequence[Sequence[int]]], Iterator[Inputs]]
     """Yields the inputs of each batch of training images."""
-    validate: Callable[[], float]
-    """Returns the validation CIDEr of the model as it is now."""
+    validate: Callable[[Precision], float]
+    """Returns the validation CIDEr of the model as it is now, decoded in this precision."""
     seed: int
     resume_file: Path
     passes: PassSettings = field(default_factory=PassSettings)
@@ -54,6 +55,7 @@ class Trainer:
         prepare_blocks(self.model, self.passes)
         self._gradients = Gradients(self.model, self.objective, self.passes.micro_batch)
         self._tally = Tally(self.label, self._gradients.device)
+        self._precision = choose_precision(self.passes.precision, self._gradients.device)
 
     def run(self) -> Progress:
         """Train to the end of the phase, and leave the selected weights in the model."""
@@ -95,9 +97,17 @@ class Trainer:
     def _resume(self) -> Progress:
         """Restore the model and optimizer of an interrupted phase, and return how far it came."""
         if not self.resume_file.exists():
-            return Progress()
+            return Progress(precision=self._precision)
         progress = load_resume(self.resume_file, self.model, self._optimizer)
         say(f"{self.label}: resuming after {len(progress.history)} epochs, {progress.step} steps.")
+
+        if progress.precision is None:  # the first release used bf16 on a GPU only
+            device = self._gradients.device
+            on_cpu = device.type == "cpu"
+            progress.precision = "float32" if on_cpu else choose_precision("auto", device)
+        if progress.precision != self._precision:
+            say(f"{self.label}: going on in {progress.precision}, as it began.")
+            self._precision = progress.precision
         return progress
 
     def _train_step(
@@ -117,7 +127,9 @@ class Trainer:
 
         self._optimizer.zero_grad()
         seed = derived_seed(self.seed, "step", step)
-        loss, statistics = self._gradients.accumulate(batch, loader, epochs_done, seed)
+        loss, statistics = self._gradients.accumulate(
+            batch, loader, epochs_done, seed, self._precision
+        )
 
         # The norm is taken even without clipping, because it reveals a divergence.
         gradients = [weight.grad for weight in self._weights if weight.grad is not None]
@@ -149,7 +161,7 @@ class Trainer:
             try:
                 # Validation can be repeated, so a signal may cut it short.
                 with stopping.deferred(False):
-                    summary["val_cider"] = self.validate()
+                    summary["val_cider"] = self.validate(self._precision)
             except BaseException:
                 saver.save(progress)  # The epoch's steps are done, whatever stopped validation.
                 raise

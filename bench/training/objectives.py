@@ -16,6 +16,7 @@ from bench.decoding.beam import beam_search, best_captions
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
 from bench.launch.device import to_device
+from bench.launch.precision import casting_once
 from bench.layers import Batch, Captioner, Inputs, Packing, Tokens
 from bench.layers.packing import send
 from bench.store.keys import derived_seed
@@ -214,11 +215,12 @@ class SelfCritical:
         device = policy.first_words.device
 
         is_sampled = phase.baseline != "beam_mean"
-        if is_sampled:
-            place = None if part is None else (part.start, part.images)
-            decoded = sample(policy, phase.samples, self.text.max_words, place)
-        else:
-            decoded = beam_search(policy, phase.samples, self.text.max_words).captions
+        with torch.no_grad(), casting_once():
+            if is_sampled:
+                place = None if part is None else (part.start, part.images)
+                decoded = sample(policy, phase.samples, self.text.max_words, place)
+            else:
+                decoded = beam_search(policy, phase.samples, self.text.max_words).captions
 
         # Rewards are computed on the host.
         decoded = decoded.cpu()  # [B, K, T]
@@ -257,7 +259,8 @@ class SelfCritical:
     def _baseline_rewards(self, items: Sequence[Item], rewards: Tensor, policy: Policy) -> Tensor:
         """Return the reward that each caption has to beat: [B, 1] or [B, K]."""
         if self.phase.baseline == "greedy":
-            greedy = best_captions(policy, 1, self.text.max_words)  # [B, T]
+            with torch.no_grad(), casting_once():
+                greedy = best_captions(policy, 1, self.text.max_words)  # [B, T]
             return self._rewards(items, greedy[:, None].cpu())
         if self.phase.baseline == "beam_mean":
             return rewards.mean(1, keepdim=True)  # FPDT's Eq. 10

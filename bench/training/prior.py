@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from bench.errors import UserError
-from bench.progress import say
 from bench.training.objectives import TrainingText
 
 
@@ -23,8 +22,7 @@ def start_at_word_frequencies(model: nn.Module, text: TrainingText) -> None:
     if not layers or any(layer.out_features != size for layer in layers):
         raise UserError("vocabulary.prior needs the model's output layer, as a Linear `predict`.")
     if any(layer.bias is None for layer in layers):
-        say("Warning: vocabulary.prior has no effect, because the output layer has no bias.")
-        return
+        raise UserError("vocabulary.prior needs a bias in the model's output layer, `predict`.")
 
     words = []
     for references in text.references:

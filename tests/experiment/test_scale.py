@@ -96,9 +96,10 @@ def test_the_prior_starts_a_model_at_the_word_frequencies(name):
     assert bias.exp().sum().item() == pytest.approx(1)
 
 
-def test_the_prior_says_that_a_model_without_an_output_bias_cannot_take_it(capfd):
-    start_at_word_frequencies(tiny.build("m2", len(TEXT.vocabulary))[0], TEXT)
-    assert "vocabulary.prior has no effect" in capfd.readouterr().err
+def test_the_prior_refuses_an_output_layer_without_a_bias():
+    model = torch.nn.ModuleDict({"predict": torch.nn.Linear(2, len(TEXT.vocabulary), bias=False)})
+    with pytest.raises(UserError, match="needs a bias"):
+        start_at_word_frequencies(model, TEXT)
 
 
 def test_the_prior_refuses_a_model_with_no_known_output_layer():

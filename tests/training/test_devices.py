@@ -23,7 +23,8 @@ from bench.errors import BenchError, UserError
 from bench.features import inputs as loading
 from bench.features.inputs import InputReader, Photos, collate, on_device
 from bench.launch import stopping
-from bench.launch.device import autocast, release_memory
+from bench.launch.device import release_memory
+from bench.launch.precision import autocast, choose_precision
 from bench.layers import Batch, Packing
 from bench.layers.packing import send
 from bench.training import loop, tally
@@ -56,7 +57,7 @@ def on(device, name, phase, path, passes=None, **changes):
         phase=phase,
         objective=objective_for("xe", phase, TEXT),
         load=lambda batches: (on_device(collate([images[i] for i in b]), device) for b in batches),
-        validate=lambda: 1.0,
+        validate=lambda precision: 1.0,
         seed=7,
         resume_file=path / "resume.pt",
         passes=passes or PassSettings(),
@@ -144,11 +145,14 @@ def test_a_model_learns_and_decodes_in_the_devices_precision(device, name):
     optimizer = torch.optim.Adam(model.to(device).parameters(), 4e-3, fused=True)
     for _ in range(120):
         optimizer.zero_grad()
-        with autocast(device):
+        with autocast(device, choose_precision("auto", device)):
             loss, _ = objective(model, inputs, items, 0.0)
         loss.backward()
         optimizer.step()
-    assert caption_batch([model], [inputs], VOCABULARY, 3, 8) == SENTENCES
+    assert (
+        caption_batch([model], [inputs], VOCABULARY, 3, 8, choose_precision("auto", device))
+        == SENTENCES
+    )
 
 
 @pytest.mark.parametrize("name", ["cptr", "fpdt"])
@@ -156,7 +160,7 @@ def test_attention_takes_a_fused_kernel(device, name):
     """CPTR has no mask, so flash attention must do. FPDT's padding needs the efficient kernel."""
     model, names = tiny.build(name, **({"heads": 2} if name == "fpdt" else {}))
     kernels = [SDPBackend.FLASH_ATTENTION] + [SDPBackend.EFFICIENT_ATTENTION] * (name == "fpdt")
-    with sdpa_kernel(kernels), autocast(device):
+    with sdpa_kernel(kernels), autocast(device, choose_precision("auto", device)):
         loss, found = gradients(model.to(device).train(), batch_on(device, names))
     assert loss.isfinite()
     assert found

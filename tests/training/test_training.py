@@ -7,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from bench.config.phases import ScstPhase, XePhase
+from bench.config.settings import PassSettings
 from bench.data.vocabulary import PAD, Vocabulary
 from bench.decoding.beam import beam_search
 from bench.decoding.policy import Policy
@@ -35,16 +36,18 @@ def scst(baseline, **changes):
     return ScstPhase(objective="scst", baseline=baseline, **values)
 
 
-def trainer(phase, path, model=None, scores=None, **changes):
+def trainer(phase, path, model=None, scores=None, precision="float32", **changes):
     built, names = tiny.build("fpdt", len(TEXT.vocabulary), **changes)
     model, images = model or built, tiny.images(names, len(REFERENCES))
+    left = iter(scores or [])
     return loop.Trainer(
+        passes=PassSettings(precision=precision),
         label="test",
         model=model,
         phase=phase,
         objective=objective_for("xe", phase, TEXT),
         load=lambda batches: (collate([images[i] for i in batch]) for batch in batches),
-        validate=iter(scores).__next__ if scores else lambda: model.decoder.predict.bias[5].item(),
+        validate=lambda _: next(left) if scores else model.decoder.predict.bias[5].item(),
         seed=7,
         resume_file=path / "resume.pt",
     )

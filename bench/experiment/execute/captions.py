@@ -75,7 +75,8 @@ def _predict(
 
     vocabulary = members[0].vocabulary
     max_words = members[0].run.settings.vocabulary.max_words
-    texts, diagnostics = caption_rows(ensemble, rows, vocabulary, settings, max_words)
+    precision = members[0].precision
+    texts, diagnostics = caption_rows(ensemble, rows, vocabulary, settings, max_words, precision)
 
     captions = {}
     files = {}
@@ -85,7 +86,13 @@ def _predict(
         if image.id.isdigit() and is_file_name(image.file):
             files[image.id] = image.file
     signature = _signature(members, settings)
-    return Predictions(captions=captions, decoding=signature, diagnostics=diagnostics, files=files)
+    return Predictions(
+        captions=captions,
+        decoding=signature,
+        diagnostics=diagnostics,
+        files=files,
+        precision=precision,
+    )
 
 
 def _signature(members: Sequence[TrainedRun], settings: DecodeSettings) -> str:

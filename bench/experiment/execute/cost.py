@@ -22,6 +22,7 @@ from bench.features.store import SHARD_IMAGES
 from bench.launch.device import default_device, threads, threads_for
 from bench.launch.job import Launcher
 from bench.launch.loading import Load
+from bench.launch.precision import choose_precision
 from bench.store.keys import digest
 from bench.store.records import RunSpec, is_stored, resume_path
 from bench.training.checkpoints import finished_epochs
@@ -187,10 +188,11 @@ class Estimator:
         for batch in (rows, inputs.train_rows[: phase.batch_images]):
             self.loads.append(reader.load_of(batch, default_device()))
 
+        precision = choose_precision(run.settings.precision, default_device())
         seconds_per_image = {}
         for beam in {phase.val_beam, run.settings.decode.beam}:
             start = time.perf_counter()
-            setup.cider(model, rows, beam)
+            setup.cider(model, rows, beam, precision)
             seconds_per_image[beam] = (time.perf_counter() - start) / len(rows)
 
         weight_bytes = sum(weight.nbytes for weight in model.state_dict().values())

@@ -1,6 +1,7 @@
 """Decoding with finished runs under other settings: another dataset, beam or feature file."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from bench.config.settings import RunSettings, Split
 from bench.data.manifest import Dataset, Manifest
@@ -58,11 +59,11 @@ def load_members(
     """Load the runs. Those that share the first one's feature files read those of `settings`."""
     members = []
     for run in runs:
-        files = {}
+        changes: dict[str, Any] = {"precision": settings.precision}
         for section in ("imported", "graphs"):
             if getattr(run.settings, section) == getattr(runs[0].settings, section):
-                files[section] = getattr(settings, section)
-        redirected = run.model_copy(update={"settings": run.settings.model_copy(update=files)})
+                changes[section] = getattr(settings, section)
+        redirected = run.model_copy(update={"settings": run.settings.model_copy(update=changes)})
         members.append(TrainedRun(redirected, resources.models, resources.store))
     return members
 

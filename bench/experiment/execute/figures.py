@@ -72,7 +72,9 @@ class Inspection:
     def _figures(self, image: str, file: Path | None, inputs: Inputs) -> PhotoFigures:
         beam = self.settings.decode.beam
         max_words = self.settings.vocabulary.max_words
-        (caption,) = caption_batch([self.model], [inputs], self.trained.vocabulary, beam, max_words)
+        vocabulary = self.trained.vocabulary
+        precision = self.trained.precision
+        (caption,) = caption_batch([self.model], [inputs], vocabulary, beam, max_words, precision)
 
         maps = self._attention(caption, file, inputs)
         if self.fuses:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from bench.config.phases import ScstPhase, XePhase
-from bench.config.settings import DecodeSettings, PassSettings
+from bench.config.settings import DecodeSettings, PassSettings, Precision
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import Member, caption_rows
 from bench.experiment.inputs import RunInputs
@@ -64,18 +65,22 @@ class PhaseSetup:
             phase=self.phase,
             objective=objective_for(self.name, self.phase, self.text),
             load=self._load,
-            validate=lambda: self.cider(model, self.inputs.val_rows, self.phase.val_beam),
+            validate=partial(self.cider, model, self.inputs.val_rows, self.phase.val_beam),
             seed=derived_seed(self.run.settings.seed, self.name),
             resume_file=resume_file,
             passes=self.run.settings,
             before_epoch=before_epoch,
         )
 
-    def cider(self, model: Captioner[Any], rows: list[int], beam: int) -> float:
+    def cider(
+        self, model: Captioner[Any], rows: list[int], beam: int, precision: Precision
+    ) -> float:
         """Caption these images, and return their CIDEr."""
         decode = DecodeSettings(beam=beam, batch_images=self.run.settings.decode.batch_images)
         members = [Member(model, self.reader)]
-        captions, _ = caption_rows(members, rows, self.text.vocabulary, decode, self.text.max_words)
+        captions, _ = caption_rows(
+            members, rows, self.text.vocabulary, decode, self.text.max_words, precision
+        )
         return cider(captions, self.inputs.dataset.references(rows))
 
     def _load(self, batches: Sequence[Sequence[int]]) -> Iterator[Inputs]:
@@ -126,6 +131,8 @@ def _checkpoint(setup: PhaseSetup, progress: Progress) -> Checkpoint:
     if setup.phase.select == "best":
         selected_epoch = best_epoch(progress.val_ciders)
     how_computed = setup.run.settings.model_dump(include=set(PassSettings.model_fields))
+    how_computed["precision"] = progress.precision
+    how_computed["feature_precision"] = setup.inputs.sources.precisions(setup.inputs.dataset)
     return Checkpoint(
         phase=setup.name,
         vocabulary=setup.text.vocabulary.words,

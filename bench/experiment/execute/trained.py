@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.models import Models
+from bench.config.settings import Precision
 from bench.data.images import open_image
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import caption_batch
 from bench.errors import UserError
 from bench.features.sources import TRAINING_ONLY, Sources
 from bench.launch.device import default_device
+from bench.launch.precision import choose_precision
 from bench.layers import Captioner
 from bench.layers.registry import build_model, model_settings
 from bench.progress import say
@@ -46,6 +48,11 @@ class TrainedRun:
         features = self.sources.stored_identities()
         return MemberIdentity(self.run.checkpoint, code_key(self._entry), features)
 
+    @property
+    def precision(self) -> Precision:
+        """The precision in which the run decodes on this machine."""
+        return choose_precision(self.run.settings.precision, default_device())
+
     @cached_property
     def model(self) -> Captioner[Any]:
         widths = self.checkpoint.widths
@@ -62,7 +69,9 @@ class TrainedRun:
         max_words = self.run.settings.vocabulary.max_words
         captions = []
         for inputs in self.sources.from_photos(files, default_device()):
-            captions += caption_batch([model], [inputs], self.vocabulary, beam, max_words)
+            captions += caption_batch(
+                [model], [inputs], self.vocabulary, beam, max_words, self.precision
+            )
         return captions
 
     def _check_sources(self) -> None:

@@ -10,7 +10,7 @@ from bench.experiment.resources import Resources
 from bench.layers.registry import model_settings
 from bench.store.records import RunSpec
 
-_FREE_AFTER_TRAINING = ("data.", "decode.", "score.", "imported.", "graphs.images")
+_FREE_AFTER_TRAINING = ("data.", "decode.", "score.", "imported.", "graphs.images", "precision")
 _FIXED_BY_TRAINING = ("train_images", "max_regions")
 
 
@@ -18,8 +18,8 @@ def check_free(dotted: str) -> None:
     """Raise unless a setting can change without new training."""
     if not dotted.startswith(_FREE_AFTER_TRAINING) or dotted.endswith(_FIXED_BY_TRAINING):
         raise UserError(
-            f"{dotted} is fixed by training. Evaluation takes data.*, decode.*, score.* and the "
-            "imported files, graphs.images among them."
+            f"{dotted} is fixed by training. Evaluation takes data.*, decode.*, score.*, "
+            "precision and the imported files, graphs.images among them."
         )
 
 

@@ -1,0 +1,107 @@
+"""bf16 on a CPU. torch emulates it where the hardware lacks it, so these run anywhere."""
+
+import pytest
+import torch
+
+import bench as api
+from bench.config.settings import DataSettings, DetectorSettings
+from bench.data.prepare import prepare
+from bench.features.detector import Detector
+from bench.features.extraction import Extracted
+from bench.launch import stopping
+from bench.launch.precision import choose_precision
+from bench.store.records import Checkpoint, document_path, find_run, load_predictions
+from bench.store.store import Store
+from bench.training.checkpoints import copy_weights
+from tests.training.test_training import XE, scst, trainer
+
+CPU = torch.device("cpu")
+
+
+def trained(phase, path, precision):
+    each = trainer(phase, path, precision=precision)
+    progress = each.run()
+    return copy_weights(each.model), progress
+
+
+def same(first, second):
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def stop_before_second_epoch(phase, path, precision):
+    def before_epoch(val_ciders):
+        if val_ciders:
+            raise stopping.Stopped
+
+    stopped = trainer(phase, path, precision=precision)
+    stopped.before_epoch = before_epoch
+    with pytest.raises(stopping.Stopped):
+        stopped.run()
+
+
+@pytest.mark.parametrize(("has_it", "expected"), [(True, "bf16"), (False, "float32")])
+def test_auto_follows_the_hardware_and_a_setting_overrides_it(has_it, expected, monkeypatch):
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: has_it)
+    assert choose_precision("auto", CPU) == expected
+    assert [choose_precision(each, CPU) for each in ("bf16", "float32")] == ["bf16", "float32"]
+
+
+@pytest.mark.parametrize("phase", [XE, scst("greedy")], ids=["xe", "scst"])
+@pytest.mark.parametrize(("first", "later"), [("bf16", "float32"), ("float32", "bf16")])
+def test_a_resumed_phase_keeps_its_precision_and_ends_the_same(phase, first, later, tmp_path):
+    phase = phase.model_copy(update={"select": "last"})
+    whole, _ = trained(phase, tmp_path / "whole", first)
+    other, _ = trained(phase, tmp_path / "other", later)
+    stop_before_second_epoch(phase, tmp_path / "cut", first)
+    resumed, progress = trained(phase, tmp_path / "cut", later)
+    assert progress.precision == first
+    assert same(resumed, whole)
+    assert not same(resumed, other)
+
+
+def test_a_phase_that_the_first_release_began_goes_on_in_float32(tmp_path):
+    stop_before_second_epoch(XE, tmp_path, "float32")
+    state = torch.load(tmp_path / "resume.pt")
+    del state["progress"]["precision"]
+    torch.save(state, tmp_path / "resume.pt")
+    assert trained(XE, tmp_path, "bf16")[1].precision == "float32"
+
+
+@pytest.mark.parametrize("baseline", ["greedy", "beam_mean", "leave_one_out"])
+def test_casts_kept_for_decoding_cut_no_gradient_of_scst(baseline, tmp_path):
+    with_gradients = {}
+    for precision in ("bf16", "float32"):
+        each = trainer(scst(baseline), tmp_path, precision=precision)
+        each.time_epoch(1)
+        weights = each.model.named_parameters()
+        with_gradients[precision] = {name for name, w in weights if w.grad is not None}
+    assert with_gradients["bf16"] == with_gradients["float32"]
+
+
+def test_features_go_on_in_the_precision_that_they_began_with(tmp_path, tiny_detector):
+    detector = Detector(DetectorSettings(weights=str(tiny_detector), resolution=32))
+
+    def second_shard(folder, first, later):
+        store = Store(tmp_path / folder)
+        dataset = prepare(DataSettings(path="demo", demo_images=(66, 1, 1)), store)
+        Extracted("grid", detector, store, first).ensure(dataset, [0])
+        features = Extracted("grid", detector, store, later).ensure(dataset, [65])
+        assert features.precision() == first
+        return features.read("grid", 65).astype(float)
+
+    in_bf16 = second_shard("a", "bf16", "bf16")
+    in_float32 = second_shard("b", "float32", "bf16")
+    assert (second_shard("c", "bf16", "float32") == in_bf16).all()
+    assert 0 < abs(in_bf16 - in_float32).max() < 0.05 * abs(in_float32).max()
+
+
+def test_a_run_records_its_precision_which_is_in_no_key(resources):
+    settings = {"stage": "xe", "xe.epochs": 1}
+    run_id = api.train("fpdt", settings=settings | {"precision": "bf16"}).run
+    assert api.train("fpdt", settings=settings).run == run_id
+
+    run = find_run(resources.store, run_id)
+    phase = Checkpoint.load(document_path(resources.store, "checkpoints", run.checkpoint))
+    assert phase.environment["precision"] == "bf16"
+    assert phase.environment["feature_precision"] == {"grid": "float32", "regions": "float32"}
+    assert load_predictions(resources.store, run.predictions["val"]).precision == "bf16"
