@@ -7,7 +7,7 @@ from timm.models.vision_transformer import VisionTransformer
 from bench.config.models import Models
 from bench.features.extractor import Normalise
 from bench.features.inputs import collate
-from bench.features.vit import PatchEncoder
+from bench.features.patch_encoder import PatchEncoder
 from bench.layers import Context
 from bench.layers.registry import build_model, model_settings
 

@@ -69,6 +69,14 @@ class Sources:
                 else:
                     self.stored[name] = source
 
+    @property
+    def vit(self) -> Vit | None:
+        """The ViT that encodes the pixels, whether it is trained or frozen."""
+        patches = self.stored.get("patches")
+        if isinstance(patches, Extracted) and isinstance(patches.extractor, Vit):
+            return patches.extractor
+        return self.trained_vit
+
     def with_boxes(self) -> Self:
         """Return a copy that also supplies boxes, so that a figure can draw a model's regions."""
         encoder = ENCODERS.member("boxes")

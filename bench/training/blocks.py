@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from bench.config.settings import PassSettings
-from bench.features.vit import PatchEncoder
+from bench.features.patch_encoder import PatchEncoder
 from bench.layers import DecoderLayer
 from bench.layers.encoder import EncoderLayer
 from bench.progress import say
@@ -29,7 +29,7 @@ def prepare_blocks(model: nn.Module, settings: PassSettings) -> None:
     shared_layers: list[nn.Module] = []
     for module in model.modules():
         if isinstance(module, PatchEncoder):
-            vit_blocks.extend(module.vit.blocks)
+            vit_blocks.extend(module.blocks)
         elif isinstance(module, EncoderLayer | DecoderLayer):
             shared_layers.append(module)
 
@@ -55,8 +55,10 @@ def _replace_forward(block: nn.Module, settings: PassSettings, dynamic: bool | N
     block.forward = partial(_forward, block, training_forward)
 
 
-def _forward(block: nn.Module, training_forward: Callable[..., Any], *arguments: Any) -> Any:
+def _forward(
+    block: nn.Module, training_forward: Callable[..., Any], *arguments: Any, **options: Any
+) -> Any:
     """Run `training_forward` in a pass with gradients, and the block's plain method otherwise."""
     if torch.is_grad_enabled():
-        return training_forward(block, *arguments)
-    return type(block).forward(block, *arguments)
+        return training_forward(block, *arguments, **options)
+    return type(block).forward(block, *arguments, **options)

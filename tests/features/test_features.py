@@ -20,6 +20,7 @@ from bench.features.registry import ENCODERS
 from bench.features.sources import Sources
 from bench.features.store import FeatureStore
 from bench.features.vit import Vit
+from bench.features.weights import hub_file
 from bench.layers import ModelSettings
 from bench.store.formats import Format
 from bench.store.store import Store
@@ -46,7 +47,7 @@ def test_our_vit_equals_transformers_on_the_real_weights(source):
 @torch.no_grad()
 def test_a_local_weights_file_at_384_has_the_same_key_and_resampled_positions():
     named = vit("vit21k+2012", 384)
-    local = vit(named.weights_file(), 384)
+    local = vit(hub_file(VIT_SOURCES["vit21k+2012"]), 384)
     assert local.identity() == named.identity() != vit("vit21k", 384).identity()
     large, small = local.build().vit.pos_embed[0], vit("vit21k+2012").build().vit.pos_embed[0]
     assert torch.equal(large[0], small[0])
@@ -61,10 +62,11 @@ def test_a_timm_vit_loads_by_name(tmp_path, monkeypatch):
 
     name = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
     original = timm.create_model(name).eval()
-    save_file(original.state_dict(), tmp_path / "weights")
+    save_file(original.state_dict(), tmp_path / "model.safetensors")
     asked = []
     monkeypatch.setattr(
-        "bench.features.weights.hub_file", lambda repo: asked.append(repo) or tmp_path / "weights"
+        "bench.features.weights.hub_file",
+        lambda repo: asked.append(repo) or tmp_path / "model.safetensors",
     )
     pixels = torch.randint(256, (1, 3, 224, 224), dtype=torch.uint8)
     expected = original.forward_features(pixels / 127.5 - 1)[:, 1:]

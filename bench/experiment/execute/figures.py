@@ -16,7 +16,7 @@ from bench.experiment.execute.trained import TrainedRun
 from bench.experiment.pictures import Figures, Fusion, PhotoFigures, side
 from bench.experiment.resources import Resources
 from bench.experiment.values import Captioning
-from bench.features.vit import PatchEncoder, Vit
+from bench.features.patch_encoder import PatchEncoder
 from bench.launch.device import default_device
 from bench.layers import Inputs
 
@@ -92,8 +92,8 @@ class Inspection:
 
         patch = self._patch(maps)
         layers = {}
-        if file and self._encoder and self.settings.vit:
-            pixels = torch.from_numpy(square_pixels(file, self.settings.vit.resolution))
+        if file and self._encoder and self.sources.vit:
+            pixels = torch.from_numpy(square_pixels(file, self.sources.vit.resolution))
             by_layer = self._encoder.self_attention(pixels[None].to(self.device), patch)
             layers = {layer: _rounded(heads) for layer, heads in by_layer.items()}
 
@@ -119,8 +119,8 @@ class Inspection:
     @cached_property
     def _encoder(self) -> PatchEncoder | None:
         """The model's own ViT, or the frozen one that its stored patches came from."""
-        if "patches" in self.sources.stored and self.settings.vit:
-            return Vit(self.settings.vit).frozen(self.device)
+        if "patches" in self.sources.stored and self.sources.vit:
+            return self.sources.vit.frozen(self.device)
         encoders = (part for part in self.model.modules() if isinstance(part, PatchEncoder))
         return next(encoders, None)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from bench.config.overrides import COLUMN_SETTINGS, flatten, short_name, shown
 from bench.config.settings import GraphSettings, PassSettings, RunSettings
+from bench.features.vit import Vit
 from bench.layers import ModelSettings
 
 MIXED_EXTRACTORS = (
@@ -39,7 +40,7 @@ def differences(paper: Mapping[str, Any], settings: RunSettings) -> list[str]:
 
 def input_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
     """Say where the inputs come from, wherever that is a stand-in or the user's own file."""
-    remarks = []
+    remarks = Vit(settings.vit).remarks() if settings.vit and "pixels" in model.inputs() else []
     if settings.vit and settings.vit.frozen:
         remarks.append("The ViT is frozen, not trained end to end.")
         if settings.vit.pretrain == "scratch":

@@ -1,7 +1,7 @@
 """What sets a claim's rows apart besides its subject, from their runs' own records."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,7 +95,7 @@ def _trained(row: ResultRow, label: str, result: StudyResult, store: Store) -> _
     settings = runs[0].settings
     images = settings.data.train_images or result.data.images["train"]
     aspects = {
-        _FEATURES: _features(settings, list(phases[0].sources)),
+        _FEATURES: _features(settings, phases[0].sources),
         _IMAGES: f"{images:,}",
         _BUDGET: _epochs(settings, phases),
         "The learning rates differ": f"{settings.phases[settings.stage].lr:g}",
@@ -114,13 +114,13 @@ def _epochs(settings: RunSettings, phases: Sequence[Checkpoint]) -> str:
     return ", then ".join(parts)
 
 
-def _features(settings: RunSettings, inputs: Sequence[str]) -> str:
+def _features(settings: RunSettings, inputs: Mapping[str, Mapping[str, Any]]) -> str:
     """Say what a run reads of an image, and which network or file that comes from."""
     by_origin = defaultdict(list)
     for name in inputs:
         file = settings.imported.source(name)
         if name in ("patches", "pixels") and settings.vit:
-            origin = f"a ViT ({settings.vit.pretrain}, {settings.vit.resolution} px)"
+            origin = f"a ViT ({settings.vit.pretrain}, {inputs[name]['resolution']} px)"
         elif file:
             origin = Path(file).name
         elif name.startswith("cnn") and settings.cnns:

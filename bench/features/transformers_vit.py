@@ -1,0 +1,131 @@
+"""A vision Transformer that transformers loads, alone or as the image tower of a larger model."""
+
+import inspect
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bench.errors import UserError, first_few
+from bench.features.extractor import Normalise
+from bench.features.patch_encoder import PatchEncoder
+from bench.store.hub import model_checksum
+
+
+@dataclass(frozen=True)
+class TransformersVit:
+    name: str
+    folder: Path
+    remark: str = ""
+
+    @property
+    def patch(self) -> int:
+        return int(self._config.patch_size)
+
+    @property
+    def has_dropout(self) -> bool:
+        return hasattr(self._config, "hidden_dropout_prob")
+
+    def identity(self) -> dict[str, Any]:
+        return {"vit": self._config.model_type, "weights": model_checksum(self.folder)}
+
+    def build(self, resolution: int, dropout: float, pretrained: bool) -> PatchEncoder:
+        config = deepcopy(self._config)
+        config.vision_use_head = False  # SigLIP's head only pools the tokens
+        config.mask_ratio = 0.0  # MAE would drop three patches in four
+        if self.has_dropout:
+            config.hidden_dropout_prob = dropout
+
+        vit = self._load(config, pretrained)
+        vit.pooler = None
+        encoder = _TransformersEncoder(vit, self._normalise(), (resolution // self.patch) ** 2)
+        try:
+            with torch.no_grad():
+                encoder.eval()(torch.zeros(1, 3, resolution, resolution))
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise UserError(
+                f"{self.name} gives no token for each patch at resolution {resolution}: {error}"
+            ) from error
+        return encoder
+
+    @cached_property
+    def _config(self) -> Any:
+        from transformers import AutoConfig
+
+        try:
+            whole = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+        except (ValueError, OSError) as error:
+            raise UserError(f"transformers does not know {self.name}: {error!s:.300}") from error
+        config = getattr(whole, "vision_config", whole)
+        if not all(
+            type(getattr(config, name, 0.0)) is int for name in ("patch_size", "hidden_size")
+        ):
+            raise UserError(f"{self.name} is not a plain ViT, with a token for each patch.")
+        return config
+
+    def _load(self, config: Any, pretrained: bool) -> Any:
+        """Return the network, and refuse one that lacks any weight that its tokens depend on."""
+        from transformers import AutoModel
+        from transformers.utils import logging
+
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            if not pretrained:
+                return AutoModel.from_config(config, dtype=torch.float32)
+            vit, report = AutoModel.from_pretrained(
+                self.folder, config=config, dtype=torch.float32, output_loading_info=True
+            )
+        except (ValueError, OSError, RuntimeError) as error:
+            raise UserError(f"transformers cannot load {self.name}: {error!s:.300}") from error
+        missing = sorted(name for name in report["missing_keys"] if not name.startswith("pooler."))
+        if missing:
+            raise UserError(f"{self.name} lacks weights of its encoder: {first_few(missing, 3)}.")
+        return vit
+
+    def _normalise(self) -> Normalise:
+        from transformers import AutoImageProcessor
+
+        try:
+            processor = AutoImageProcessor.from_pretrained(self.folder, trust_remote_code=False)
+        except (ValueError, OSError) as error:
+            raise UserError(
+                f"{self.name} needs a preprocessor_config.json that says how its pixels are scaled."
+            ) from error
+
+        # `Normalise` divides by 255 first, and a processor may have another factor, or none.
+        scale = 255 * processor.rescale_factor if processor.do_rescale else 255
+        mean = processor.image_mean if processor.do_normalize else [0.0] * 3
+        deviation = processor.image_std if processor.do_normalize else [1.0] * 3
+        return Normalise([value / scale for value in mean], [value / scale for value in deviation])
+
+
+class _TransformersEncoder(PatchEncoder):
+    def __init__(self, vit: Any, normalise: Normalise, patches: int) -> None:
+        super().__init__(vit, normalise, vit.config.hidden_size)
+        self._patches = patches
+        self._arguments = set(inspect.signature(vit.forward).parameters)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        options: dict[str, Any] = {}
+        if "interpolate_pos_encoding" in self._arguments:
+            options["interpolate_pos_encoding"] = pixels.shape[-1] != self.vit.config.image_size
+        if "noise" in self._arguments:
+            # MAE sorts the patches by this noise, so a rising one leaves them in their places.
+            places = torch.arange(self._patches, device=pixels.device, dtype=torch.float32)
+            options["noise"] = places.expand(len(pixels), -1)
+        tokens: Tensor = self.vit(pixel_values=self.normalise(pixels), **options).last_hidden_state
+
+        if tokens.ndim != 3 or tokens.shape[1] < self._patches:
+            raise ValueError(f"its output has the shape {list(tokens.shape)}")
+        return tokens[:, -self._patches :]  # the class token and any registers come first
+
+    @property
+    def blocks(self) -> list[nn.Module]:
+        from transformers.modeling_layers import GradientCheckpointingLayer
+
+        return [part for part in self.vit.modules() if isinstance(part, GradientCheckpointingLayer)]
