@@ -63,4 +63,17 @@ stages:
       - outputs/${item.profile}/score
       - ablations
       - bench/reporting # in the checkout only
-    outs: ["reports/${item.profile}"]
+    outs: ["reports/${item.profile}", "outputs/${item.profile}/views"]
+
+# What `dvc metrics show`, `dvc plots show` and `dvc exp show` read (docs/dvc.md).
+params: ["outputs/${profile}/views/changed.json"]
+metrics: ["outputs/${profile}/views/scores.json"]
+plots:
+  - Training curves:
+      template: curves
+      x: epoch
+      y: {"outputs/${profile}/views/curves.json": validation CIDEr}
+  - Sweeps, with 95% intervals:
+      template: sweeps
+      x: value
+      y: {"outputs/${profile}/views/sweeps.json": score}

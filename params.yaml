@@ -4,6 +4,7 @@ store: .store # features, checkpoints and runs; several workspaces may share one
 launcher: local # or slurm, which sends features and training to a cluster (docs/clusters.md)
 slurm: {minutes: 720, cpus_per_task: 4, gpus_per_task: 1}
 photos: true # false keeps the dataset's photos and reference captions out of the reports
+tensorboard: true # live curves: `tensorboard --logdir logs`
 spice: null # `bench setup-spice DIR` prints what switches SPICE on
 
 # The files in ablations/ that `dvc repro` runs.

@@ -6,16 +6,25 @@ from typing import TYPE_CHECKING, Any
 from bench.errors import BenchError, UserError
 
 if TYPE_CHECKING:
-    from bench.api import compare, load_run, results, score
+    from bench.api import captions, compare, costs, curves, load_run, results, score
     from bench.api.experiments import ablate, search, train
     from bench.config.settings import SpiceSettings
+    from bench.metrics.clipscore import ClipScore
+    from bench.metrics.registry import Metric
+    from bench.training.loggers import Logger
 
 __all__ = [
     "BenchError",
+    "ClipScore",
+    "Logger",
+    "Metric",
     "SpiceSettings",
     "UserError",
     "ablate",
+    "captions",
     "compare",
+    "costs",
+    "curves",
     "load_run",
     "results",
     "score",
@@ -23,15 +32,21 @@ __all__ = [
     "train",
 ]
 
+_MODULES = {
+    "ClipScore": "bench.metrics.clipscore",
+    "Logger": "bench.training.loggers",
+    "Metric": "bench.metrics.registry",
+    "SpiceSettings": "bench.config.settings",
+    "ablate": "bench.api.experiments",
+    "search": "bench.api.experiments",
+    "train": "bench.api.experiments",
+}
+
 
 def __getattr__(name: str) -> Any:
     """Load the API on its first use, so that the command line starts quickly."""
-    if name == "SpiceSettings":
-        return import_module("bench.config.settings").SpiceSettings
-    if name in ("train", "ablate", "search"):
-        return getattr(import_module("bench.api.experiments"), name)
     if name in __all__:
-        return getattr(import_module("bench.api"), name)
+        return getattr(import_module(_MODULES.get(name, "bench.api")), name)
     raise AttributeError(f"module 'bench' has no attribute {name!r}")
 
 

@@ -52,7 +52,7 @@ def train(
             execute(wanted, resources)
             # Under torchrun every rank trains and decodes, and the first one alone scores.
             scores = measure_run(wanted, resources) if ranks.leading() else {}
-            return outcomes.of_training(wanted, scores, resources.store)
+            return outcomes.of_training(wanted, scores, resources)
 
 
 def ablate(
@@ -66,6 +66,7 @@ def ablate(
     jobs: int | None = None,
     launcher: LauncherName | None = None,
     dry_run: bool = False,
+    metric: str | None = None,
     profile: str | None = None,
     workspace: Location = ".",
 ) -> SweepOutcome:
@@ -73,7 +74,9 @@ def ablate(
 
     A run that fails raises nothing: its row has no scores, and its cause is in `failures`.
     """
-    ablation = Ablation(_name(study), model, _axes(grid), one_at_a_time, seeds, _typed(settings))
+    ablation = Ablation(
+        _name(study), model, _axes(grid), one_at_a_time, seeds, _typed(settings), metric
+    )
     with (
         _inside(workspace),
         Resources(Workspace.open(profile)) as resources,
@@ -87,7 +90,7 @@ def ablate(
         say(outcomes.cached_note(experiment.outline, cached))
         render_pending(experiment.pending, resources.workspace)
 
-        execution = execute(experiment.wanted, resources, opened_launcher)
+        execution = execute(experiment.wanted, resources, opened_launcher, experiment.pretrained)
         result = measure(experiment, execution, resources)
         page = render(result, resources.workspace)
         failures = execution.failures.values()
@@ -101,6 +104,7 @@ def search(
     model: str | None = None,
     params: Mapping[str, str | Iterable[Any]] | None = None,
     seeds: int = 3,
+    metric: str | None = None,
     settings: Settings | None = None,
     jobs: int | None = None,
     launcher: LauncherName | None = None,
@@ -127,6 +131,8 @@ def search(
         open_launcher(resources.workspace, resources, jobs, launcher) as opened_launcher,
     ):
         chosen_study = search_study(_name(study), model, space, resources)
+        if metric:
+            chosen_study = chosen_study.model_copy(update={"metric": metric})
         named = expand_search(chosen_study, space, _typed(settings), resources)
         found = run_trials(named, trials, resources, opened_launcher)
 

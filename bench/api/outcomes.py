@@ -11,6 +11,8 @@ import pandas as pd
 from bench.config.settings import Split
 from bench.evidence.estimates import Difference, Estimate
 from bench.evidence.statistics import estimates, resample
+from bench.evidence.verdicts import lead
+from bench.experiment.resources import Resources
 from bench.experiment.results import ResultRow, StudyResult
 from bench.experiment.values import Captioning, Projection
 from bench.launch.job import Failure
@@ -19,7 +21,6 @@ from bench.reporting.columns import columns
 from bench.reporting.terminal import cost_table, cost_totals, run_scores, study_tables
 from bench.store.records import document_path, scst_setback
 from bench.store.scores import Scores
-from bench.store.store import Store
 from bench.store.workspace import Workspace
 
 
@@ -53,15 +54,18 @@ class SweepOutcome(Outcome):
 class SearchOutcome(SweepOutcome):
     best: int
     gain: Difference | None
-    """The winner's CIDEr minus the default's, on fresh seeds. None if one of those runs failed."""
+    """The winner's score minus the default's, on fresh seeds. None if one of those runs failed."""
     recipe: Path
 
 
 def of_training(
-    wanted: Sequence[Captioning], by_split: Mapping[Split, Scores], store: Store
+    wanted: Sequence[Captioning], by_split: Mapping[Split, Scores], resources: Resources
 ) -> TrainOutcome:
     run = wanted[0].runs[0]
-    intervals = {split: estimates(resample([scores])) for split, scores in by_split.items()}
+    store = resources.store
+    intervals = {}
+    for split, scores in by_split.items():
+        intervals[split] = estimates(resample([scores], known=resources.scorer.known))
     rows = []
     for split, by_metric in intervals.items():
         rows.append({"run": run.id, "split": split} | _score_cells(by_metric))
@@ -100,7 +104,7 @@ def of_sweep(
     for row, is_cached in zip(result.rows, cached, strict=True):
         if row.seeds:
             table_rows.append(_table_row(row, is_cached))
-            json_rows.append(_json_row(row, is_cached))
+            json_rows.append(_json_row(row, is_cached, result.metric))
     return SweepOutcome(
         table=pd.DataFrame(table_rows),
         text=study_tables(result, shown_claims(result, workspace)),
@@ -120,7 +124,7 @@ def of_dry_run(
             seconds = round(cost.extracting + cost.training, 1)
             projected = {"seconds": seconds, "bytes": round(cost.size)}
             table_rows.append(_table_row(row, is_cached) | projected)
-            json_rows.append(_json_row(row, is_cached) | projected)
+            json_rows.append(_json_row(row, is_cached, outline.metric) | projected)
 
     totals = f"{cached_note(outline, cached)}\n{cost_totals(projection)}"
     return SweepOutcome(
@@ -148,23 +152,27 @@ def of_search(
 
     rows = []
     for trial in summary.trials:
-        ends = {"status": trial.status, "CIDEr": trial.CIDEr, "run": trial.run}
+        ends = {"status": trial.status, "CIDEr": trial.CIDEr}
+        ends |= {result.metric: trial.value, "run": trial.run}
         rows.append({"trial": trial.number} | trial.settings | ends)
     lines = [
-        columns([trial.line() for trial in summary.trials]),
+        columns([trial.line(result.metric) for trial in summary.trials]),
         "",
         result.note,
         study_tables(result),
         "",
         f"Page: {page.relative_to(root)}",
-        f"Train the winner: bench train {recipe.relative_to(root)}",
         f"Browse the trials: optuna-dashboard {shlex.quote(str(journal))}",
+        _conclusion(gain, result, recipe.relative_to(root)),
     ]
     return SearchOutcome(
         table=pd.DataFrame(rows),
         text="\n".join(lines),
         json={
-            "trials": [trial.model_dump() for trial in summary.trials],
+            "trials": [
+                trial.model_dump(exclude={"objective"}) | {result.metric: trial.value}
+                for trial in summary.trials
+            ],
             "best": summary.best,
             "gain": gain.model_dump() if gain else None,
             "recipe": str(recipe.relative_to(root)),
@@ -175,6 +183,22 @@ def of_search(
         best=summary.best,
         gain=gain,
         recipe=recipe,
+    )
+
+
+def _conclusion(gain: Difference | None, result: StudyResult, recipe: Path) -> str:
+    """Say what the test on fresh seeds means for the winner."""
+    if gain is None:
+        return "The winner could not be tested against the default, because a run failed."
+    ahead = lead(gain, result.metric not in result.lower_is_better)
+    figures = f"{gain} {result.metric}"
+    if ahead.has_interval and ahead.low > 0:
+        return f"It held on fresh seeds ({figures}). Train the winner: bench train {recipe}"
+    if ahead.difference <= 0:
+        return f"On fresh seeds the winner did not beat the default ({figures}). Keep the default."
+    return (
+        f"On fresh seeds the winner's lead may be chance ({figures}). More --seeds would tell. "
+        f"Its recipe is {recipe}."
     )
 
 
@@ -189,13 +213,28 @@ def _table_row(row: ResultRow, is_cached: bool) -> dict[str, Any]:
     return {"row": row.shown_label} | row.settings | identity | _score_cells(_estimates(row))
 
 
-def _json_row(row: ResultRow, is_cached: bool) -> dict[str, Any]:
-    scores = {name: estimate.score for name, estimate in _estimates(row).items()}
-    return {"run": _runs(row), "settings": row.settings, "cached": is_cached, "scores": scores}
+def _json_row(row: ResultRow, is_cached: bool, metric: str) -> dict[str, Any]:
+    by_name = _estimates(row)
+    comparisons = {}
+    for references, measured in row.measured.items():
+        if measured.against_baseline:
+            figures = measured.against_baseline.model_dump() | {"holm_p": measured.holm_p}
+            comparisons[f"{metric} {references}".strip()] = figures
+    return {
+        "label": row.shown_label,
+        "run": _runs(row),
+        "settings": row.settings,
+        "cached": is_cached,
+        "seeds": row.seeds,
+        "baseline": row.baseline,
+        "scores": {name: estimate.score for name, estimate in by_name.items()},
+        "intervals": {name: [estimate.low, estimate.high] for name, estimate in by_name.items()},
+        "against_baseline": comparisons,
+    }
 
 
 def _runs(row: ResultRow) -> str:
-    return " ".join(row.runs + row.files)
+    return " ".join(row.runs + row.files) or row.captioner
 
 
 def _estimates(row: ResultRow) -> dict[str, Estimate]:

@@ -35,15 +35,18 @@ def score(
     pred_image_column: str | None = None,
     ref_column: str | None = None,
     ref_image_column: str | None = None,
+    images: Location | None = None,
 ) -> ScoreResult:
     """Return the scores, multiplied by 100, each with its 95% interval.
 
     `predictions` is a file, a run's id or a mapping from image id to caption, or a list of those
     for several seeds. `references` is a dataset or a mapping to lists; a run brings its own,
-    and so does a `profile`. The last four arguments name the files' columns.
+    and so does a `profile`. Four arguments name the files' columns. `images` is the folder of the
+    photos, for a metric that needs them.
     """
     columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
-    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns)
+    photos = None if images is None else Path(images)
+    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns, photos)
     (system,) = scoring.score(predictions)
     first = system.seeds[0]
     intervals = estimates(system.resampled())
@@ -64,6 +67,7 @@ def compare(
     pred_image_column: str | None = None,
     ref_column: str | None = None,
     ref_image_column: str | None = None,
+    images: Location | None = None,
     shared_images: bool = False,
 ) -> dict[str, Difference]:
     """Return A minus B for each metric, paired over images. The arguments are those of `score`.
@@ -72,6 +76,7 @@ def compare(
     system has are left out instead of refused.
     """
     columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
-    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns)
+    photos = None if images is None else Path(images)
+    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns, photos)
     first, second = scoring.score(a, b, shared_images=shared_images)
     return differences(first.resampled(), second.resampled())

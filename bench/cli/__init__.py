@@ -38,9 +38,11 @@ for command in (
     scoring.setup_spice,
     scoring.spice_graphs,
     store.runs,
+    store.export,
+    store.import_,
     studies.report,
 ):
-    app.command()(command)
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 app.command(hidden=True)(studies.stage)
 
 

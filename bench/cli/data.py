@@ -1,12 +1,15 @@
 """Commands on datasets."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bench.cli.common import Json, Mirror, Profile, check_profile, show
+from bench.cli.common import Json, Mirror, Profile, show
 from bench.errors import UserError
+
+if TYPE_CHECKING:
+    from bench.config.settings import VocabularySettings
 
 
 def data(
@@ -29,10 +32,13 @@ def data(
     from bench.data.checking import survey
     from bench.data.columns import Wanted
     from bench.data.download import download_dataset
+    from bench.data.listing import SPLITS
     from bench.data.readers import read_listing
+    from bench.data.tokenizer import tokenize_groups
+    from bench.data.words import summarise_words
     from bench.progress import say
 
-    check_profile(profile)
+    vocabulary = _vocabulary_settings(profile)
     if str(path) == "download" and name:
         path = to or Path("data", name)
         download_dataset(name, path, mirror)
@@ -44,4 +50,30 @@ def data(
     found = survey(listing, images)
     sizes = ", ".join(f"{count:,} {split}" for split, count in found["images"].items())
     lines = [f"{listing.format}: {sizes} images; {found['captions']:,} captions."]
+
+    by_split: dict[str, list[str]] = {split: [] for split in SPLITS}
+    tokenized = tokenize_groups([image.captions for image in listing.images.values()])
+    for image, texts in zip(listing.images.values(), tokenized, strict=True):
+        by_split[image.split or "train"] += texts
+    words = summarise_words(by_split, vocabulary)
+    lines += words.lines() if words else []
+    found["words"] = words.model_dump(mode="json") if words else None
     show(as_json, found, "\n".join(lines + [f"Problem: {text}" for text in found["problems"]]))
+
+
+def _vocabulary_settings(profile: str | None) -> "VocabularySettings":
+    """Return a profile's, or else the defaults. Outside one, the profiles are the shipped ones."""
+    from bench.config.overrides import flatten
+    from bench.config.params import BUNDLED
+    from bench.config.schema import validated
+    from bench.config.settings import VocabularySettings
+    from bench.store.workspace import Workspace
+
+    if profile is None:
+        return VocabularySettings()
+    workspace = Workspace.open(profile, None if Path("params.yaml").is_file() else BUNDLED)
+    values = {}
+    for name, value in flatten(workspace.profile.set).items():
+        if name.startswith("vocabulary."):
+            values[name.removeprefix("vocabulary.")] = value
+    return validated(VocabularySettings, values, f"params.yaml, profile {profile}")

@@ -150,7 +150,7 @@ def evaluate(
     described = "It has no references, so no scores."
     if scored:
         totals = scored.scores.scores
-        intervals = estimates(resample([scored.scores]))
+        intervals = estimates(resample([scored.scores], known=resources.scorer.known))
         described = run_scores({split: scored.scores}, {split: intervals})
     path = document_path(workspace.store, "predictions", key)
     text = f"The {split} split of {chosen.data.path}\n{described}\nCaptions: {path}"

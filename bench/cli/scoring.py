@@ -29,6 +29,7 @@ ScoringProfile = Annotated[
 PredImageColumn = Annotated[str | None, typer.Option(help="The predictions' column of images.")]
 RefColumn = Annotated[str | None, typer.Option(help="The references' column.")]
 RefImageColumn = Annotated[str | None, typer.Option(help="The references' column of images.")]
+Images = Annotated[Path | None, typer.Option(help="The photos' folder, if a metric needs them.")]
 CoreNlp = Annotated[str | None, typer.Option(help="For SPICE: the folder of CoreNLP's jars.")]
 Java = Annotated[str | None, typer.Option(help="For SPICE: a Java 11 executable.")]
 
@@ -42,6 +43,7 @@ def score(
     pred_image_column: PredImageColumn = None,
     ref_column: RefColumn = None,
     ref_image_column: RefImageColumn = None,
+    images: Images = None,
     corenlp: CoreNlp = None,
     java: Java = None,
     profile: ScoringProfile = None,
@@ -62,6 +64,7 @@ def score(
         pred_image_column=pred_image_column,
         ref_column=ref_column,
         ref_image_column=ref_image_column,
+        images=images,
     )
     intervals = {metric: [each.low, each.high] for metric, each in found.estimates.items()}
     value = {
@@ -90,6 +93,7 @@ def compare(
     shared_images: Annotated[
         bool, typer.Option("--shared-images", help="Take only the images that both have.")
     ] = False,
+    images: Images = None,
     corenlp: CoreNlp = None,
     java: Java = None,
     profile: ScoringProfile = None,
@@ -102,7 +106,9 @@ def compare(
     from bench.experiment.measure.systems import FileColumns, Scoring
 
     named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
-    scoring = Scoring(refs, max_refs, split, _spice(corenlp, java), profile=profile, columns=named)
+    scoring = Scoring(
+        refs, max_refs, split, _spice(corenlp, java), profile=profile, columns=named, photos=images
+    )
     scored_a, scored_b = scoring.score(seeds_of(a), seeds_of(b), shared_images=shared_images)
     first = scored_a.resampled()
     second = scored_b.resampled()

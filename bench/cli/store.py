@@ -1,5 +1,6 @@
-"""The command that lists and removes runs."""
+"""Commands on the store's runs: listing, removing and sharing them."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -67,3 +68,42 @@ def _listing(found: list[dict[str, Any]]) -> str:
     for run in found:
         causes += [f"{run['run']}: {run[note]}" for note in ("cause", "warning") if run[note]]
     return "\n".join([columns(rows), "", *causes]) if causes else columns(rows)
+
+
+def export(
+    run: Annotated[list[str], typer.Argument(help="Runs' ids, or a sweep's folder or page.")],
+    out: Annotated[Path, typer.Option(help="The zip to write.")] = Path("runs.zip"),
+    profile: Profile = None,
+) -> None:
+    """Pack runs into one file, which a colleague takes in with `bench import`."""
+    from bench.experiment.results import StudyResult
+    from bench.store.records import find_run
+    from bench.store.sharing import export_runs
+    from bench.store.workspace import Workspace
+
+    ids = []
+    for name in run:
+        folder = Path(name).parent if Path(name).is_file() else Path(name)
+        if (folder / "result.json").is_file():
+            rows = StudyResult.load(folder / "result.json").rows
+            ids += [each for row in rows if row.predictions for each in row.runs + row.imported]
+        else:
+            ids.append(name)
+    store = Workspace.open(profile).store
+    records = {record.id: record for record in (find_run(store, each) for each in ids)}
+    if not records:
+        raise UserError("That sweep has no finished runs.")
+    export_runs(store, list(records.values()), out)
+    print(f"Wrote {len(records):,} runs to {out}, of {size(out.stat().st_size)}.")
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(help="A file that `bench export` wrote.")],
+    profile: Profile = None,
+) -> None:
+    """Take a colleague's runs into the store. Nothing in it is overwritten."""
+    from bench.store.sharing import import_runs
+    from bench.store.workspace import Workspace
+
+    ids = import_runs(Workspace.open(profile).store, file)
+    print(f"The store now has these runs: {' '.join(sorted(ids))}")

@@ -56,11 +56,13 @@ def stage(
     profile: Profile = None,
 ) -> None:
     """Run one stage of dvc.yaml."""
-    from bench.reporting.pages import render_profile
+    from bench.reporting.dvc_views import write_views
+    from bench.reporting.pages import render_profile, scored_results
     from bench.store.workspace import Workspace
 
     workspace = Workspace.open(profile)
     if name == "report":
+        write_views(scored_results(workspace, "score"), workspace)
         print(f"Open {render_profile(workspace, 'score')}")
         return
 

@@ -12,6 +12,7 @@ StudyName = Annotated[str | None, typer.Argument(help="A study in ablations/, or
 Model = Annotated[
     str | None, typer.Option(help="Default: cptr, or fpdt for a setting that only it has.")
 ]
+Metric = Annotated[str | None, typer.Option(help="Judge by this metric. Default: CIDEr.")]
 
 
 def ablate(
@@ -25,6 +26,7 @@ def ablate(
         bool, typer.Option("--one-at-a-time", help="Vary each grid alone, around the base.")
     ] = False,
     seeds: Annotated[int | None, typer.Option(min=1, help="Runs for each row.")] = None,
+    metric: Metric = None,
     settings: Set = None,
     jobs: Jobs = None,
     launcher: Launcher = None,
@@ -50,6 +52,7 @@ def ablate(
         grid=axes,
         one_at_a_time=one_at_a_time,
         seeds=seeds,
+        metric=metric,
         settings=typed,
         jobs=jobs,
         launcher=launcher,
@@ -76,6 +79,7 @@ def search(
     seeds: Annotated[
         int, typer.Option(min=2, max=100, help="Fresh seeds for the winner and the default.")
     ] = 3,
+    metric: Metric = None,
     settings: Set = None,
     jobs: Jobs = None,
     launcher: Launcher = None,
@@ -98,6 +102,7 @@ def search(
         model=model,
         params=params,
         seeds=seeds,
+        metric=metric,
         settings=typed,
         jobs=jobs,
         launcher=launcher,

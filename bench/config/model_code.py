@@ -16,6 +16,7 @@ class ModelCode:
     """Each of the user's files that the model runs, without comments, docstrings and layout."""
     built_in: set[str]
     """The modules of built-in models that those import."""
+    imports_bench: bool
 
 
 def model_code(file: Path) -> ModelCode:
@@ -29,18 +30,21 @@ def model_code(file: Path) -> ModelCode:
     named = set(trees)
 
     built_in = set()
+    imports_bench = False
     pending = list(trees)
     while pending:
         current = pending.pop(0)
         modules = list(_absolute_modules(trees[current]))
         built_in |= {m.split(".")[2] for m in modules if m.startswith(f"{_BUILT_IN_PACKAGE}.")}
+        imports_bench |= any(module.split(".")[0] == "bench" for module in modules)
         for other in _also_run(current, trees[current], modules, file.parent):
             known = len(trees)
             _follow_relative(other, trees)
             pending += list(trees)[known:]
 
     texts = {path: ast.unparse(tree) for path, tree in trees.items()}  # `dump` differs by version
-    return ModelCode({path: t for path, t in texts.items() if t or path in named}, built_in)
+    kept = {path: text for path, text in texts.items() if text or path in named}
+    return ModelCode(kept, built_in, imports_bench)
 
 
 def _follow_relative(file: Path, trees: dict[Path, ast.Module]) -> None:

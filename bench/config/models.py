@@ -1,6 +1,7 @@
 """The models that a workspace can use: the built-in ones, and its own.
 
-A model is `NAME.py` with its recipe, `NAME.yaml`. Listing them imports neither the file nor torch.
+A model is `NAME.py` with its recipe, `NAME.yaml`. A recipe that `extends` another model gives only
+what differs, and needs no code of its own. Listing the models imports neither their code nor torch.
 `bench.layers.registry` does that, when a model is first needed.
 """
 
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bench.config.model_code import ModelCode, model_code
-from bench.config.overrides import flatten
+from bench.config.overrides import flatten, in_recipe, layered, short_name, shown
 from bench.config.params import BUNDLED
 from bench.config.schema import Count, Section, validated
 from bench.config.text import read_yaml
@@ -49,9 +50,64 @@ class ModelEntry:
     def recipe_file(self) -> Path:
         return self.folder / f"{self.name}.yaml"
 
+    @property
+    def code_file(self) -> Path:
+        return self.folder / f"{self.name}.py"
+
+    @cached_property
+    def _written(self) -> dict[str, Any]:
+        return read_yaml(self.recipe_file)
+
+    @cached_property
+    def lineage(self) -> list["ModelEntry"]:
+        """The models that it extends, from the first ancestor on, and last of all itself."""
+        lineage = [self]
+        while lineage[0]._written.get("extends") is not None:
+            name = str(lineage[0]._written["extends"])
+            if name in [entry.name for entry in lineage]:
+                raise UserError(f"models/{self.name}.yaml extends itself, through {name}.")
+            built_in = _names_in(BUILT_IN)
+            known = [*built_in, *_names_in(self.folder)]
+            if name not in known:
+                raise unknown(f"model that models/{lineage[0].name}.yaml extends:", name, known)
+            lineage.insert(0, ModelEntry(name, BUILT_IN if name in built_in else self.folder))
+        return lineage
+
+    @property
+    def architecture(self) -> "ModelEntry":
+        """The model whose code it runs: itself, or else the nearest ancestor that has some."""
+        return next(entry for entry in reversed(self.lineage) if entry.code_file.is_file())
+
+    @property
+    def own_changes(self) -> dict[str, Any]:
+        """The settings that it gives on top of the model that it extends, by dotted name."""
+        if len(self.lineage) == 1:
+            return {}
+        given = {name: v for name, v in self._written.items() if name not in ("about", "extends")}
+        return in_recipe(given, self.lineage[-2].recipe)
+
     @cached_property
     def recipe(self) -> dict[str, Any]:
-        return read_yaml(self.recipe_file)
+        """The whole recipe, with all that it takes over from other models."""
+        if len(self.lineage) == 1:
+            return self._written
+        parent = self.lineage[-2]
+        inherited = {name: part for name, part in parent.recipe.items() if name != "about"}
+        new_sections: dict[str, Any] = {
+            name: {} for name, part in self._written.items() if part == {}
+        }
+        recipe = layered(new_sections | inherited, self.own_changes)
+
+        # The parent's revision is its own, and a variant is not known to equal any original.
+        about = parent.about.model_dump(exclude={"revision"})
+        about["standing"] = f"A variant of {parent.name}"
+        own = validated(About, self._written.get("about", {}), f"models/{self.name}.yaml, about")
+        about |= own.model_dump(exclude_unset=True)
+        changes = [f"{short_name(name)} = {shown(v)}" for name, v in self.own_changes.items()]
+        changes += ["code of its own"] * self.code_file.is_file()
+        summary = f"{self.name} is {parent.name} with {', '.join(changes) or 'no change'}."
+        about["departures"] = [*parent.about.departures, summary, *own.departures]
+        return recipe | {"about": about}
 
     @cached_property
     def about(self) -> About:
@@ -64,7 +120,7 @@ class ModelEntry:
 
     @cached_property
     def code(self) -> ModelCode:
-        return model_code(self.folder / f"{self.name}.py")
+        return model_code(self.code_file)
 
     @cached_property
     def borrowed(self) -> list["ModelEntry"]:
@@ -98,13 +154,19 @@ class Models:
 def _names_in(folder: Path) -> list[str]:
     recipes = sorted(folder.glob("[!.]*.yaml"))
     for recipe in recipes:
-        if not recipe.stem.isidentifier() or not recipe.with_suffix(".py").is_file():
-            raise UserError(f"{recipe} needs a Python module of the same name beside it.")
+        has_code = recipe.with_suffix(".py").is_file() or read_yaml(recipe).get("extends")
+        if not recipe.stem.isidentifier() or not has_code:
+            raise UserError(
+                f"{recipe} needs a Python module of the same name beside it, or a line such as "
+                "`extends: cptr`. Its name may have letters, digits and underscores."
+            )
     return [recipe.stem for recipe in recipes]
 
 
 def _is_copy_of_built_in(file: Path) -> bool:
     """Tell whether a file is an unchanged copy of a built-in one, today's or a released one."""
+    if not file.is_file():
+        return False
     content = file.read_bytes()
     if content == (BUILT_IN / file.name).read_bytes():
         return True

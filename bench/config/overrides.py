@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
+from bench.config.settings import RunSettings
 from bench.config.text import parse_yaml
 from bench.errors import UserError, unknown
 
@@ -176,3 +177,23 @@ def layered(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str,
     config.merge_from_dict(dict(dotted))
     merged: dict[str, Any] = config.to_dict()
     return merged
+
+
+def in_recipe(values: Mapping[str, Any], recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """Return values by dotted name, for a recipe that need not have them yet.
+
+    A name that is in no section of a recipe, and in none of this one's phases, is the model's own.
+    """
+    dotted = {}
+    for name, value in flatten(values).items():
+        section = name.split(".")[0]
+        if name in ALIASES:
+            name = ALIASES[name]
+        elif section in recipe.get("phases", {}):
+            name = f"phases.{name}"
+        elif section not in RunSettings.model_fields:
+            name = f"model.{name}"
+        if name in dotted:
+            raise UserError(f"The setting {name} is given twice, under two names.")
+        dotted[name] = value
+    return dotted

@@ -78,6 +78,8 @@ class Params(Section):
     spice: SpiceSettings | None = None
     photos: bool = True
     """Whether reports may show the dataset's photos and reference captions."""
+    tensorboard: bool = True
+    """Whether training writes its curves into `logs/`."""
     studies: list[Name]
     first: list[str] | None = None
     """The models that `dvc repro` trains and reports before the others. None is all of them."""

@@ -14,6 +14,8 @@ _COPIED = (
     "dvc.yaml",
     ".dvcignore",
     ".dvc/config",
+    ".dvc/plots/curves.json",
+    ".dvc/plots/sweeps.json",
     "data/README.md",
     "models/README.md",
     "reports/README.md",

@@ -25,7 +25,7 @@ _FAMILIES = [  # the first family that matches any file is the dataset
 # These come last, so that a packed or converted copy beside a text file is no second dataset.
 _FAMILIES += [rf"{family}\.gz" for family in _FAMILIES]
 _FAMILIES += [
-    rf"(.*[._-])?{_SPLIT}(-[0-9]+-of-[0-9]+)?\.(parquet|xlsx)",
+    rf"(.*[._-])?{_SPLIT}(-[0-9]+-of-[0-9]+(-[0-9a-f]+)?)?\.(parquet|xlsx)",
     r"(captions|results|metadata|annotations)\.(parquet|xlsx)",
 ]
 _OUTPUT = re.compile(
@@ -36,7 +36,8 @@ _METADATA = rf"metadata({_TABLE}|\.parquet)"
 
 def caption_files(folder: Path) -> dict[Path, Split | None]:
     """Return one file that holds everything, or several that each stand for a split."""
-    files = sorted(f for f in (*folder.glob("[!.]*"), *folder.glob("annotations/*")) if f.is_file())
+    places = [*folder.glob("[!.]*"), *folder.glob("annotations/*"), *folder.glob("data/*.parquet")]
+    files = sorted(file for file in places if file.is_file())
     for family in _FAMILIES:
         found = {f: m for f in files if (m := re.fullmatch(family, f.name, re.IGNORECASE))}
         if _SPLIT in family:  # a model's output beside the dataset is no part of it
@@ -48,7 +49,7 @@ def caption_files(folder: Path) -> dict[Path, Split | None]:
         if found and _SPLIT not in family:
             raise _several(folder, found)
         if found:
-            return {file: known_split(match["split"]) for file, match in found.items()}
+            return _of_several_splits({f: known_split(m["split"]) for f, m in found.items()})
     return _metadata_files(folder)
 
 
@@ -62,7 +63,7 @@ def unread_tables(folder: Path, files: Collection[Path]) -> list[str]:
 
 
 def _metadata_files(folder: Path) -> dict[Path, Split | None]:
-    """Return the files of Hugging Face's image folders: `train/metadata.jsonl`, and so on."""
+    """Return the files of Hugging Face's folders: `train/metadata.jsonl`, `val/0000.parquet`."""
     files: dict[Path, Split | None] = {}
     for part in sorted(folder.iterdir()):
         split = known_split(part.name)
@@ -71,8 +72,16 @@ def _metadata_files(folder: Path) -> dict[Path, Split | None]:
         found = [f for f in sorted(part.iterdir()) if re.fullmatch(_METADATA, f.name.lower())]
         if len(found) > 1:
             raise _several(part, found)
-        files |= dict.fromkeys(found, split)
-    return files if len(files) > 1 else dict.fromkeys(files)
+        files |= dict.fromkeys(found or sorted(part.glob("[!.]*.parquet")), split)
+    return _of_several_splits(files)
+
+
+def _of_several_splits(files: dict[Path, Split | None]) -> dict[Path, Split | None]:
+    """Hugging Face calls all shards `train` where a dataset has no splits, or names them inside."""
+    are_shards = all(file.suffix == ".parquet" for file in files)
+    if len(files) == 1 or (are_shards and len(set(files.values())) == 1):
+        return dict.fromkeys(files)
+    return files
 
 
 def _several(folder: Path, files: Iterable[Path]) -> UserError:

@@ -47,7 +47,7 @@ def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
         raise UserError(f"{path} lists no images.")
 
     notes = [source.note for source in sources if source.note]
-    listing = Listing(sources[-1].format, root, images, notes=notes)
+    listing = Listing(sources[-1].format, sources[-1].photos or root, images, notes=notes)
     rejected = sum(image.rejected for image in images.values())
     if rejected:
         listing.notes.append(
@@ -78,7 +78,11 @@ def _read_file(path: Path, split: Split | None, root: Path, wanted: Wanted) -> F
     records = source.records
     if split is not None:
         records = [record._replace(split=record.split or split) for record in records]
-    if path.parent != root and path.parent.name != "annotations":
+    if (
+        path.parent != root
+        and path.parent.name not in ("annotations", "data")
+        and not source.photos
+    ):
         # Hugging Face's `train/metadata.jsonl` names its images from its own folder.
         inside = path.parent.relative_to(root).as_posix()
         records = [record._replace(name=_inside(inside, record.name)) for record in records]

@@ -54,6 +54,10 @@ class Difference(Frozen):
         """False where nothing varied. `low` and `high` then repeat the difference, and p is 1."""
         return self.low != self.high
 
+    def reversed(self) -> "Difference":
+        """Return the second system minus the first."""
+        return Difference(difference=-self.difference, low=-self.high, high=-self.low, p=self.p)
+
     def shown_p(self, p: float) -> str:
         """Format this difference's p-value, plain or corrected."""
         if not self.has_interval:

@@ -14,7 +14,7 @@ import numpy as np
 from bench.errors import UserError
 from bench.evidence.estimates import Difference, Estimate
 from bench.evidence.variance import CONFIDENCE, SeedSpread, Spread, t_test
-from bench.metrics.registry import METRICS, Array, Metric, columns_of
+from bench.metrics.registry import METRICS, Array, Metric, Metrics, columns_of
 from bench.progress import progress_bar
 from bench.store.scores import Scores
 
@@ -32,6 +32,8 @@ class Sample(NamedTuple):
     upper_bound: float
     is_zero: bool
     """Whether the score is 0 but for a guard against dividing by zero, which is no variance."""
+    lower_bound: float = -np.inf
+    higher_is_better: bool = True
 
     @property
     def varying_scores(self) -> Array:
@@ -63,12 +65,16 @@ def resample(
     resamples: int = RESAMPLES,
     parents: Sequence[str] = (),
     is_fixed: bool = False,
+    known: Metrics | None = None,
 ) -> Resampled:
-    """Bootstrap a system's images. Systems with the same images get the same resamples."""
+    """Bootstrap a system's images. Systems with the same images get the same resamples.
+
+    The `known` metrics must include any of a workspace's own that the scores have.
+    """
     images = sorted(seeds[0].images)
     if any(sorted(seed.images) != images for seed in seeds):
         raise UserError("The seeds of one system must cover the same images.")
-    registered = METRICS.members()
+    registered = known or METRICS.members()
     metrics = {name: registered.get(name, Metric) for name in seeds[0].statistics}
 
     # All metrics and seeds are resampled in one product, which is far quicker than one for each.
@@ -85,7 +91,7 @@ def resample(
     for name, metric in metrics.items():
         places = range(len(seeds))
         by_seed = [metric.from_sums(sums[name, place], len(images)) for place in places]
-        resampled = 100 * np.array(by_seed)  # [seeds, resamples, columns]
+        resampled = metric.scale * np.array(by_seed)  # [seeds, resamples, columns]
         zeros = metric.zero_columns(np.concatenate([tables[name, place] for place in places]))
         for index, column in enumerate(columns_of(name, metric)):
             samples[column] = Sample(
@@ -93,6 +99,8 @@ def resample(
                 resamples=resampled[:, :, index] * (column not in zeros),
                 upper_bound=metric.upper_bound,
                 is_zero=column in zeros,
+                lower_bound=metric.lower_bound,
+                higher_is_better=metric.higher_is_better,
             )
     return Resampled(images, samples, list(parents), is_fixed)
 
@@ -124,17 +132,30 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
             sides = [(sample.varying_scores, sample.resamples)]
             interval = t_test(score, _crossed(sides, len(system.images)))
             # An interval stays on the metric's scale. Rounding can put a perfect score just above.
-            low = max(interval.low, min(score, 0.0))
+            low = max(interval.low, min(score, sample.lower_bound))
             high = min(interval.high, max(score, sample.upper_bound))
         found[metric] = Estimate(score=score, low=low, high=high, deviation=deviation)
     return found
 
 
-def seed_spread(system: Resampled) -> SeedSpread | None:
-    """Return how a system's seeds vary in CIDEr, if it has several seeds and several images."""
+def per_image_scores(scores: Scores, known: Metrics) -> dict[str, Array]:
+    """Return, for each column, each image's score as if it were the only one.
+
+    CIDEr keeps the whole set's document frequencies. BLEU and METEOR are no means of these.
+    """
+    found: dict[str, Array] = {}
+    for name, statistics in scores.statistics.items():
+        metric = known[name]
+        values = metric.scale * metric.from_sums(metric.summable(statistics), 1)
+        found |= dict(zip(columns_of(name, metric), values.T, strict=True))
+    return found
+
+
+def seed_spread(system: Resampled, metric: str = "CIDEr") -> SeedSpread | None:
+    """Return how a system's seeds vary in a metric, if it has several seeds and several images."""
     if system.seeds < 2 or len(system.images) < 2:
         return None
-    sample = system.samples["CIDEr"]
+    sample = system.samples[metric]
     return _crossed([(sample.scores, sample.resamples)], len(system.images)).seeds[0]
 
 

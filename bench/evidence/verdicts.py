@@ -1,4 +1,4 @@
-"""A study's claims, and judging them by the measured CIDEr."""
+"""A study's claims, and judging them by the measured scores."""
 
 from collections.abc import Sequence
 from math import inf, sqrt
@@ -16,12 +16,13 @@ Outcome = Literal["supported", "contradicted", "inconclusive", "not run"]
 
 
 class Claim(Section):
-    """A statement about CIDEr in one study. Rows are named by their `id` or their label."""
+    """A statement about one metric in one study. Rows are named by their `id` or their label."""
 
     text: str
     paper: str = ""
     published: str = ""
     """The margin, in the paper's own numbers."""
+    metric: str = "CIDEr"
     row: str
     against: list[str] = []
     """The default is every other row."""
@@ -102,7 +103,8 @@ class Verdict(Frozen):
         if self.on_one_seed:
             caveat = "A side has one seed, which cannot decide a claim about a method."
             if self.overturning_sd is not None:
-                caveat += f" It is {self.finding}: {overturning_note(self.overturning_sd)}."
+                note = overturning_note(self.overturning_sd, self.claim.metric)
+                caveat += f" It is {self.finding}: {note}."
             caveats.append(caveat)
         return [*caveats, *self.differences, *filter(None, [self.claim.note])]
 
@@ -113,16 +115,20 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
     known = [system for system in systems if system is not None]
     if len(known) < len(systems) or len(known[0].images) < 2:
         return Verdict(claim=claim)
+    metric = claim.metric
+    if any(metric not in system.samples for system in known):
+        return Verdict(claim=claim)
     system, *rivals = known
 
     # Support needs every comparison to hold, so it needs no correction. One comparison can
     # contradict the claim, so for that the intervals are widened (Bonferroni).
     wider = 1 - (1 - CONFIDENCE) / len(rivals)
-    intervals = [difference(system, rival) for rival in rivals]
-    widened = [difference(system, rival, confidence=wider) for rival in rivals]
-    spreads = [difference_spread(system, rival) for rival in rivals]
-    shortfalls = [claim.shortfall(interval) for interval in intervals]
-    refutations = [claim.refutation(interval) for interval in widened]
+    intervals = [difference(system, rival, metric) for rival in rivals]
+    widened = [difference(system, rival, metric, wider) for rival in rivals]
+    spreads = [difference_spread(system, rival, metric) for rival in rivals]
+    higher_is_better = system.samples[metric].higher_is_better
+    shortfalls = [claim.shortfall(lead(each, higher_is_better)) for each in intervals]
+    refutations = [claim.refutation(lead(each, higher_is_better)) for each in widened]
 
     showed: Outcome
     undoing = []
@@ -159,6 +165,11 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
     )
 
 
+def lead(interval: Difference, higher_is_better: bool) -> Difference:
+    """Return by how much the first system is better than the second."""
+    return interval if higher_is_better else interval.reversed()
+
+
 def overturning_sd(
     interval: Difference, clearance: float, lone_seeds: int, confidence: float = CONFIDENCE
 ) -> float:
@@ -171,8 +182,8 @@ def overturning_sd(
     return sqrt(added / lone_seeds) / float(ndtri((1 + confidence) / 2))
 
 
-def overturning_note(deviation: float) -> str:
-    return f"seeds that vary with an sd of {deviation:.1f} CIDEr would overturn it"
+def overturning_note(deviation: float, metric: str) -> str:
+    return f"seeds that vary with an sd of {deviation:.1f} {metric} would overturn it"
 
 
 def reading(interval: Difference, is_significant: bool, lone_seeds: int) -> str:

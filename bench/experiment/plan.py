@@ -16,7 +16,7 @@ from bench.experiment.expand import expand
 from bench.experiment.resources import Resources
 from bench.experiment.study import Study, load_study
 from bench.experiment.values import Experiment
-from bench.metrics.registry import all_columns
+from bench.metrics.registry import by_column
 from bench.store.chain import code_key
 from bench.store.files import read_json, write_json, write_text
 from bench.store.formats import Format
@@ -81,7 +81,11 @@ def _experiment_path(name: str, study: Study, resources: Resources) -> Path:
     named = {study.model, *(row.model for row in study.rows)}
     models = [entry for entry in resources.models.entries.values() if entry.name in named]
     origin = digest(
-        [version("captionbench"), REVISIONS, all_columns()],
+        [version("captionbench"), REVISIONS],
+        {
+            name: metric.higher_is_better
+            for name, metric in by_column(resources.scorer.known).items()
+        },
         [(entry.name, code_key(entry), repr(entry.recipe)) for entry in models],
         [workspace.params.photos, workspace.params.spice is not None],
         workspace.profile.model_dump_json(exclude={"jobs"}),
@@ -96,7 +100,7 @@ def _load(path: Path, resources: Resources) -> Experiment | None:
         return None
     experiment = Experiment.model_validate(read_json(path))
     # Expanding takes outside predictions into the store, which may have been emptied since.
-    keys = [key for row in experiment.outline.rows for key in row.file_keys]
+    keys = [key for row in experiment.outline.rows if row.files for key in row.file_keys]
     is_whole = all(is_stored(resources.store, "predictions", key) for key in keys)
     return experiment if is_whole else None
 

@@ -59,11 +59,11 @@ def is_online(published: pd.DataFrame | None) -> bool:
 
 
 def published_lead(
-    row: ResultRow, rival: ResultRow, references: str, values: Values
+    row: ResultRow, rival: ResultRow, references: str, values: Values, metric: str = "CIDEr"
 ) -> float | None:
-    """Return one row's published CIDEr minus another's, if the paper has both."""
-    ours = values.get(cell_key(row.label, "CIDEr", references))
-    theirs = values.get(cell_key(rival.label, "CIDEr", references))
+    """Return one row's published score minus another's, if the paper has both."""
+    ours = values.get(cell_key(row.label, metric, references))
+    theirs = values.get(cell_key(rival.label, metric, references))
     return None if ours is None or theirs is None else round(ours - theirs, 6)
 
 
@@ -73,7 +73,7 @@ def published_margin(claim: Claim, result: StudyResult, values: Values) -> float
     It comes from the paper's table, or else from the claim's own `published`, if that is a number.
     """
     own, *rivals = (result.rows[place] for place in result.rows_of(claim))
-    leads = [published_lead(own, rival, claim.references, values) for rival in rivals]
+    leads = [published_lead(own, rival, claim.references, values, claim.metric) for rival in rivals]
     known = [lead for lead in leads if lead is not None]
     if len(known) == len(leads):
         return min(known) if claim.within is None else max(known, key=abs)

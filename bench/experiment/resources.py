@@ -33,7 +33,7 @@ class Resources:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.workspace.params.spice)
+        return Scorer(self.workspace.params.spice, self.workspace.root)
 
     def __enter__(self) -> Self:
         return self

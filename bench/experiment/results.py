@@ -36,13 +36,20 @@ class Trial(Frozen):
     settings: dict[str, Any]
     CIDEr: float | None
     run: str | None
+    objective: float | None = None
+    """Its score in the search's metric, where that is not CIDEr."""
 
-    def line(self) -> dict[str, Any]:
+    @property
+    def value(self) -> float | None:
+        return self.CIDEr if self.objective is None else self.objective
+
+    def line(self, metric: str = "CIDEr") -> dict[str, Any]:
         """Return its cells in the table of trials."""
         settings = {
             n: f"{v:.3g}" if isinstance(v, float) else str(v) for n, v in self.settings.items()
         }
-        ends = {"status": self.status, "val CIDEr": self.CIDEr, "run": self.run}
+        ends = {"status": self.status, "val CIDEr": self.CIDEr}
+        ends |= {f"val {metric}": self.value, "run": self.run}
         return {"trial": self.number, **settings, **ends}
 
 
@@ -69,12 +76,12 @@ class Measured(Frozen):
 
     scores: dict[str, Estimate] = {}
     against_baseline: Difference | None = None
-    """In CIDEr."""
+    """In the table's `metric`."""
     holm_p: float | None = None
     spread: Spread | None = None
     """What makes `against_baseline` uncertain."""
     seed_spread: SeedSpread | None = None
-    """How the row's own seeds vary in CIDEr, if it has several."""
+    """How the row's own seeds vary in that metric, if it has several."""
     signature: str = ""
     stored: list[str] = []
     """The keys of the per-image statistics behind the scores."""
@@ -103,7 +110,10 @@ class ResultRow(Frozen):
     runs: list[str] = []
     files: list[str] = []
     """Outside predictions, which stand instead of runs."""
+    captioner: str = ""
+    """A pretrained captioner, which stands instead of runs."""
     file_keys: list[str] = []
+    """The keys of the captions of its files, or of its captioner."""
     imported: list[str] = []
     """The imported runs whose weights its `runs` have."""
     predictions: list[str] = []
@@ -155,7 +165,7 @@ class ResultRow(Frozen):
         """Return the label, or if that only lists settings, those that differ from `other`."""
         own = [name for name, value in self.settings.items() if value != other.get(name)]
         differing = " ".join(f"{name}={self.shown_setting(name)}" for name in own)
-        if self.imported:
+        if self.imported or self.captioner:
             return self.shown_label
         return self.label if self.labelled else differing or "base"
 
@@ -163,6 +173,8 @@ class ResultRow(Frozen):
     def shown_label(self) -> str:
         if self.imported:
             return f"{self.label} (authors' weights)"
+        if self.captioner:
+            return f"{self.label} (pretrained)"
         stand_ins = ", ".join(f"{name}={self.settings[name]}" for name in self.stands_for)
         return f"{self.label} (run at {stand_ins})" if stand_ins else self.label
 
@@ -181,6 +193,9 @@ class StudyResult(Document):
     split: str
     published: PaperTable | None
     metrics: list[str]
+    metric: str = "CIDEr"
+    """The one in which rows are tested against the baseline row."""
+    lower_is_better: list[str] = []
     spice: bool
     references: list[str]
     rows: list[ResultRow]

@@ -91,6 +91,8 @@ def _score(
 
     entries: list[Entry] = []
     for row in (row for result in results for row in result.rows):
+        if row.captioner:
+            entries += [("predictions", key) for key in row.predictions]
         for measured in row.measured.values():
             entries += [("scores", key) for key in measured.stored]
     folder = _export(resources.workspace, stage, entries)
@@ -107,7 +109,8 @@ def _execute_all(
 ) -> Execution:
     """Execute several experiments together. Any failure fails the stage."""
     wanted = [captioning for experiment in experiments for captioning in experiment.wanted]
-    execution = execute(wanted, resources, launcher)
+    pretrained = [each for experiment in experiments for each in experiment.pretrained]
+    execution = execute(wanted, resources, launcher, pretrained)
     raise_failures(execution.failures.values())
     return execution
 
@@ -121,7 +124,8 @@ def _trained_entries(experiment: Experiment) -> list[Entry]:
             entries += [("checkpoints", key) for key in run.checkpoints.values()]
         entries.append(("predictions", captioning.key))
     for row in experiment.outline.rows:
-        entries += [("predictions", key) for key in row.file_keys]
+        if not row.captioner:  # the stage that scores makes a captioner's captions
+            entries += [("predictions", key) for key in row.file_keys]
         entries += [("runs", run) for run in row.imported]
     return entries
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictFloat, StrictInt
+from pydantic import Field, JsonValue, StrictFloat, StrictInt
 
 from bench.config.params import MAX_SEEDS
 from bench.config.schema import Count, Section, Whole, validated
@@ -15,6 +15,19 @@ from bench.experiment.results import PaperTable
 
 BASE = "base"
 """The study that `bench ablate` starts from when it is given none."""
+
+
+class CaptionerSettings(Section):
+    """A pretrained captioner that transformers loads, and how it decodes."""
+
+    model: str
+    """A hub id, or a folder."""
+    prompt: Annotated[str, Field(max_length=10_000)] | None = None
+    """An instruction for a chat model, or the start of the caption for any other."""
+    beam: Annotated[Count, Field(le=64)] = 1
+    max_tokens: Annotated[Count, Field(le=1024)] = 40
+    processor: dict[str, JsonValue] = {}
+    """Options of its image processor, such as `do_image_splitting`."""
 
 
 class Row(Section):
@@ -31,6 +44,8 @@ class Row(Section):
     """Someone's predictions file instead of a model. Several are the seeds of one system."""
     run: str | list[str] = []
     """An imported run instead of a model. Several are one ensemble."""
+    captioner: str | CaptionerSettings | None = None
+    """A pretrained captioner instead of a model: its hub id, or that with its settings."""
     column: str | None = None
     image_column: str | None = None
     """These two name the columns of the predictions files."""
@@ -75,6 +90,8 @@ class Study(Section):
     split: Literal["val", "test"] = "val"
     metrics: Annotated[list[str], Field(min_length=1)] | None = None
     """The columns. The default is every metric that needs no set-up."""
+    metric: str = "CIDEr"
+    """The one in which rows are tested against the baseline row, and that a search optimises."""
     references: list[Count] = []
     """Online style: a column for each count, scored against that many first references."""
     diagnostics: bool = True

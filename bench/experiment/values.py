@@ -4,12 +4,13 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from bench.config.settings import DataSettings, Split
+from bench.config.settings import DataSettings, PrecisionSetting, Split
 from bench.experiment.pictures import Figures
 from bench.experiment.results import ALL_REFERENCES, PENDING, StudyResult
+from bench.experiment.study import CaptionerSettings
 from bench.launch.job import Failure
 from bench.store.files import Frozen
-from bench.store.records import RunSpec, untrained_phases
+from bench.store.records import RunSpec, is_stored, untrained_phases
 from bench.store.store import Store
 
 
@@ -24,6 +25,16 @@ class Captioning(Frozen):
     """Whether the first run's attention or fusion maps are wanted too."""
 
 
+class PretrainedCaptioning(Frozen):
+    """A request for the captions of one split, from a pretrained captioner."""
+
+    settings: CaptionerSettings
+    data: DataSettings
+    split: Split
+    precision: PrecisionSetting
+    key: str
+
+
 class Experiment(Frozen):
     """What `expand` gives: a table in which every run is named and nothing is measured yet."""
 
@@ -36,6 +47,8 @@ class Experiment(Frozen):
     """For each label in `outline.references`, how many of an image's references it takes."""
     diagnostics: bool
     """Whether the table shows what the models report while they decode."""
+    pretrained: list[PretrainedCaptioning] = []
+    """What the rows of pretrained captioners need."""
 
     @property
     def wanted(self) -> list[Captioning]:
@@ -62,16 +75,17 @@ class Experiment(Frozen):
     def trained_rows(self, store: Store) -> list[bool]:
         """Tell for each row whether the store already has all its checkpoints."""
         trained = []
-        for seeds in self.seeds:
+        for row, seeds in zip(self.outline.rows, self.seeds, strict=True):
             runs = [run for captioning in seeds for run in captioning.runs]
-            trained.append(not any(untrained_phases(store, run) for run in runs))
+            has_captions = all(is_stored(store, "predictions", key) for key in row.file_keys)
+            trained.append(has_captions and not any(untrained_phases(store, run) for run in runs))
         return trained
 
     def only(self, models: Container[str]) -> Self:
         """Return it with the runs of these models alone. The other rows are shown as pending."""
         rows = zip(self.outline.rows, self.seeds, strict=True)
         kept = [seeds if row.model in models else [] for row, seeds in rows]
-        return self.model_copy(update={"seeds": kept})
+        return self.model_copy(update={"seeds": kept, "pretrained": []})
 
     def without_figures(self) -> Self:
         outline = self.outline.model_copy(update={"illustrated": False})

@@ -1,11 +1,7 @@
 """The registry of model classes. A recipe beside a file is what registers the class in it."""
 
 import importlib
-import sys
 from collections.abc import Mapping
-from contextlib import suppress
-from importlib.util import cache_from_source
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -15,8 +11,7 @@ from bench.config.models import ModelEntry
 from bench.config.schema import validated
 from bench.errors import UserError
 from bench.layers.interface import Captioner, Context, ModelSettings
-from bench.store.chain import code_key
-from bench.store.keys import digest
+from bench.store.user_code import import_user_file
 
 MODELS = Registry("model", scope="bench")
 """Classes by the module that defines them, since two workspaces may use one name."""
@@ -35,10 +30,14 @@ def build_model(entry: ModelEntry, settings: ModelSettings, context: Context) ->
 
 
 def _model_class(entry: ModelEntry) -> type[Captioner[Any]]:
-    package = "bench.zoo" if entry.is_built_in else _workspace_package(entry)
-    name = f"{package}.{entry.name}"
+    entry = entry.architecture
+    if entry.is_built_in:
+        module = importlib.import_module(f"bench.zoo.{entry.name}")
+    else:
+        module = import_user_file(entry.code_file, entry.code)
+    name = module.__name__
     if name not in MODELS.module_dict:
-        MODELS.register_module(name, module=_captioner_in(importlib.import_module(name), entry))
+        MODELS.register_module(name, module=_captioner_in(module, entry))
     model_class: type[Captioner[Any]] = MODELS.module_dict[name]
     return model_class
 
@@ -55,18 +54,3 @@ def _captioner_in(module: ModuleType, entry: ModelEntry) -> type[Captioner[Any]]
             f"it has {len(classes)}."
         )
     return classes.pop()
-
-
-def _workspace_package(entry: ModelEntry) -> str:
-    """Return a package from which the model's files import as they are now, as its key has them."""
-    # Edited code gets a package of its own, or a notebook would go on running the old one.
-    package = f"bench_workspace_{digest(str(entry.folder), code_key(entry))}"
-    if package not in sys.modules:
-        sys.modules[package] = ModuleType(package)
-        sys.modules[package].__path__ = [str(entry.folder)]
-        importlib.invalidate_caches()
-        for file in entry.code.trees:
-            # Python trusts its bytecode while the file keeps its size and its time.
-            with suppress(OSError):
-                Path(cache_from_source(str(file))).unlink()
-    return package

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 
-from bench.metrics.registry import METRICS, Array, Measurement, Metric, References
+from bench.metrics.registry import METRICS, Array, Measurement, Percentage, References
 
 # An image's statistics.
 _LENGTH = slice(0, 1)
@@ -15,7 +15,7 @@ _MATCHES = slice(6, 10)
 
 
 @METRICS.register_module("BLEU")
-class Bleu(Metric):
+class Bleu(Percentage):
     columns = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4")
     is_official = True
     position = 1

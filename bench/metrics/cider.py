@@ -11,6 +11,7 @@ from bench.metrics.registry import METRICS, Metric, References
 class Cider(Metric):
     is_official = True
     position = 4
+    lower_bound = 0.0
     upper_bound = 1000.0
 
     def per_image(self, candidates: Sequence[str], references: References) -> list[float]:

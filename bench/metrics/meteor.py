@@ -16,7 +16,7 @@ import numpy as np
 
 from bench.data.java import jar, java_command, java_environment
 from bench.errors import BenchError
-from bench.metrics.registry import METRICS, Array, Measurement, Metric, References
+from bench.metrics.registry import METRICS, Array, Measurement, Percentage, References
 from bench.progress import progress_bar
 
 TIMEOUT_SECONDS = 300.0
@@ -38,7 +38,7 @@ _MATCHED_WORDS = slice(21, 23)
 
 
 @METRICS.register_module("METEOR")
-class Meteor(Metric):
+class Meteor(Percentage):
     is_official = True
     position = 2
 

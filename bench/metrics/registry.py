@@ -1,7 +1,8 @@
 """What a metric is, and the registry in which each file of this folder puts one."""
 
 import inspect
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from math import inf
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -21,7 +22,7 @@ References = Sequence[Sequence[str]]
 
 class Measurement(NamedTuple):
     scores: Sequence[float]
-    """The score of all the images, for each of the metric's columns. Reports multiply it by 100."""
+    """The score of all the images, for each of the metric's columns. Reports scale it."""
     statistics: list[list[float]]
     """A row for each image, from which the score of any set of images follows."""
 
@@ -33,12 +34,22 @@ class Metric:
     comes tokenized: in lower case, without punctuation, and with single spaces between the words.
     """
 
+    name: ClassVar[str] = ""
+    """What a workspace's metric is called, if not as its class is."""
     columns: ClassVar[tuple[str, ...]] = ()
-    """Its columns, if it has several. Otherwise its one column has its registered name."""
+    """Its columns, if it has several. Otherwise its one column has its name."""
+    higher_is_better: ClassVar[bool] = True
+    needs_photos: ClassVar[bool] = False
+    """Whether `per_image` and `score` also get `photos`, which is each image's file."""
+    takes_raw_captions: ClassVar[bool] = False
+    """Whether the candidates come as they were written. The references are tokenized even so."""
+    scale: ClassVar[float] = 100.0
+    """Reports multiply its scores by this."""
+    lower_bound: ClassVar[float] = -inf
+    upper_bound: ClassVar[float] = inf
+    """The lowest and the highest score as reported, which no interval passes."""
     position: ClassVar[int] = 100
     """Columns are ordered by this, and then by name."""
-    upper_bound: ClassVar[float] = 100.0
-    """The highest score as reported, which no interval passes."""
     signature: ClassVar[str] = ""
     needs_setup: ClassVar[bool] = False
     """Whether it is computed only once the user has given it settings."""
@@ -48,13 +59,22 @@ class Metric:
     def __init__(self, settings: Any = None) -> None:
         """`settings` are given only to a metric that needs a set-up."""
 
-    def per_image(self, candidates: Sequence[str], references: References) -> list[float]:
-        """Return each image's score, on a scale where 1 is reported as 100."""
+    def per_image(self, candidates: Sequence[str], references: References) -> Sequence[Any]:
+        """Return each image's score, or its score in each column."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `per_image` or `score`.")
 
     def score(self, candidates: Sequence[str], references: References) -> Measurement:
-        scores = [float(score) for score in self.per_image(candidates, references)]
-        return Measurement([sum(scores) / len(candidates)], [[score] for score in scores])
+        """Return the score of all the images, and the statistics of each."""
+        return mean_of(self.per_image(candidates, references))
+
+    def measure(
+        self, candidates: Sequence[str], references: References, photos: Sequence[Path] | None
+    ) -> Measurement:
+        """Return what `score` or `per_image` gives, with the photos if it has asked for them."""
+        more = {"photos": photos} if self.needs_photos else {}
+        if type(self).score is Metric.score:
+            return mean_of(self.per_image(candidates, references, **more))
+        return Measurement(*self.score(candidates, references, **more))
 
     @staticmethod
     def summable(statistics: Sequence[Sequence[float]]) -> Array:
@@ -86,21 +106,30 @@ class Metric:
         """End whatever `start` began."""
 
 
+class Percentage(Metric):
+    """A metric whose scores lie between 0 and 1, and are reported between 0 and 100."""
+
+    lower_bound = 0.0
+    upper_bound = 100.0
+
+
+Metrics = Mapping[str, type[Metric]]
+"""Metrics by name, in the order of a table's columns."""
+
+
+def mean_of(per_image: Sequence[Any]) -> Measurement:
+    """Return the mean of the images' scores, which are single numbers or one for each column."""
+    rows = [np.atleast_1d(np.asarray(scores, np.float64)).tolist() for scores in per_image]
+    return Measurement([sum(column) / len(rows) for column in zip(*rows, strict=False)], rows)
+
+
 def columns_of(name: str, metric: type[Metric]) -> tuple[str, ...]:
     return metric.columns or (name,)
 
 
-def ordered_metrics() -> dict[str, type[Metric]]:
-    """Return every registered metric by its name, in the order of a table's columns."""
-    members = METRICS.members()
-    names = sorted(members, key=lambda name: (members[name].position, name))
-    return {name: members[name] for name in names}
-
-
-def all_columns(with_setup: bool = True) -> list[str]:
-    """Return the columns of all metrics, or only of those that need no set-up."""
-    columns: list[str] = []
-    for name, metric in ordered_metrics().items():
-        if with_setup or not metric.needs_setup:
-            columns += columns_of(name, metric)
-    return columns
+def by_column(metrics: Metrics) -> dict[str, type[Metric]]:
+    """Return the metric of each column, in the columns' order."""
+    found: dict[str, type[Metric]] = {}
+    for name, metric in metrics.items():
+        found |= dict.fromkeys(columns_of(name, metric), metric)
+    return found

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pycocoevalcap.rouge.rouge import Rouge
 
-from bench.metrics.registry import METRICS, Metric, References
+from bench.metrics.registry import METRICS, Percentage, References
 
 
 @METRICS.register_module("ROUGE-L")
-class RougeL(Metric):
+class RougeL(Percentage):
     is_official = True
     position = 3
 

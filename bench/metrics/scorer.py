@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from importlib.metadata import version
-from math import isfinite
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from bench.data.text_checks import dropped_letter_warnings, pairing_warnings, te
 from bench.data.tokenizer import tokenize
 from bench.errors import BenchError
 from bench.metrics.checks import sanity_checks, shuffled_cider
-from bench.metrics.registry import Measurement, Metric, References, columns_of, ordered_metrics
+from bench.metrics.registry import Measurement, Metric, References, columns_of
+from bench.metrics.workspace import metrics_of
 from bench.progress import say
 from bench.store.predictions import OUTSIDE
 from bench.store.scores import Scores
@@ -23,12 +24,16 @@ MANY_IMAGES = 2000
 class Scorer:
     """Scores any number of caption sets. What a metric starts, such as Java, serves them all."""
 
-    def __init__(self, spice: SpiceSettings | None = None) -> None:
+    def __init__(self, spice: SpiceSettings | None = None, workspace: Path | None = None) -> None:
+        """With a workspace, it scores with that one's own metrics too."""
         settings = {"SPICE": spice}
+        self.known = metrics_of(workspace)
         self._metrics: dict[str, Metric] = {}
-        for name, metric in ordered_metrics().items():
-            if not metric.needs_setup or settings.get(name):
-                self._metrics[name] = metric(settings.get(name))
+        for name, metric in self.known.items():
+            if not metric.needs_setup:
+                self._metrics[name] = metric()
+            elif settings.get(name):
+                self._metrics[name] = metric(settings[name])
 
     def check(self) -> None:
         """Raise if a metric's set-up is broken."""
@@ -77,10 +82,17 @@ class Scorer:
         return scores.model_copy(update=more)
 
     def score_with(
-        self, name: str, images: Sequence[str], captions: Sequence[str], references: References
+        self,
+        name: str,
+        images: Sequence[str],
+        captions: Sequence[str],
+        references: References,
+        photos: Sequence[Path] | None = None,
     ) -> Scores:
         """Score raw captions with one of the further metrics."""
-        return _measured({name: self._metrics[name]}, images, tokenize(captions), references)
+        metric = self._metrics[name]
+        candidates = list(captions) if metric.takes_raw_captions else tokenize(captions)
+        return _measured({name: metric}, images, candidates, references, photos)
 
 
 def _measured(
@@ -88,23 +100,29 @@ def _measured(
     images: Sequence[str],
     candidates: Sequence[str],
     references: References,
+    photos: Sequence[Path] | None = None,
 ) -> Scores:
     # A metric that is still starting goes last, so that the others use the time.
     measurements = {}
     for name in sorted(metrics, key=lambda name: type(metrics[name]).start is not Metric.start):
         if len(images) >= MANY_IMAGES:
             say(f"Scoring {len(images):,} captions: {name}.")
-        measurements[name] = metrics[name].score(candidates, references)
+        measurements[name] = metrics[name].measure(candidates, references, photos)
 
     scores = {}
     for name, metric in metrics.items():
         values, statistics = measurements[name]
-        if len(statistics) != len(images) or not all(map(isfinite, values)):
-            raise BenchError(f"The metric {name} must give a finite score for each image.")
+        columns = columns_of(name, type(metric))
+        has_all = len(statistics) == len(images) and len(set(map(len, statistics))) == 1
+        if not has_all or len(values) != len(columns) or not np.isfinite(values).all():
+            raise BenchError(
+                f"The metric {name} must give a finite score for each image, in each of its "
+                f"columns: {', '.join(columns)}."
+            )
         if not metric.is_official:
             _check_sums(name, metric, measurements[name])
-        for column, value in zip(columns_of(name, type(metric)), values, strict=True):
-            scores[column] = 100 * value
+        for column, value in zip(columns, values, strict=True):
+            scores[column] = metric.scale * float(value)
     return Scores(
         scores=scores,
         signature="|".join(metric.signature for metric in metrics.values() if metric.signature),

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from bench.config.settings import SpiceSettings
 from bench.errors import BenchError
-from bench.metrics.registry import METRICS, Metric, References
+from bench.metrics.registry import METRICS, Percentage, References
 from bench.metrics.spice_jar import SpiceJar
 from bench.store.keys import digest
 
 
 @METRICS.register_module("SPICE")
-class Spice(Metric):
+class Spice(Percentage):
     needs_setup = True
     position = 5
     signature = "spice:1.0"

@@ -26,6 +26,11 @@ class ShownClaim:
         """Say which comparison the margin is of."""
         own, other = (self.result.rows[place] for place in self.verdict.rows)
         text = f"{own.short_label(other.settings)} minus {other.short_label(own.settings)}"
+        metric = self.verdict.claim.metric
+        if metric != "CIDEr":
+            text += f", in {metric}"
+        if metric in self.result.lower_is_better:
+            text += ", where lower is better"
         if self.verdict.comparisons > 1:
             text += f", the least favourable of {self.verdict.comparisons}"
         seeds = min(own.seeds, other.seeds)
@@ -42,7 +47,7 @@ class ShownClaim:
         heading = f"{claim.paper}: {claim.text}" if claim.paper else claim.text
         lines = [f"{heading}: {outcome}"]
         if verdict.difference:
-            lines.append(f"{verdict.difference} CIDEr: {self.comparison}.")
+            lines.append(f"{verdict.difference} {claim.metric}: {self.comparison}.")
         lines += [*verdict.caveats, verdict.disagreement, self.advice, self.command]
         return "\n  ".join(filter(None, lines))
 
@@ -54,7 +59,9 @@ def shown_claims(result: StudyResult, workspace: Workspace) -> list[ShownClaim]:
     for verdict in result.verdicts:
         advice, command = next_step(verdict, result, values)
         margin = published_margin(verdict.claim, result, values)
-        reach = "" if margin is None else reach_note(margin, is_online(published))
+        reach = ""
+        if margin is not None and verdict.claim.metric == "CIDEr":
+            reach = reach_note(margin, is_online(published))
         shown.append(ShownClaim(result, verdict, advice, command, reach))
     return shown
 

@@ -52,7 +52,9 @@ class Table:
     signed: bool = False
     footnotes: tuple[str, ...] = ()
     ranked: frozenset[Column] = frozenset()
-    """The columns in which the highest is best."""
+    """The columns whose best cell is marked."""
+    lower_is_better: frozenset[str] = frozenset()
+    """The metrics whose best cell is the lowest."""
     legend: str = ""
 
     @property
@@ -70,7 +72,8 @@ class Table:
                 if value is not None:
                     shown[line] = float(f"{value:.1f}")
             if column in self.ranked and len(shown) > 1:
-                top = max(shown.values())
+                best_of = min if column.metric in self.lower_is_better else max
+                top = best_of(shown.values())
                 found |= {(line, place) for line, value in shown.items() if value == top}
         return found
 

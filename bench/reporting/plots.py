@@ -12,7 +12,7 @@ from bench.reporting.drawing import Plot, Series
 from bench.store.records import Checkpoint
 
 Point = tuple[ResultRow, Estimate]
-"""A row with its CIDEr."""
+"""A row with its score."""
 
 _CURVES = {"val_cider": "validation CIDEr", "xe": "training cross-entropy", "reward": "SCST reward"}
 
@@ -22,26 +22,26 @@ def axis_plots(result: StudyResult) -> Iterator[Plot]:
     points = _points(result)
     for name in dict.fromkeys(name for row, _ in points for name in row.settings):
         groups = defaultdict(list)
-        for row, cider in points:
+        for row, score in points:
             if name in row.settings:
-                groups[_label_without(name, row)].append((row, cider))
+                groups[_label_without(name, row)].append((row, score))
         lines = {label: group for label, group in groups.items() if len(group) > 1}
         if not lines:
             continue
 
-        yield _axis_plot(name, lines, None, _cider_label(result))
+        yield _axis_plot(name, lines, None, result)
         rows = _ordered_rows(name, lines)
         for diagnostic in rows[0].diagnostics:
             values = {row.diagnostics.get(diagnostic) for row in rows}
             # Over the fusion threshold, even a share of fused cells that never moves is news.
             is_of_interest = len(values) > 1 or name in ("t", "fusion_threshold")
             if None not in values and is_of_interest:
-                yield _axis_plot(name, lines, diagnostic, diagnostic)
+                yield _axis_plot(name, lines, diagnostic, result)
 
 
 def cost_plots(result: StudyResult) -> Iterator[Plot]:
-    """Yield CIDEr against the rows' sizes, and against their training times."""
-    points = [(row, cider) for row, cider in _points(result) if row.parameters and row.seconds]
+    """Yield the scores against the rows' sizes, and against their training times."""
+    points = [(row, score) for row, score in _points(result) if row.parameters and row.seconds]
     base = next((row.settings for row in result.rows if row.baseline), {})
     millions = [(row.parameters or 0) / 1e6 for row, _ in points]
     minutes = [(row.seconds or 0) / 60 for row, _ in points]
@@ -53,27 +53,28 @@ def cost_plots(result: StudyResult) -> Iterator[Plot]:
         if len(set(xs)) < 2:
             continue
         series = []
-        for x, (row, cider) in zip(xs, points, strict=True):
-            series.append(_series([(x, cider)], label=row.short_label(base)))
+        for x, (row, score) in zip(xs, points, strict=True):
+            series.append(_series([(x, score)], label=row.short_label(base)))
         yield Plot(
-            title=f"CIDEr against {title}",
+            title=f"{result.metric} against {title}",
             x_label=x_label,
-            y_label=_cider_label(result),
+            y_label=_score_label(result),
             series=series,
             logarithmic=max(xs) > 8 * min(xs),
             wide=True,
         )
 
 
-def search_plots(search: SearchSummary) -> Iterator[Plot]:
+def search_plots(search: SearchSummary, result: StudyResult) -> Iterator[Plot]:
     """Yield the history, the importances and a slice for each setting, from the complete trials."""
-    trials = [trial for trial in search.trials if trial.CIDEr is not None]
+    trials = [trial for trial in search.trials if trial.value is not None]
     numbers = [float(trial.number) for trial in trials]
-    scores = [trial.CIDEr or 0.0 for trial in trials]
-    y_label = "validation CIDEr"
+    scores = [trial.value or 0.0 for trial in trials]
+    y_label = f"validation {result.metric}"
+    best_of = min if result.metric in result.lower_is_better else max
 
     history = [
-        Series(x=numbers, y=list(accumulate(scores, max)), label="best so far", style="line"),
+        Series(x=numbers, y=list(accumulate(scores, best_of)), label="best so far", style="line"),
         Series(x=numbers, y=scores, label="trial"),
     ]
     yield Plot(title="History", x_label="trial", y_label=y_label, series=history, whole_x=True)
@@ -149,9 +150,9 @@ def _ordered_rows(name: str, lines: dict[str, list[Point]]) -> list[ResultRow]:
 
 
 def _axis_plot(
-    name: str, lines: dict[str, list[Point]], diagnostic: str | None, y_label: str
+    name: str, lines: dict[str, list[Point]], diagnostic: str | None, result: StudyResult
 ) -> Plot:
-    """Return CIDEr, or else a diagnostic, over one setting's values at even spaces."""
+    """Return the score, or else a diagnostic, over one setting's values at even spaces."""
     rows = _ordered_rows(name, lines)
     ticks = list(dict.fromkeys(row.shown_setting(name) for row in rows))
     style = "line" if all(_is_number(row.settings[name]) for row in rows) else "points"
@@ -159,13 +160,14 @@ def _axis_plot(
     series = []
     for label, points in lines.items():
         placed = []
-        for row, cider in points:
-            y = row.diagnostics[diagnostic] if diagnostic else cider
+        for row, score in points:
+            y = row.diagnostics[diagnostic] if diagnostic else score
             placed.append((ticks.index(row.shown_setting(name)), y))
         placed.sort(key=lambda pair: pair[0])
         series.append(_series(placed, label=label, style=style))
 
-    title = f"{diagnostic or 'CIDEr'} by {name}"
+    title = f"{diagnostic or result.metric} by {name}"
+    y_label = diagnostic or _score_label(result)
     return Plot(title=title, x_label=name, y_label=y_label, series=series, categories=ticks)
 
 
@@ -187,12 +189,12 @@ def _points(result: StudyResult) -> list[Point]:
     for row in result.rows:
         measured = row.measured.get(result.references[0])
         if measured and measured.scores:
-            points.append((row, measured.scores["CIDEr"]))
+            points.append((row, measured.scores[result.metric]))
     return points
 
 
-def _cider_label(result: StudyResult) -> str:
-    return f"{result.split} CIDEr {result.references[0]}".strip() + ", 95% interval"
+def _score_label(result: StudyResult) -> str:
+    return f"{result.split} {result.metric} {result.references[0]}".strip() + ", 95% interval"
 
 
 def _is_number(value: Any) -> bool:

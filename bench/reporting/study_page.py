@@ -47,7 +47,7 @@ def render_study(
         shared_departures=_shared_departures(result),
         axis_plots=site.plots(axis_plots(result)),
         cost_plots=[] if result.references[0] else site.plots(cost_plots(result)),
-        search_plots=site.plots(search_plots(result.search)) if result.search else [],
+        search_plots=site.plots(search_plots(result.search, result)) if result.search else [],
         fewest_for_importances=FEWEST_FOR_IMPORTANCES,
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bench.evidence.estimates import Difference, Estimate, coverage_note, missing_interval_note
-from bench.evidence.verdicts import reading
+from bench.evidence.verdicts import lead, reading
 from bench.experiment.results import SIGNIFICANT, ResultRow, StudyResult
 from bench.experiment.server import ServerResult
 from bench.reporting.layout import Cell, Column, Table, TableRow
@@ -39,12 +39,17 @@ def measured_table(result: StudyResult) -> Table:
     footnotes = (*numbered, *(f"Every model: {note}" for note in shared))
     ranked = frozenset(score_columns(result))
     return replace(
-        table, rows=lines, footnotes=footnotes, ranked=ranked, legend=_legend(lines, result)
+        table,
+        rows=lines,
+        footnotes=footnotes,
+        ranked=ranked,
+        lower_is_better=frozenset(result.lower_is_better),
+        legend=_legend(lines, result),
     )
 
 
 def comparison_table(result: StudyResult) -> Table | None:
-    """Return each measured row's CIDEr minus the baseline row's, if there is any to compare."""
+    """Return each measured row's score minus the baseline row's, if there is any to compare."""
     rows = [row for row in result.rows if row.seeds]
     cells = [measured for row in rows for measured in row.measured.values()]
     if not any(measured.against_baseline for measured in cells):
@@ -62,11 +67,12 @@ def comparison_table(result: StudyResult) -> Table | None:
             return measured.against_baseline
         if column.metric == _READING:
             is_significant = measured.holm_p < SIGNIFICANT
-            return reading(measured.against_baseline, is_significant, _lone_seeds(row, result))
-        mark = _marks(row, result).get(Column("CIDEr", column.references), "")
+            gain = lead(measured.against_baseline, result.metric not in result.lower_is_better)
+            return reading(gain, is_significant, _lone_seeds(row, result))
+        mark = _marks(row, result).get(Column(result.metric, column.references), "")
         return f"{measured.against_baseline.shown_p(measured.holm_p)} {mark}".strip()
 
-    columns = _crossed(["CIDEr difference", _HOLM, _READING], result.references)
+    columns = _crossed([f"{result.metric} difference", _HOLM, _READING], result.references)
     return row_table(result.model_copy(update={"rows": rows}), columns, cell)
 
 
@@ -138,7 +144,7 @@ def _crossed(metrics: list[str], references: list[str]) -> list[Column]:
 
 def _footnotes(result: StudyResult) -> tuple[list[str], list[str]]:
     """Return the notes on some of the models, which get numbers, and those on all of them."""
-    rows = [row for row in result.rows if row.model]
+    rows = [row for row in result.rows if row.model or row.captioner]
     numbered = []
     shared = []
     for note in dict.fromkeys(note for row in rows for note in row.footnotes):
@@ -150,11 +156,13 @@ def _footnotes(result: StudyResult) -> tuple[list[str], list[str]]:
 
 
 def _marks(row: ResultRow, result: StudyResult) -> dict[Column, str]:
-    """Return a mark for each CIDEr that differs from the baseline row's. A star takes seeds."""
+    """Return a mark for each score that differs from the baseline row's. A star takes seeds."""
     marks = {}
     for references, measured in row.measured.items():
         if measured.holm_p is not None and measured.holm_p < SIGNIFICANT:
-            marks[Column("CIDEr", references)] = _LONE_MARK if _lone_seeds(row, result) else "*"
+            marks[Column(result.metric, references)] = (
+                _LONE_MARK if _lone_seeds(row, result) else "*"
+            )
     return marks
 
 
@@ -166,8 +174,8 @@ def _lone_seeds(row: ResultRow, result: StudyResult) -> int:
 def _legend(lines: list[TableRow], result: StudyResult) -> str:
     marks = {mark for line in lines for mark in line.marks.values()}
     baseline = next((row.shown_label for row in result.rows if row.baseline), "")
-    differs = f"differs from {baseline} in CIDEr (Holm-corrected p < 0.05)"
-    sentences = []
+    differs = f"differs from {baseline} in {result.metric} (Holm-corrected p < 0.05)"
+    sentences = [f"In {name}, lower is better." for name in result.lower_is_better]
     if "*" in marks:
         sentences.append(f"* {differs}.")
     if _LONE_MARK in marks:

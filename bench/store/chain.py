@@ -26,7 +26,11 @@ class MemberIdentity(NamedTuple):
 
 
 def code_key(entry: ModelEntry) -> str:
-    """Return a built-in model's revision, or a hash of the code of a user's model."""
+    """Return a built-in model's revision, or a hash of the code of a user's model.
+
+    A variant without code has that of the model which it extends, and so shares that one's runs.
+    """
+    entry = entry.architecture
     if entry.is_built_in:
         return f"{entry.name}@{entry.about.revision}"
     # Like a setting at its default, the first revision of a borrowed model is left out.

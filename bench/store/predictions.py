@@ -1,5 +1,7 @@
 """Captions as the store keeps them."""
 
+from typing import Any
+
 from bench.config.settings import Precision
 from bench.store.files import Document
 from bench.store.formats import Format
@@ -19,3 +21,5 @@ class Predictions(Document):
     """The file name of each image whose id is a number, which another listing may give another."""
     precision: Precision | None = None
     """The precision of the decoding, where it is known."""
+    captioner: dict[str, Any] = {}
+    """For a pretrained captioner: its name, its prompt, and all the settings of its decoding."""

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -20,9 +22,10 @@ from bench.store.keys import derived_seed
 from bench.training.blocks import prepare_blocks
 from bench.training.checkpoints import Progress, copy_weights, load_resume, save_resume
 from bench.training.gradients import Gradients
+from bench.training.loggers import Loggers
 from bench.training.objectives import Item, Objective
 from bench.training.schedule import best_epoch, is_finished, learning_rate
-from bench.training.tally import Tally
+from bench.training.tally import OnStep, Tally
 
 SAVE_EVERY_SECONDS = 300.0
 
@@ -48,6 +51,7 @@ class Trainer:
     passes: PassSettings = field(default_factory=PassSettings)
     before_epoch: Callable[[list[float]], None] = lambda val_ciders: None
     """Is given the validation CIDErs so far. If it raises, training ends and the state is kept."""
+    open_loggers: Callable[[int], Loggers] = lambda first_step: Loggers()
 
     def __post_init__(self) -> None:
         self._weights = [weight for weight in self.model.parameters() if weight.requires_grad]
@@ -60,16 +64,18 @@ class Trainer:
     def run(self) -> Progress:
         """Train to the end of the phase, and leave the selected weights in the model."""
         progress = self._resume()
-        saver = _Saver(self.resume_file, self.model, self._optimizer)
+        steps_per_epoch = len(self.objective.batches(np.random.default_rng(0)))
+        loggers = self.open_loggers(len(progress.history) * steps_per_epoch + progress.step + 1)
+        log_step = partial(self._log_step, loggers, progress, steps_per_epoch)
+        saver = _Saver(self.resume_file, self.model, self._optimizer, loggers)
 
         # A signal is only noted here. Training stops at the next point that it can resume from.
-        with stopping.deferred():
+        with stopping.deferred(), closing(loggers):
             while not is_finished(self.phase, len(progress.history), progress.val_ciders):
                 self.before_epoch(progress.val_ciders)
                 epoch = len(progress.history) + 1
                 rng = np.random.default_rng(derived_seed(self.seed, epoch))
                 batches = self.objective.batches(rng)
-                steps_per_epoch = len(batches)
 
                 # A resumed epoch skips the batches that it has learned.
                 remaining = batches[progress.step :]
@@ -86,9 +92,9 @@ class Trainer:
                         self._train_step(batch, loader, epoch, step, epochs_done)
                         bar.update()
                         if self._tally.due or step == epoch * steps_per_epoch:
-                            self._read_and_save(progress, saver)
+                            self._read_and_save(progress, saver, log_step)
 
-                self._finish_epoch(epoch, steps_per_epoch, progress, saver)
+                self._finish_epoch(epoch, steps_per_epoch, progress, saver, loggers)
 
         if progress.best_weights is not None:
             self.model.load_state_dict(progress.best_weights)
@@ -142,9 +148,17 @@ class Trainer:
         self._optimizer.step()
         self._tally.add(loss, norm, statistics)
 
-    def _read_and_save(self, progress: Progress, saver: "_Saver") -> None:
+    def _log_step(
+        self, loggers: Loggers, progress: Progress, steps_per_epoch: int, figures: dict[str, float]
+    ) -> None:
+        """Log the step that `progress` has just counted."""
+        epoch = len(progress.history) + 1
+        step = (epoch - 1) * steps_per_epoch + progress.step
+        loggers.log(step, figures | {"lr": learning_rate(self.phase, epoch, step)})
+
+    def _read_and_save(self, progress: Progress, saver: "_Saver", log_step: OnStep) -> None:
         """Count the latest steps in `progress`, save if that is due, and stop if a signal came."""
-        stop_requested = self._tally.read(progress)
+        stop_requested = self._tally.read(progress, log_step)
         if stop_requested or saver.due:
             saver.save(progress)
         if stop_requested:
@@ -152,7 +166,9 @@ class Trainer:
             ranks.gathered(None)
             raise stopping.Stopped
 
-    def _finish_epoch(self, epoch: int, steps: int, progress: Progress, saver: "_Saver") -> None:
+    def _finish_epoch(
+        self, epoch: int, steps: int, progress: Progress, saver: "_Saver", loggers: Loggers
+    ) -> None:
         """Validate the model, add the epoch to `progress`, and save."""
         summary = {name: total / steps for name, total in progress.sums.items()}
         summary["lr"] = self._optimizer.param_groups[0]["lr"]
@@ -165,6 +181,7 @@ class Trainer:
             except BaseException:
                 saver.save(progress)  # The epoch's steps are done, whatever stopped validation.
                 raise
+            loggers.log(epoch * steps, {"val_cider": summary["val_cider"]})
 
         progress.history.append(summary)
         progress.step = 0
@@ -204,8 +221,9 @@ class _Saver:
     """Writes a phase's resume file, and keeps the time that the phase has taken up to date."""
 
     def __init__(
-        self, path: Path, model: torch.nn.Module, optimizer: torch.optim.Optimizer
+        self, path: Path, model: torch.nn.Module, optimizer: torch.optim.Optimizer, loggers: Loggers
     ) -> None:
+        self._loggers = loggers
         self._path = path
         self._model = model
         self._optimizer = optimizer
@@ -224,6 +242,7 @@ class _Saver:
         progress.seconds += now - self._counted_until
         self._counted_until = now
         if ranks.leading():
+            self._loggers.flush()  # first, so that a kill leaves no gap in a curve
             save_resume(self._path, self._model, self._optimizer, progress)
         self._saved_at = time.monotonic()
 

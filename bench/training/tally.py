@@ -1,5 +1,6 @@
 """Reading the losses of training steps back from the device, several steps at a time."""
 
+from collections.abc import Callable
 from math import isfinite
 
 import torch
@@ -8,6 +9,9 @@ from torch import Tensor
 from bench.errors import BenchError
 from bench.launch import ranks, stopping
 from bench.training.checkpoints import Progress
+
+OnStep = Callable[[dict[str, float]], None]
+"""Is given each step's figures, once the progress counts that step."""
 
 
 def steps_between_reads(device: torch.device) -> int:
@@ -46,7 +50,7 @@ class Tally:
         # Ranks must read together, so only a lone one reads early for a signal.
         return ranks.count() == 1 and stopping.requested()
 
-    def read(self, progress: Progress) -> bool:
+    def read(self, progress: Progress, on_step: OnStep = lambda figures: None) -> bool:
         """Add the unread steps to `progress`, and return whether any rank was asked to stop.
 
         Raise a `BenchError` at the first step whose loss or gradient is not finite.
@@ -67,4 +71,7 @@ class Tally:
             progress.step += 1
             for name, value in zip(self._names, values, strict=True):
                 progress.sums[name] = progress.sums.get(name, 0.0) + value
+            on_step(
+                {"loss": loss, "gradient_norm": norm, **dict(zip(self._names, values, strict=True))}
+            )
         return stop_requested

@@ -42,6 +42,8 @@ class FileRecords(NamedTuple):
     """The layout's name, as `bench data` prints it."""
     records: list[Record]
     note: str = ""
+    photos: Path | None = None
+    """The folder that the photos were unpacked into, if the file holds them."""
 
 
 class Reader:

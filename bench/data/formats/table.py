@@ -21,4 +21,6 @@ class AnyTable(Reader):
             return FileRecords(FLICKR_TOKENS, records)
         layout = "Table" if table.unit in ("line", "row") else "JSON records"
         note = describe_columns(table, columns, file.wanted) if table.has_header else ""
-        return FileRecords(layout, records, note)
+        return FileRecords(
+            "Parquet with photos" if table.photos else layout, records, note, table.photos
+        )

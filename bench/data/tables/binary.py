@@ -7,23 +7,34 @@ from pathlib import Path
 from bench.config.text import MAX_TEXT_BYTES, read_bytes
 from bench.data.listing import known_split
 from bench.data.tables.delimited import are_pairs
+from bench.data.tables.packed_photos import photo_cache, photo_columns, unpacked_names
 from bench.data.tables.table import MAX_TITLE_LINES, HeaderTest, Row, Table, pairs_table, trimmed
 from bench.errors import UserError, first_few
 
 
 def parquet_table(path: Path) -> Table:
+    """Return the table. Photos that are inside the file become the names of unpacked files."""
     import pandas as pd
+    from pyarrow.parquet import ParquetFile
 
     try:
-        frame = pd.read_parquet(io.BytesIO(read_bytes(path)), dtype_backend="pyarrow")
+        with ParquetFile(path) as file:
+            photos = {name: unpacked_names(path, file, name) for name in photo_columns(file)}
+            packed = {column: names for column, names in photos.items() if names is not None}
+            others = [name for name in file.schema_arrow.names if name not in packed]
+            if not packed and path.stat().st_size > MAX_TEXT_BYTES:
+                raise UserError(f"{path} is larger than the limit of {MAX_TEXT_BYTES:,} bytes.")
+            frame = file.read(others).to_pandas(types_mapper=pd.ArrowDtype)
     except (ValueError, OSError) as error:
         raise UserError(f"{path} is not a readable Parquet file: {error}") from error
+    for column, names in packed.items():
+        frame.insert(0, column, pd.Series(names, frame.index, dtype=object))
     if any(frame.index.names) or not isinstance(frame.index, pd.RangeIndex):
         frame = frame.reset_index(drop=bool(set(frame.index.names) & set(frame.columns)))
     header = [str(name) for name in frame.columns]
     records = frame.to_dict("records")
     rows = [Row(number, list(record.values())) for number, record in enumerate(records, 1)]
-    return Table(str(path), "row", header, rows)
+    return Table(str(path), "row", header, rows, photos=photo_cache() if packed else None)
 
 
 def excel_tables(path: Path, is_header: HeaderTest) -> dict[str, Table]:

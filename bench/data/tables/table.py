@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 MAX_TITLE_LINES = 50
@@ -29,6 +30,8 @@ class Table:
     """False when the file names no columns, and they are simply the image and its caption."""
     is_text: bool = False
     """Whether every cell is text, so that an empty one may stand for no value."""
+    photos: Path | None = None
+    """The folder that the photos were unpacked into, if the file holds them."""
 
     def where(self, row: Row) -> str:
         return f"{self.source}, {self.unit} {row.place}"

@@ -12,17 +12,21 @@ from bench.experiment.execute.scheduling import (
     decoding_tasks,
     extraction_tasks,
     launch_in_waves,
+    pretrained_task,
     training_tasks,
 )
 from bench.experiment.execute.training import record_run, train_run
 from bench.experiment.resources import Resources
-from bench.experiment.values import Captioning, Execution
+from bench.experiment.values import Captioning, Execution, PretrainedCaptioning
 from bench.launch.job import Failure, Launcher
 from bench.store.records import is_stored, untrained_phases
 
 
 def execute(
-    wanted: Sequence[Captioning], resources: Resources, launcher: Launcher | None = None
+    wanted: Sequence[Captioning],
+    resources: Resources,
+    launcher: Launcher | None = None,
+    pretrained: Sequence[PretrainedCaptioning] = (),
 ) -> Execution:
     """Make the wanted captions, with the features and checkpoints that they need.
 
@@ -48,7 +52,9 @@ def execute(
     failed = launch_in_waves(training_tasks(unfinished, resources), "runs", launcher, failed)
     failed = launch_in_waves(ensembles, "runs", launcher, failed)
 
-    failures: dict[str, Failure] = {}
+    # Like an extraction, a pretrained captioner takes the whole machine.
+    captioners = [pretrained_task(each, store) for each in pretrained]
+    failures: dict[str, Failure] = dict(launch_in_waves(captioners, "features", launcher, {}))
     for captioning, task in zip(unfinished, decoding_tasks(unfinished, resources), strict=True):
         failure = task.failure(failed)
         if failure:

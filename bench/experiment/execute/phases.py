@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from bench.config.overrides import flatten
 from bench.config.phases import ScstPhase, XePhase
 from bench.config.settings import DecodeSettings, PassSettings, Precision
 from bench.data.vocabulary import Vocabulary
@@ -23,8 +24,9 @@ from bench.metrics.cider import cider
 from bench.store.files import write_text
 from bench.store.keys import derived_seed
 from bench.store.records import Checkpoint, RunSpec, document_path, resume_path, weights_path
-from bench.store.store import Store
+from bench.store.workspace import Workspace
 from bench.training.checkpoints import Progress, load_weights, save_weights
+from bench.training.loggers import LoggedPhase, Loggers, open_loggers
 from bench.training.loop import Trainer, describe_epoch
 from bench.training.objectives import TrainingText, objective_for
 from bench.training.prior import start_at_word_frequencies
@@ -58,6 +60,7 @@ class PhaseSetup:
         model: Captioner[Any],
         resume_file: Path,
         before_epoch: Callable[[list[float]], None] = lambda val_ciders: None,
+        open_loggers: Callable[[int], Loggers] = lambda first_step: Loggers(),
     ) -> Trainer:
         return Trainer(
             label=f"{self.run.model} {self.run.id[:8]} {self.name}",
@@ -70,6 +73,7 @@ class PhaseSetup:
             resume_file=resume_file,
             passes=self.run.settings,
             before_epoch=before_epoch,
+            open_loggers=open_loggers,
         )
 
     def cider(
@@ -106,9 +110,10 @@ def set_up_phase(
 
 
 def train_phase(
-    setup: PhaseSetup, store: Store, before_epoch: Callable[[list[float]], None]
+    setup: PhaseSetup, workspace: Workspace, before_epoch: Callable[[list[float]], None]
 ) -> None:
     """Train a phase, starting from the one before it, and store its checkpoint."""
+    store = workspace.store
     keys = list(setup.run.checkpoints.values())
     key = setup.run.checkpoints[setup.name]
     earlier_keys = keys[: keys.index(key)]
@@ -116,7 +121,8 @@ def train_phase(
     model = setup.new_model(pretrained=not earlier_keys)
     if earlier_keys:
         load_weights(model, weights_path(store, earlier_keys[-1]))
-    progress = setup.trainer(model, resume_path(store, key), before_epoch).run()
+    loggers = partial(_open_loggers, setup, workspace)
+    progress = setup.trainer(model, resume_path(store, key), before_epoch, loggers).run()
 
     if ranks.leading():
         save_weights(model, weights_path(store, key))
@@ -124,6 +130,21 @@ def train_phase(
         write_text(store.folder("checkpoints", key) / "log.txt", "\n".join(log) + "\n")
         # The document comes last, because it marks the checkpoint as finished.
         _checkpoint(setup, progress).save(document_path(store, "checkpoints", key))
+
+
+def _open_loggers(setup: PhaseSetup, workspace: Workspace, first_step: int) -> Loggers:
+    if not ranks.leading():
+        return Loggers()
+    run = setup.run
+    phase = LoggedPhase(
+        run=run.id,
+        model=run.model,
+        phase=setup.name,
+        settings=flatten(run.settings.model_dump(mode="json")),
+        folder=workspace.root / "logs" / run.profile / f"{run.model}-{run.id[:8]}" / setup.name,
+        first_step=first_step,
+    )
+    return open_loggers(phase, workspace.root, workspace.params.tensorboard)
 
 
 def _checkpoint(setup: PhaseSetup, progress: Progress) -> Checkpoint:

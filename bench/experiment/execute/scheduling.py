@@ -7,10 +7,11 @@ from functools import partial
 
 from bench.config.settings import Split
 from bench.experiment.execute.captions import decode
+from bench.experiment.execute.pretrained import caption_with_pretrained
 from bench.experiment.execute.training import extract_features, record_run, train_run
 from bench.experiment.inputs import RunInputs, open_inputs
 from bench.experiment.resources import Resources
-from bench.experiment.values import Captioning
+from bench.experiment.values import Captioning, PretrainedCaptioning
 from bench.launch.job import Failure, Job, Kind, Launcher
 from bench.progress import say
 from bench.store.keys import digest
@@ -102,6 +103,12 @@ def training_tasks(wanted: Sequence[Captioning], resources: Resources) -> list[T
 def decoding_tasks(wanted: Sequence[Captioning], resources: Resources) -> list[Task]:
     """Return a task for each captioning, which makes all that it lacks."""
     return [Task(*_captioning_job(each.runs, [each], resources)) for each in wanted]
+
+
+def pretrained_task(wanted: PretrainedCaptioning, store: Store) -> Task:
+    """Return the task of captioning a split with a pretrained captioner."""
+    job = Job(wanted.settings.model, wanted.key, [partial(caption_with_pretrained, wanted)])
+    return Task(job, lambda: [] if is_stored(store, "predictions", wanted.key) else [wanted.key])
 
 
 def _captioning_job(

@@ -60,7 +60,9 @@ def train_run(
             with making_together(store, "checkpoints", key) as is_lacking:
                 if is_lacking:
                     setup = set_up_phase(run, name, current_inputs(run, resources))
-                    train_phase(setup, store, partial(_report, watch, curve, first_epoch))
+                    train_phase(
+                        setup, resources.workspace, partial(_report, watch, curve, first_epoch)
+                    )
             if ranks.leading():
                 drop_resume_state(store, key)
 

@@ -16,14 +16,16 @@ from bench.errors import UserError, unknown
 from bench.evidence.verdicts import Verdict
 from bench.experiment.expand.ignored import warn_of_doubtful
 from bench.experiment.expand.outside import store_outside
+from bench.experiment.expand.pretrained import captioner_settings, pretrained_key
 from bench.experiment.expand.rows import Grid, ResolvedRow, first_runs, resolve_rows
 from bench.experiment.expand.runs import HELD_OUT, name_captioning, name_run, own_captioning
-from bench.experiment.expand.settings import Values, resolve, setting_names
+from bench.experiment.expand.settings import Values, resolve, setting_names, unscaled_copy_warning
 from bench.experiment.resources import Resources
 from bench.experiment.results import ALL_REFERENCES, DEMO_DATA, DataSummary, ResultRow, StudyResult
 from bench.experiment.study import Study
-from bench.experiment.values import Captioning, Experiment
-from bench.metrics.registry import all_columns
+from bench.experiment.values import Captioning, Experiment, PretrainedCaptioning
+from bench.metrics.registry import by_column
+from bench.progress import say
 
 
 def expand(
@@ -35,9 +37,11 @@ def expand(
 ) -> Experiment:
     """Return the study's table, crossed with `grid`, with the runs of each row."""
     workspace = resources.workspace
-    metrics = _metric_columns(study)
+    metrics = metric_columns(study, resources)
+    known = by_column(resources.scorer.known)
     rows = resolve_rows(study, grid or {}, typed or {}, resources)
     warn_of_doubtful(first_runs(rows), typed or {})
+    _warn_of_copies([run.model for run in first_runs(rows)], resources)
 
     # Predictions files are scored as the first run is, or else as a run of this profile would be.
     resolved = first_runs(rows) + [member for row in rows for member in row.imported]
@@ -51,6 +55,18 @@ def expand(
     result_rows = []
     for row, own_seeds in zip(rows, seeds, strict=True):
         result_rows.append(_named_row(row, own_seeds, dataset, study.split, resources))
+
+    pretrained = []
+    for row, named in zip(rows, result_rows, strict=True):
+        if row.declared.captioner:
+            request = PretrainedCaptioning(
+                settings=captioner_settings(row.declared),
+                data=settings[0].data,
+                split=study.split,
+                precision=settings[0].precision,
+                key=named.file_keys[0],
+            )
+            pretrained.append(request)
 
     reference_counts: dict[str, int | None] = {f"c{count}": count for count in study.references}
     if not reference_counts:
@@ -67,6 +83,8 @@ def expand(
         split=study.split,
         published=study.published,
         metrics=metrics,
+        metric=study.metric,
+        lower_is_better=[name for name in metrics if not known[name].higher_is_better],
         spice="SPICE" in metrics and workspace.params.spice is not None,
         references=list(reference_counts),
         rows=_with_one_baseline(result_rows),
@@ -83,6 +101,7 @@ def expand(
         data=settings[0].data,
         reference_counts=reference_counts,
         diagnostics=study.diagnostics,
+        pretrained=pretrained,
     )
 
 
@@ -92,18 +111,33 @@ def expand_recipe(recipe: RecipeFile, typed: Values, resources: Resources) -> li
     literal = names.expand(recipe.set) | names.expand(typed)
     resolved = resolve(recipe.model, resources, typed=literal)
     warn_of_doubtful([resolved], typed)
+    _warn_of_copies([recipe.model], resources)
 
     run = name_run(resolved, resources)
     dataset = resources.dataset(run.settings.data)
     return [own_captioning(run, split) for split in HELD_OUT if dataset.rows(split)]
 
 
-def _metric_columns(study: Study) -> list[str]:
-    known = all_columns()
-    for column in study.metrics or []:
+def metric_columns(study: Study, resources: Resources) -> list[str]:
+    """Return a study's columns: those that it lists, and any other that it judges rows by."""
+    known = by_column(resources.scorer.known)
+    judged = [study.metric, *(claim.metric for claim in study.claims)]
+    for column in [*(study.metrics or []), *judged]:
         if column not in known:
             raise unknown("metric", column, known)
-    return study.metrics or all_columns(with_setup=False)
+    if study.metric == "SPICE" and resources.workspace.params.spice is None:
+        raise UserError("SPICE is off. `bench setup-spice DIR` prints the line for params.yaml.")
+
+    columns = study.metrics or [name for name, metric in known.items() if not metric.needs_setup]
+    # CIDEr is always computed, so a study that leaves out its column can still be judged by it.
+    return list(dict.fromkeys([*columns, *(name for name in judged if name != "CIDEr")]))
+
+
+def _warn_of_copies(models: Sequence[str], resources: Resources) -> None:
+    for model in dict.fromkeys(models):
+        warning = unscaled_copy_warning(model, resources)
+        if warning:
+            say(f"Warning: {warning}")
 
 
 def _shared_dataset(settings: Sequence[RunSettings], resources: Resources) -> Dataset:
@@ -136,6 +170,8 @@ def _named_row(
     file_keys = []
     for file in row.result.files:
         file_keys.append(store_outside(Path(file), columns, dataset, split, resources.store))
+    if row.declared.captioner:
+        file_keys.append(pretrained_key(captioner_settings(row.declared), dataset.key, split))
 
     update = {
         "runs": [run.id for captioning in seeds for run in captioning.runs],

@@ -26,6 +26,7 @@ class Ablation:
     one_at_a_time: bool
     seeds: int | None
     typed: Values
+    metric: str | None = None
 
 
 def expand_ablation(ablation: Ablation, resources: Resources) -> Experiment:
@@ -37,7 +38,7 @@ def expand_ablation(ablation: Ablation, resources: Resources) -> Experiment:
     words = "-".join([resources.workspace.profile_name, subject, *ablation.grid])
     safe_words = re.sub(r"[^A-Za-z0-9_]+", "-", words)[:80]
     runs = [row.runs + row.file_keys for row in experiment.outline.rows]
-    name = f"{safe_words}-{digest(study.split, runs)[:8]}"
+    name = f"{safe_words}-{digest(study.split, runs, *filter(None, [ablation.metric]))[:8]}"
     outline = experiment.outline.model_copy(
         update={"name": name, "arguments": _arguments(ablation)}
     )
@@ -51,6 +52,8 @@ def _arguments(ablation: Ablation) -> list[str]:
         arguments += ["--model", ablation.model]
     for name, values in ablation.grid.items():
         arguments += ["--grid", f"{name}={','.join(map(shown, values))}"]
+    if ablation.metric:
+        arguments += ["--metric", ablation.metric]
     if ablation.one_at_a_time:
         arguments.append("--one-at-a-time")
     for name, value in ablation.typed.items():
@@ -90,6 +93,7 @@ def _study(ablation: Ablation, resources: Resources) -> Study:
         "title": title,
         "model": model,
         "rows": rows,
+        "metric": ablation.metric or study.metric,
         "seeds": ablation.seeds or study.seeds,
         "one_at_a_time": ablation.one_at_a_time or study.one_at_a_time,
         "claims": study.claims if has_own_rows else [],

@@ -12,7 +12,8 @@ from bench.config.settings import AUTHORS
 from bench.errors import UserError
 from bench.experiment.expand.authors import as_resolved, changed_settings
 from bench.experiment.expand.ignored import refuse_ignored
-from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names
+from bench.experiment.expand.pretrained import pretrained_row
+from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names, study_values
 from bench.experiment.resources import Resources
 from bench.experiment.results import ResultRow
 from bench.experiment.study import Row, Study
@@ -50,6 +51,11 @@ def resolve_rows(
 
     rows: dict[str, ResolvedRow] = {}
     for declared in declared_rows:
+        if declared.captioner:
+            if declared.model or declared.set or declared.files or declared.runs:
+                raise UserError("A captioner's row takes no model, settings, predictions or run.")
+            rows[repr(declared)] = ResolvedRow(declared, pretrained_row(declared), None)
+            continue
         if declared.runs:
             rows[repr(declared)] = _imported_row(study, declared, typed, resources)
             continue
@@ -99,7 +105,7 @@ def _check_size(study: Study, rows: list[Row], axes: Grid, scale: StudyScale) ->
 
 
 def _seed_count(study: Study, row: Row, scale: StudyScale) -> int:
-    if row.fixed or row.runs:
+    if row.fixed or row.runs or row.captioner:
         return 1
     if row.main and study.scaled:
         return max(study.seeds, scale.main_seeds)
@@ -202,7 +208,7 @@ def _trained_row(
 
     # What a study's file says is the paper's value, for which the profile may have a stand-in.
     # What the user typed is meant literally.
-    paper = names.expand(study.set) | names.expand(study.models.get(model, {}))
+    paper = study_values(study, resources.models.entry(model))
     given = {names.dotted(name): value for name, value in {**flatten(row.set), **point}.items()}
     for name, value in (names.expand(row.set) | names.expand(point)).items():
         if isinstance(given[name], Typed):

@@ -11,6 +11,7 @@ from bench.config.settings import PassSettings, RunSettings
 from bench.errors import UserError, unknown
 from bench.experiment.expand.departures import differences, input_remarks
 from bench.experiment.resources import Resources
+from bench.experiment.study import Study
 from bench.layers import ModelSettings
 from bench.layers.recipes import checked_settings, recipe_settings
 
@@ -63,10 +64,17 @@ def resolve(
     names = Names(model, recipe)
 
     values = flatten({"data": profile.data.model_dump(mode="json")})
+    layers: list[Changes] = [profile, profile.in_studies] if scaled else [profile]
     try:
-        values |= _changed_values(profile, entry, recipe, resources.models)
-        if scaled:
-            values |= _changed_values(profile.in_studies, entry, recipe, resources.models)
+        # A variant takes all that the profile gives its ancestors, and its own values beat those.
+        first, *variants = entry.lineage
+        for changes in layers:
+            values |= _shared_values(changes, entry, recipe, resources.models)
+            values |= _models_values(changes, first.name, names, resources.models)
+        for variant in variants:
+            values |= variant.own_changes
+            for changes in layers:
+                values |= _models_values(changes, variant.name, names, resources.models)
     except UserError as error:
         raise UserError(f"params.yaml, profile {workspace.profile_name}: {error}") from error
 
@@ -85,10 +93,10 @@ def setting_names(entry: ModelEntry) -> Names:
     return Names(entry.name, settings.model_dump())
 
 
-def _changed_values(
+def _shared_values(
     changes: Changes, entry: ModelEntry, recipe: Values, models: Models
 ) -> dict[str, Any]:
-    """Return what a profile changes for one model, by dotted name."""
+    """Return what a profile changes for all models or all baselines, if this one takes it."""
     names = Names(entry.name, recipe)
 
     # `set` is for all models, so each skips the sections and phases that its recipe lacks.
@@ -106,12 +114,42 @@ def _changed_values(
                 values |= names.expand({name: value})
             else:
                 _check_some_baseline_has(name, models)
+    return values
 
+
+def _models_values(changes: Changes, model: str, names: Names, models: Models) -> dict[str, Any]:
+    """Return what a profile changes for the model of this name."""
+    values: dict[str, Any] = {}
     for key, own in changes.models.items():
-        named = [models.entry(name.strip()) for name in key.split(",")]
-        if entry in named:
+        if model in [models.entry(name.strip()).name for name in key.split(",")]:
             values |= names.expand(own)
     return values
+
+
+def study_values(study: Study, entry: ModelEntry) -> dict[str, Any]:
+    """Return what a study sets for a model, or for the models that it extends, by dotted name."""
+    names = setting_names(entry)
+    values: dict[str, Any] = {}
+    for each in entry.lineage:
+        values = {name: value for name, value in values.items() if name not in each.own_changes}
+        values |= names.expand(study.models.get(each.name, {}))
+    return names.expand(study.set) | values
+
+
+def unscaled_copy_warning(model: str, resources: Resources) -> str:
+    """Warn of a copy of a built-in model, which the profile leaves at its published size."""
+    entry = resources.models.entry(model)
+    keys = resources.workspace.profile.models
+    resized = [name.strip() for key in keys for name in key.split(",")]
+    if entry.is_built_in or entry.about.baseline or len(entry.lineage) > 1 or model in resized:
+        return ""
+    for other in map(resources.models.entry, resized):
+        if other.recipe.get("model", {}).keys() <= entry.recipe.get("model", {}).keys():
+            return (
+                f"{model} has the settings of {other.name}, but not the sizes that this profile "
+                f"gives {other.name}. To take those, write `extends: {other.name}` in its recipe."
+            )
+    return ""
 
 
 def _check_some_baseline_has(name: str, models: Models) -> None:

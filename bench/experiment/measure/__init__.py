@@ -20,7 +20,7 @@ from bench.experiment.results import (
     StudyResult,
 )
 from bench.experiment.values import Captioning, Execution, Experiment
-from bench.store.records import load_predictions, training_seconds, weights_path
+from bench.store.records import is_stored, load_predictions, training_seconds, weights_path
 from bench.store.scores import Scores
 from bench.store.store import Store
 from bench.store.tensors import count_weights
@@ -32,7 +32,8 @@ def measure(experiment: Experiment, execution: Execution, resources: Resources) 
     for row, seeds in zip(experiment.outline.rows, experiment.seeds, strict=True):
         executed = _executed_row(row, seeds, experiment, execution, resources.store)
         rows.append(_scored_row(executed, experiment, resources))
-    result = analyse(experiment.outline.model_copy(update={"rows": rows}), resources.store)
+    scored = experiment.outline.model_copy(update={"rows": rows})
+    result = analyse(scored, resources.store, resources.scorer.known)
     return _illustrated(result, experiment, execution, resources)
 
 
@@ -62,6 +63,11 @@ def _executed_row(
         return row.missing(PENDING, references)
     if any(captioning.key in execution.failures for captioning in seeds):
         return row.missing(FAILED, references)
+
+    if any(key in execution.failures for key in row.file_keys):
+        return row.missing(FAILED, references)
+    if row.captioner and not is_stored(store, "predictions", row.file_keys[0]):
+        return row.missing(PENDING, references)
 
     keys = [captioning.key for captioning in seeds] or row.file_keys
     update: dict[str, object] = {"predictions": keys}

@@ -5,7 +5,7 @@ It reads nothing but the store, so a table that an earlier version made can be j
 
 from collections.abc import Mapping, Sequence
 
-from bench.errors import DamagedError
+from bench.errors import DamagedError, UserError
 from bench.evidence.statistics import (
     Resampled,
     difference,
@@ -19,6 +19,7 @@ from bench.evidence.statistics import (
 from bench.evidence.verdicts import Verdict, judge
 from bench.experiment.measure.caveats import with_caveats
 from bench.experiment.results import SIGNIFICANT, Measured, ResultRow, StudyResult
+from bench.metrics.registry import Metrics
 from bench.progress import say
 from bench.store.records import RunRecord, document_path, parent_of, scst_setback
 from bench.store.scores import Scores
@@ -28,7 +29,7 @@ Place = tuple[int, str]
 """A row's place in the table, and the label of a set of references."""
 
 
-def analyse(result: StudyResult, store: Store) -> StudyResult:
+def analyse(result: StudyResult, store: Store, known: Metrics | None = None) -> StudyResult:
     """Return the table with all that follows from the scores which its rows name."""
     cells: dict[Place, Measured] = {}
     systems: dict[Place, Resampled] = {}
@@ -38,15 +39,19 @@ def analyse(result: StudyResult, store: Store) -> StudyResult:
             if not measured.stored:
                 continue
             seeds = _stored_seeds(measured.stored, row.seeds, store)
-            system = resample(seeds, parents=_parents(row, store), is_fixed=row.fixed)
+            system = resample(seeds, parents=_parents(row, store), is_fixed=row.fixed, known=known)
+            if result.metric not in system.samples:
+                raise UserError(
+                    f"{result.title} is judged by {result.metric}, which has no scores."
+                )
             systems[place, label] = system
             update = {
                 "scores": estimates(system),
-                "seed_spread": seed_spread(system),
+                "seed_spread": seed_spread(system, result.metric),
                 "against_shuffled": gain_over_shuffled(seeds),
             }
             cells[place, label] = measured.model_copy(update=update)
-    cells = _compared_with_baseline(cells, systems, result.rows)
+    cells = _compared_with_baseline(cells, systems, result)
 
     rows = []
     for place, row in enumerate(result.rows):
@@ -109,9 +114,10 @@ def _parents(row: ResultRow, store: Store) -> list[str]:
 
 
 def _compared_with_baseline(
-    cells: Mapping[Place, Measured], systems: Mapping[Place, Resampled], rows: Sequence[ResultRow]
+    cells: Mapping[Place, Measured], systems: Mapping[Place, Resampled], result: StudyResult
 ) -> dict[Place, Measured]:
-    """Add each row's CIDEr minus the baseline row's, with Holm's correction over the table."""
+    """Add each row's score minus the baseline row's, with Holm's correction over the table."""
+    rows = result.rows
     baselines = {}
     for (place, label), system in systems.items():
         if rows[place].baseline:
@@ -121,12 +127,12 @@ def _compared_with_baseline(
     for (place, label), system in systems.items():
         if not rows[place].baseline and label in baselines and len(system.images) > 1:
             pairs[place, label] = (system, baselines[label])
-    found = {cell: difference(*pair) for cell, pair in pairs.items()}
+    found = {cell: difference(*pair, result.metric) for cell, pair in pairs.items()}
 
     compared = dict(cells)
     corrected = holm([each.p for each in found.values()])
     for cell, p in zip(found, corrected, strict=True):
-        spread = difference_spread(*pairs[cell])
+        spread = difference_spread(*pairs[cell], result.metric)
         update = {"against_baseline": found[cell], "holm_p": p, "spread": spread}
         compared[cell] = cells[cell].model_copy(update=update)
     return compared
@@ -134,6 +140,8 @@ def _compared_with_baseline(
 
 def _disagreement(verdict: Verdict, result: StudyResult) -> str:
     """Say why the table's mark for one of a claim's comparisons suggests another outcome."""
+    if verdict.claim.metric != result.metric:
+        return ""
     own, *rivals = result.rows_of(verdict.claim)
     if verdict.showed != "supported":
         rivals = [verdict.rows[1]]  # the outcome rests on this one

@@ -215,6 +215,9 @@ def _remarks(
         "The authors' weights were trained elsewhere, on their own features, data and budget": [
             label for row, label in labelled if row.imported
         ],
+        "A pretrained captioner may have seen these images and their references": [
+            label for row, label in labelled if row.captioner
+        ],
         "A fixed system is judged over images alone, which says nothing of its method": [
             label for row, label in labelled if row.fixed
         ],

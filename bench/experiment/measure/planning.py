@@ -19,7 +19,7 @@ PILOT_SEEDS = 3
 
 @dataclass(frozen=True)
 class Goal:
-    """The difference in CIDEr that a comparison should be able to detect."""
+    """The difference that a comparison should be able to detect."""
 
     effect: float
     origin: str = ""
@@ -40,6 +40,7 @@ class Forecast:
     """The training time of the seeds that are still missing, where it is known."""
     is_borrowed: bool
     """Whether a side has one seed, so that other rows' spread stands in for its own."""
+    metric: str = "CIDEr"
 
     @property
     def detectable(self) -> float:
@@ -60,7 +61,7 @@ class Forecast:
         origin = f" ({self.goal.origin})" if self.goal.origin else ""
         sentences = [
             f"{self.comparison}: {seeds}{self.pilot.images:,} images can "
-            f"{verb}{self.detectable:.1f} CIDEr.",
+            f"{verb}{self.detectable:.1f} {self.metric}.",
             f"To {verb}{self.goal.effect:g}{origin} with {POWER:.0%} power, {self._remedy()}.",
         ]
         if self.is_borrowed:
@@ -94,6 +95,7 @@ def forecast(
     typical: SeedSpread | None,
     goal: Goal,
     costs: Sequence[tuple[int, float | None]],
+    metric: str = "CIDEr",
 ) -> Forecast | None:
     """Return a comparison's power, or None if it has no variance to go by.
 
@@ -109,7 +111,7 @@ def forecast(
         by_side = [max(0, needs.seeds - seeds) * (each or 0.0) for seeds, each in costs]
         # A paired run goes on from its partner's checkpoint, whose time is part of its own.
         seconds = max(by_side) if spread.paired else sum(by_side)
-    return Forecast(comparison, pilot, goal, needs, seconds, bool(spread.lone_seeds))
+    return Forecast(comparison, pilot, goal, needs, seconds, bool(spread.lone_seeds), metric)
 
 
 def study_forecasts(result: StudyResult, published: Values, effect: float | None) -> list[Forecast]:
@@ -118,19 +120,22 @@ def study_forecasts(result: StudyResult, published: Values, effect: float | None
     claimed = set()
     for verdict in result.verdicts:
         for pair, each in _claims_forecasts(verdict, result, published, effect).items():
-            found[each.comparison, each.goal] = each
-            claimed.add((frozenset(pair), verdict.claim.references))
+            found[each.comparison, each.goal, each.metric] = each
+            claimed.add((frozenset(pair), verdict.claim.references, each.metric))
 
     baseline = next((place for place, row in enumerate(result.rows) if row.baseline), 0)
     for place, row in enumerate(result.rows):
         for label, measured in row.measured.items():
-            if measured.spread is None or (frozenset([place, baseline]), label) in claimed:
+            is_claimed = (frozenset([place, baseline]), label, result.metric) in claimed
+            if measured.spread is None or is_claimed:
                 continue
-            lead = published_lead(row, result.rows[baseline], label, published)
+            lead = published_lead(row, result.rows[baseline], label, published, result.metric)
             goal = Goal(effect) if effect else _goal(lead)
-            other = _rows_forecast(result, (place, baseline), label, measured.spread, goal)
+            other = _rows_forecast(
+                result, (place, baseline), label, measured.spread, goal, result.metric
+            )
             if other:
-                found[other.comparison, goal] = other
+                found[other.comparison, goal, other.metric] = other
     return list(found.values())
 
 
@@ -194,9 +199,11 @@ def _claims_forecasts(
         elif effect:
             goal = Goal(effect)
         else:
-            lead = published_lead(result.rows[own], result.rows[rival], claim.references, published)
+            lead = published_lead(
+                result.rows[own], result.rows[rival], claim.references, published, claim.metric
+            )
             goal = _goal(published_margin(claim, result, published) if lead is None else lead)
-        each = _rows_forecast(result, (own, rival), claim.references, spread, goal)
+        each = _rows_forecast(result, (own, rival), claim.references, spread, goal, claim.metric)
         if each:
             found[own, rival] = each
     return found
@@ -209,7 +216,12 @@ def _goal(lead: float | None) -> Goal:
 
 
 def _rows_forecast(
-    result: StudyResult, places: tuple[int, int], references: str, spread: Spread, goal: Goal
+    result: StudyResult,
+    places: tuple[int, int],
+    references: str,
+    spread: Spread,
+    goal: Goal,
+    metric: str,
 ) -> Forecast | None:
     rows = [result.rows[place] for place in places]
     first, second = rows
@@ -217,7 +229,13 @@ def _rows_forecast(
     if references:
         comparison += f", {references}"
     costs = [(row.seeds, row.seconds) for row in rows if not row.fixed]
-    return forecast(comparison, spread, _typical(result.rows, references), goal, costs)
+    # The rows keep their seeds' spread in the table's own metric alone.
+    typical = (
+        _typical(result.rows, references)
+        if metric == result.metric
+        else typical_seeds(spread.seeds)
+    )
+    return forecast(comparison, spread, typical, goal, costs, metric)
 
 
 def _typical(rows: Sequence[ResultRow], references: str) -> SeedSpread | None:

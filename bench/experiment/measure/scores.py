@@ -52,9 +52,15 @@ def score_captions(
 
     # A further metric has a key of its own, so that adding one changes no run's id.
     keys = [official_key]
+    photos = [dataset.files[row] for row in rows] if dataset.files else None
     for name, metric in scorer.further_metrics(columns).items():
+        if metric.needs_photos and photos is None:
+            say(
+                f"Warning: {name} is not computed. It needs photos, but data.without_images is set."
+            )
+            continue
         own_key = metric.key(official_key)
-        compute = partial(scorer.score_with, name, images, captions, references)
+        compute = partial(scorer.score_with, name, images, captions, references, photos)
         scores = scores.joined(Scores.load(once(store, "scores", own_key, compute)))
         keys.append(own_key)
     return Scored(scores, keys)

@@ -1,9 +1,10 @@
 """Scoring and comparing systems given as files, runs or mappings. Nothing here imports torch."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
@@ -12,9 +13,10 @@ from typing import Any, NamedTuple
 from bench.config.overrides import flatten
 from bench.config.params import BUNDLED, MAX_SEEDS
 from bench.config.schema import validated
-from bench.config.settings import ScoreSettings, SpiceSettings, Split
+from bench.config.settings import DataSettings, ScoreSettings, SpiceSettings, Split
+from bench.data.checking import locate_images
 from bench.data.columns import Wanted
-from bench.data.listing import Listed
+from bench.data.listing import Listed, Listing
 from bench.data.manifest import Manifest
 from bench.data.matching import ImageIndex
 from bench.data.prepare import manifest_path, read_dataset
@@ -30,6 +32,7 @@ from bench.metrics.files import (
     stored_captions,
     tokenized_references,
 )
+from bench.metrics.registry import Metrics
 from bench.metrics.scorer import Scorer
 from bench.progress import say
 from bench.store.damage import read_records
@@ -70,9 +73,11 @@ class ScoredSystem(NamedTuple):
     """Where all its seeds are our own runs: the mean time that one took to train."""
     is_imported: bool = False
     """Whether it is one set of the authors' weights, which is a fixed system."""
+    known: Metrics | None = None
 
     def resampled(self, is_fixed: bool = False) -> Resampled:
-        return resample(self.seeds, parents=self.parents, is_fixed=is_fixed or self.is_imported)
+        is_fixed = is_fixed or self.is_imported
+        return resample(self.seeds, parents=self.parents, is_fixed=is_fixed, known=self.known)
 
 
 class _Seed(NamedTuple):
@@ -89,6 +94,8 @@ class _Truth(NamedTuple):
     split: Split | None = None
     """The only split whose images count, where the references are a run's or a profile's."""
     tokenized: bool = False
+    find_photos: Callable[[], dict[str, Path]] = dict
+    """Returns where each image's file would be. Only a metric that needs photos asks."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,8 @@ class Scoring:
     workspace: Path | None = None
     profile: str | None = None
     columns: FileColumns = field(default_factory=FileColumns)
+    photos: Path | None = None
+    """The folder of the images, where they are not with the references."""
 
     def score(self, *systems: System, shared_images: bool = False) -> list[ScoredSystem]:
         """Score each seed of each system, with one METEOR and the references tokenized once."""
@@ -123,13 +132,14 @@ class Scoring:
         images, references = _references_of(images, truth)
 
         by_system = []
-        with closing(Scorer(self.spice)) as scorer:
+        with closing(Scorer(self.spice, self.workspace or Path())) as scorer:
+            photos = _photos_for(scorer, images, truth)
             for seeds, by_seed in zip(groups, captions, strict=True):
                 scored = []
                 for seed, by_image in zip(seeds, by_seed, strict=True):
                     texts = [by_image[image] for image in images]
-                    scored.append(_score_seed(seed, images, texts, references, scorer))
-                by_system.append(self._with_origin(scored, seeds))
+                    scored.append(_score_seed(seed, images, texts, references, photos, scorer))
+                by_system.append(self._with_origin(scored, seeds)._replace(known=scorer.known))
         return by_system
 
     def _with_origin(self, scored: list[Scores], seeds: list[_Seed]) -> ScoredSystem:
@@ -191,10 +201,15 @@ class Scoring:
     def _truth(self, runs: list[RunRecord], max_refs: int | None) -> _Truth:
         """Return the references that were given, or else the runs' own, or else the profile's."""
         if isinstance(self.references, Mapping):
-            return _Truth(mapped_references(self.references), max_refs)
+            images = mapped_references(self.references)
+            if self.photos is None:
+                return _Truth(images, max_refs)
+            listing = Listing("mapping", self.photos, images)
+            return _Truth(images, max_refs, find_photos=partial(locate_images, listing, None))
         if self.references is None and (runs or self.profile is None):
             return self._truth_of_runs(runs)
 
+        folder = self.photos
         if self.references is not None:
             wanted = Wanted("references", self.columns.reference_images, self.columns.references)
             listing = read_listing(Path(self.references), wanted)
@@ -202,12 +217,15 @@ class Scoring:
             workspace = Workspace.open(self.profile, self.workspace)
             listing = read_dataset(workspace.profile.data, workspace.store, workspace.root)
             listing.assign_splits()
+            folder = folder or _images_folder(workspace.profile.data, workspace)
             listing.notes.append(
                 f"The references are the {self.split} split of {workspace.profile.data.path}."
             )
         for note in listing.notes:
             say(note)
-        return _Truth(listing.images, max_refs, self.split if self.references is None else None)
+        split = self.split if self.references is None else None
+        find_photos = partial(locate_images, listing, folder)
+        return _Truth(listing.images, max_refs, split, find_photos=find_photos)
 
     def _truth_of_runs(self, runs: list[RunRecord]) -> _Truth:
         choices = {(run.data, self.max_refs or run.settings.score.max_refs) for run in runs}
@@ -219,7 +237,36 @@ class Scoring:
             image.id: Listed(image.id, image.file, image.given_id, image.split, image.references)
             for image in manifest.images
         }
-        return _Truth(images, max_refs, self.split, tokenized=True)
+        find_photos = partial(self._photos_of_run, runs[0])
+        return _Truth(images, max_refs, self.split, tokenized=True, find_photos=find_photos)
+
+    def _photos_of_run(self, run: RunRecord) -> dict[str, Path]:
+        workspace = Workspace.open(root=self.workspace)
+        settings = run.settings.data
+        if settings.without_images and not self.photos:
+            return {}
+        listing = read_dataset(settings, workspace.store, workspace.root)
+        return locate_images(listing, self.photos or _images_folder(settings, workspace))
+
+
+def _images_folder(settings: DataSettings, workspace: Workspace) -> Path | None:
+    return workspace.root / settings.images if settings.images else None
+
+
+def _photos_for(scorer: Scorer, images: list[str], truth: _Truth) -> list[Path] | None:
+    """Return the images' files, if a metric needs them and all of them are there."""
+    needing = [name for name, metric in scorer.further_metrics().items() if metric.needs_photos]
+    if not needing:
+        return None
+    found = truth.find_photos()
+    lost = [image for image in images if image not in found or not os.path.isfile(found[image])]
+    if lost:
+        say(
+            f"Warning: {', '.join(needing)} is left out, because {len(lost):,} photos were not "
+            f"found: {first_few(lost)}. Name their folder with --images."
+        )
+        return None
+    return [found[image] for image in images]
 
 
 def _evaluated(imported: RunRecord, split: Split, store: Store) -> RunRecord:
@@ -240,13 +287,19 @@ def _evaluated(imported: RunRecord, split: Split, store: Store) -> RunRecord:
 
 
 def _score_seed(
-    seed: _Seed, images: list[str], captions: list[str], references: list[list[str]], scorer: Scorer
+    seed: _Seed,
+    images: list[str],
+    captions: list[str],
+    references: list[list[str]],
+    photos: list[Path] | None,
+    scorer: Scorer,
 ) -> Scores:
     scores = scorer.score(images, captions, references, seed.decoding)
     for warning in scores.warnings:
         say(f"Warning: {seed.given.source}: {warning}")
-    for name in scorer.further_metrics():
-        scores = scores.joined(scorer.score_with(name, images, captions, references))
+    for name, metric in scorer.further_metrics().items():
+        if photos or not metric.needs_photos:
+            scores = scores.joined(scorer.score_with(name, images, captions, references, photos))
     return scores
 
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 import optuna
 from filelock import BaseFileLock
@@ -39,7 +40,12 @@ class _MendingLock:
         self._lock.release()
 
 
-def open_study(store: Store, name: str, settings: SearchSettings) -> optuna.Study:
+def open_study(
+    store: Store,
+    name: str,
+    settings: SearchSettings,
+    direction: Literal["maximize", "minimize"] = "maximize",
+) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     path = journal_path(store, name)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +55,7 @@ def open_study(store: Store, name: str, settings: SearchSettings) -> optuna.Stud
         with store.file_lock(f"search-{name}"):
             storage = JournalStorage(JournalFileBackend(str(path), lock))  # type: ignore[arg-type]
             if name not in optuna.get_all_study_names(storage):
-                optuna.create_study(storage=storage, study_name=name, direction="maximize")
+                optuna.create_study(storage=storage, study_name=name, direction=direction)
             study = optuna.load_study(study_name=name, storage=storage, pruner=pruner)
             if "captionbench" not in study.user_attrs:
                 study.set_user_attr("captionbench", _FORMAT.header())

@@ -35,7 +35,7 @@ def _candidates(search: Search, trials: Sequence[FrozenTrial]) -> Iterator[dict[
         if draw < _TPE_DRAWS:
             startup = search.settings.startup_trials
             sampler = optuna.samplers.TPESampler(n_startup_trials=startup, seed=seed)
-            copy = optuna.create_study(direction="maximize", sampler=sampler)
+            copy = optuna.create_study(direction=search.direction, sampler=sampler)
             copy.add_trials(trials)
         else:
             copy = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from optuna.distributions import (
     BaseDistribution,
@@ -18,12 +18,14 @@ from bench.config.schema import validated
 from bench.config.settings import PassSettings
 from bench.config.text import parse_yaml
 from bench.errors import UserError
+from bench.experiment.expand import metric_columns
 from bench.experiment.expand.ignored import refuse_ignored, warn_of_doubtful
 from bench.experiment.expand.rows import default_model
 from bench.experiment.expand.runs import name_run
-from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names
+from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names, study_values
 from bench.experiment.resources import Resources
 from bench.experiment.study import BASE, Range, SearchSettings, Study, load_study
+from bench.metrics.registry import by_column
 from bench.store.keys import digest
 from bench.store.records import RunSpec
 
@@ -64,6 +66,7 @@ class Search:
     default_run: RunSpec
     distributions: dict[str, BaseDistribution]
     settings: SearchSettings
+    direction: Literal["maximize", "minimize"] = "maximize"
 
 
 def parse_space(params: Mapping[str, Any]) -> Space:
@@ -106,7 +109,7 @@ def search_space(study: Study, extra: Space, typed: Values, resources: Resources
     """
     model = str(study.model)
     names = setting_names(resources.models.entry(model))
-    paper = names.expand(study.set) | names.expand(study.models.get(model, {}))
+    paper = study_values(study, resources.models.entry(model))
     default = Default(model, paper, names.expand(typed), study.scaled)
 
     for name in map(names.dotted, extra):
@@ -129,9 +132,18 @@ def expand_search(study: Study, extra: Space, typed: Values, resources: Resource
     settings = study.search or SearchSettings()
 
     as_json = {name: distribution_to_json(each) for name, each in distributions.items()}
-    key = digest("search", default_run.id, as_json, settings.keyed("space"))
+    parts = ["search", default_run.id, as_json, settings.keyed("space")]
+    metric_columns(study, resources)  # refuses a metric that is unknown, or not set up
+    if study.metric != "CIDEr":
+        further = resources.scorer.further_metrics([study.metric]).values()
+        parts += [study.metric, *(metric.key("") for metric in further)]
     words = re.sub(r"\W+", "-", f"{resources.workspace.profile_name}-{default.model}-search")
-    return Search(f"{words}-{key[:8]}", study, default, default_run, distributions, settings)
+    search = Search(
+        f"{words}-{digest(*parts)[:8]}", study, default, default_run, distributions, settings
+    )
+    if by_column(resources.scorer.known)[study.metric].higher_is_better:
+        return search
+    return replace(search, direction="minimize")
 
 
 def _parse_range(name: str, text: str) -> Range:

@@ -39,7 +39,7 @@ def run_trials(search: Search, total: int, resources: Resources, launcher: Launc
     if not 1 <= total <= MAX_RUNS:
         raise UserError(f"A search has at least 1 trial, and at most {MAX_RUNS:,} trials.")
     resources.scorer.check()  # a broken set-up should show before the training, not after it
-    study = open_study(resources.store, search.name, search.settings)
+    study = open_study(resources.store, search.name, search.settings, search.direction)
     say(f"Search {search.name}: {_count_finished(study)} of {total} trials are finished.")
 
     failures = _supervise(search, study, total, resources.store, launcher)
@@ -58,7 +58,8 @@ def run_trials(search: Search, total: int, resources: Resources, launcher: Launc
     if not complete:
         raise_failures(failures)
         raise BenchError("No trial was completed.")
-    best = max(complete, key=lambda trial: trial.value or 0.0)
+    best_of = max if search.direction == "maximize" else min
+    best = best_of(complete, key=lambda trial: trial.value or 0.0)
     return Trials(trials, best, failures)
 
 

@@ -8,10 +8,11 @@ from filelock import BaseFileLock, Timeout
 from optuna.trial import FrozenTrial, TrialState
 
 from bench.config.overrides import shown
-from bench.errors import BenchError, cause
+from bench.errors import BenchError, UserError, cause
 from bench.experiment.execute.captions import decode
 from bench.experiment.execute.training import Pruned, train_run
 from bench.experiment.expand.runs import name_run, own_captioning
+from bench.experiment.measure.scores import score_captions
 from bench.experiment.resources import Resources
 from bench.experiment.search.journal import open_study
 from bench.experiment.search.proposals import propose
@@ -36,7 +37,7 @@ def take_trials(search: Search, total: int, resources: Resources) -> None:
     if default_run.id != search.default_run.id:
         raise BenchError("Its data, weights or code have changed since the search began.")
 
-    study = open_study(resources.store, search.name, search.settings)
+    study = open_study(resources.store, search.name, search.settings, search.direction)
     while True:
         claim = _claim(search, total, study, resources.store)
         if claim is None:
@@ -118,9 +119,14 @@ def _finish(search: Search, study: optuna.Study, trial: optuna.Trial, resources:
         write_text(trial_marker(resources.store, run.id), search.name)
         trial.set_user_attr("run", run.id)
         train_run(run, resources, partial(_report_and_prune, search, study, trial))
-        value = _validation_cider(run, resources)
+        validation_cider = _validation_cider(run, resources)
+        if search.study.metric == "CIDEr":
+            value = validation_cider
+        else:
+            trial.set_user_attr("CIDEr", validation_cider)
+            value = _validation_score(run, search.study.metric, resources)
         state = TrialState.COMPLETE
-        outcome = f"validation CIDEr {value:.1f}"
+        outcome = f"validation {search.study.metric} {value:.1f}"
     except Pruned as pruned:
         state = TrialState.PRUNED
         outcome = str(pruned)
@@ -139,7 +145,7 @@ def _finish(search: Search, study: optuna.Study, trial: optuna.Trial, resources:
 
 
 def _validation_cider(run: RunSpec, resources: Resources) -> float:
-    """Return a trial's objective. CIDEr alone needs no Java, which a cluster's nodes may lack."""
+    """Return a trial's CIDEr. CIDEr alone needs no Java, which a cluster's nodes may lack."""
     captioning = own_captioning(run, "val")
     decode(captioning, resources)
     by_image = load_predictions(resources.store, captioning.key).captions
@@ -151,17 +157,29 @@ def _validation_cider(run: RunSpec, resources: Resources) -> float:
     return cider(candidates, references)
 
 
+def _validation_score(run: RunSpec, metric: str, resources: Resources) -> float:
+    """Return a decoded trial's score in any other metric."""
+    dataset = resources.dataset(run.settings.data)
+    max_refs = run.settings.score.max_refs
+    scored = score_captions(run.predictions["val"], dataset, "val", max_refs, resources, [metric])
+    if scored is None or metric not in scored.scores.scores:
+        raise UserError(f"{metric} cannot be computed on this validation split.")
+    return scored.scores.scores[metric]
+
+
 def _report_and_prune(
     search: Search, study: optuna.Study, trial: optuna.Trial, curve: dict[int, float], more: bool
 ) -> None:
     """Report the epochs that the journal lacks, and raise `Pruned` if Optuna gives up."""
     reported = _last_epoch(study, trial)
+    # Epochs are validated by CIDEr, which says nothing certain of another objective.
+    may_prune = search.settings.prune and search.study.metric == "CIDEr"
     for epoch, value in curve.items():
         if epoch > reported:
             trial.report(value, epoch)
         # The last reported epoch is judged again, as a kill may have come before the verdict.
         is_judged = epoch >= reported and (more or epoch < max(curve))
-        if is_judged and search.settings.prune and trial.should_prune():
+        if is_judged and may_prune and trial.should_prune():
             raise Pruned(f"pruned by {search.name} after epoch {epoch}")
 
 

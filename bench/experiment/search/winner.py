@@ -59,7 +59,7 @@ def _summary(search: Search, trials: Trials) -> SearchSummary:
     complete = [trial for trial in trials.finished if trial.state == TrialState.COMPLETE]
     importances = {}
     if len(complete) >= FEWEST_FOR_IMPORTANCES:
-        study = optuna.create_study(direction="maximize")
+        study = optuna.create_study(direction=search.direction)
         study.add_trials(complete)
         importances = optuna.importance.get_param_importances(study)
 
@@ -68,20 +68,22 @@ def _summary(search: Search, trials: Trials) -> SearchSummary:
         if getattr(distribution, "log", False):
             logarithmic.append(name)
     return SearchSummary(
-        trials=[_described(trial) for trial in trials.finished],
+        trials=[_described(trial, search.study.metric) for trial in trials.finished],
         best=trials.best.number,
         logarithmic=logarithmic,
         importances=importances,
     )
 
 
-def _described(trial: FrozenTrial) -> Trial:
+def _described(trial: FrozenTrial, metric: str) -> Trial:
     # Optuna gives a pruned trial its last epoch's score, which compares with no other.
     is_complete = trial.state == TrialState.COMPLETE
+    value = trial.value if is_complete else None
     return Trial(
         number=trial.number,
         status=_STATES[trial.state],
         settings=trial.params,
-        CIDEr=trial.value if is_complete else None,
+        CIDEr=value if metric == "CIDEr" else trial.user_attrs.get("CIDEr"),
+        objective=None if metric == "CIDEr" else value,
         run=trial.user_attrs.get("run"),
     )

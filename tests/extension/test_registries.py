@@ -1,21 +1,24 @@
 """A metric, an encoder or a dataset reader is one new file, and no list to edit."""
 
-import re
 import sys
 
 import pytest
 
 import bench as api
 from bench import features, metrics
-from bench.config.params import BUNDLED
 from bench.data import formats
 from bench.features.registry import ENCODERS
 from bench.metrics.registry import METRICS
 from tests.experiment.test_runs import USER_MODEL, USER_RECIPE
 
-NOVELTY, GROUNDED = re.findall(
-    r"```python\n(.*?)```", (BUNDLED / "CONTRIBUTING.md").read_text(), re.DOTALL
-)
+METRIC = """
+from bench.metrics.registry import METRICS, Metric
+
+@METRICS.register_module("Words")
+class Words(Metric):
+    def per_image(self, candidates, references):
+        return [len(text.split()) for text in candidates]
+"""
 READER = """
 from xml.etree import ElementTree
 from bench.data.formats import READERS, FileRecords, Reader
@@ -58,35 +61,10 @@ def add_file(tmp_path, monkeypatch):
     return add
 
 
-def test_the_manuals_metric_is_reported_everywhere_and_moves_no_run(workspace, bench, add_file):
-    before = api.train("fpdt", settings={"stage": "xe"})
-    add_file(metrics, METRICS, NOVELTY)
-
-    scored = api.score({1: "a red dog", 2: "a cat"}, {1: ["a dog"], 2: ["a cat"]})
-    assert scored.scores["Novelty"] == pytest.approx(100 * (1 / 3 + 0) / 2)
-    after = bench("train", "fpdt", "--set=stage=xe", "--json")
-    assert (after.json["run"], "epoch" in after.err) == (before.run, False)
-    assert after.json["scores"]["val"].keys() - before.scores["val"].keys() == {"Novelty"}
-
-    sweep = api.ablate(model="fpdt", grid={"t": [0.6]})
-    assert sweep.table["Novelty"].tolist() == [after.json["scores"]["val"]["Novelty"]]
-    assert "Novelty" in sweep.page.read_text()
-
-
-def test_the_manuals_metric_that_is_no_mean(add_file):
-    add_file(metrics, METRICS, GROUNDED)
+def test_a_new_metric_is_reported(add_file):
+    add_file(metrics, METRICS, METRIC)
     scored = api.score({1: "a red dog", 2: "cat"}, {1: ["a dog"], 2: ["a cat"]})
-    assert scored.scores["Grounded"] == pytest.approx(75)
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [("def from_sums", "def unused"), ("[0]] / np.maximum(1, sums[:, [1]])", "0] / sums[:, 1]")],
-)
-def test_a_metric_whose_interval_would_be_of_another_number_is_refused(add_file, old, new):
-    add_file(metrics, METRICS, GROUNDED.replace(old, new))
-    with pytest.raises(api.BenchError, match=r"Grounded scores \[\[0.75\]\], but its `from_sums`"):
-        api.score({1: "a red dog", 2: "cat"}, {1: ["a dog"], 2: ["a cat"]})
+    assert scored.scores["Words"] == pytest.approx(200)
 
 
 def test_a_new_reader_reads_its_layout(tmp_path, add_file):

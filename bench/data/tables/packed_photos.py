@@ -1,0 +1,86 @@
+"""Photos inside a Parquet file, as Hugging Face ships datasets. They are unpacked once."""
+
+import hashlib
+import io
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import platformdirs
+from PIL import Image, UnidentifiedImageError
+
+from bench.data.listing import known_split
+from bench.data.names import is_file_name
+from bench.progress import progress_bar, say
+from bench.store.files import read_json, write_bytes, write_json
+from bench.store.keys import digest
+from bench.store.stamps import stamp
+
+_ROWS_AT_ONCE = 64
+
+
+def photo_cache() -> Path:
+    """Return the folder of all unpacked photos. It may be deleted at any time."""
+    return platformdirs.user_cache_path("captionbench") / "photos"
+
+
+def photo_columns(file: Any) -> list[str]:
+    """Return the columns of a `ParquetFile` that may hold photos, as their bytes and paths."""
+    import pyarrow as pa
+
+    columns = []
+    for field in file.schema_arrow:
+        kind = field.type
+        if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+            columns.append(field.name)
+    return columns
+
+
+def unpacked_names(path: Path, file: Any, column: str) -> list[str | None] | None:
+    """Return each row's photo as a name in `photo_cache`, or None if the column has only paths."""
+    index = photo_cache() / f".{digest(stamp(path), column)}.json"
+    if index.is_file():
+        names: list[str | None] | None = read_json(index)
+        if all((photo_cache() / name).is_file() for name in names or [] if name):
+            return names
+
+    names = []
+    has_photos = False
+    with progress_bar(f"Unpacking {path.name}", file.metadata.num_rows, "row") as bar:
+        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=[column]):
+            for cell in batch.column(0).to_pylist():
+                cell = cell or {}
+                has_photos |= bool(cell.get("bytes"))
+                names.append(_unpack(cell) if cell.get("bytes") else cell.get("path"))
+            bar.update(batch.num_rows)
+    if not has_photos:
+        return None
+    say(f"Unpacked the photos of {path} into {photo_cache()}.")
+    write_json(index, names)
+    return names
+
+
+def _unpack(cell: dict[str, Any]) -> str:
+    """Write one photo, and return its name.
+
+    Its folder is named by its content, because different photos may come with one name, or none.
+    """
+    content: bytes = cell["bytes"]
+    checksum = hashlib.sha256(content).hexdigest()[:16]
+    given = PurePosixPath((cell.get("path") or "").replace("\\", "/").replace("\0", ""))
+    base = given.name.lstrip(".")[-120:] or checksum
+    if not is_file_name(base):
+        base += _suffix(content)
+    splits = [folder for folder in given.parts[:-1] if known_split(folder)]
+
+    name = "/".join([*splits[:1], checksum, base])
+    if not (photo_cache() / name).is_file():
+        write_bytes(photo_cache() / name, content)
+    return name
+
+
+def _suffix(content: bytes) -> str:
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            return ".jpg" if image.format in ("JPEG", "MPO") else f".{str(image.format).lower()}"
+    except (UnidentifiedImageError, Image.DecompressionBombError):
+        return ".jpg"  # checking the images will name it

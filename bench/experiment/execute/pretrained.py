@@ -1,0 +1,131 @@
+"""Captioning a split with someone's pretrained captioner, through transformers."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bench.data.images import open_image
+from bench.errors import BenchError, UserError
+from bench.experiment.execute.training import CHANGED
+from bench.experiment.expand.pretrained import pretrained_key, takes_instructions
+from bench.experiment.resources import Resources
+from bench.experiment.study import CaptionerSettings
+from bench.experiment.values import PretrainedCaptioning
+from bench.launch import ranks
+from bench.launch.device import default_device
+from bench.launch.precision import choose_precision
+from bench.progress import progress_bar
+from bench.store.files import read_json, write_json
+from bench.store.hub import model_folder
+from bench.store.keys import digest
+from bench.store.predictions import Predictions
+from bench.store.records import once
+
+_SAVE_EVERY = 8
+"""Images. A stopped job goes on from the last of these stretches."""
+
+
+def caption_with_pretrained(wanted: PretrainedCaptioning, resources: Resources) -> None:
+    """Store the captions that are asked for, unless the store has them."""
+    dataset = resources.dataset(wanted.data)
+    if pretrained_key(wanted.settings, dataset.key, wanted.split) != wanted.key:
+        raise BenchError(CHANGED)
+    rows = dataset.rows(wanted.split)
+    photos = {dataset.ids[row]: dataset.photos[row] for row in rows}
+    progress_file = resources.store.scratch("resume") / f"{wanted.key}.json"
+
+    if ranks.leading():
+        predict = partial(_predict, wanted, photos, progress_file)
+        once(resources.store, "predictions", wanted.key, predict)
+        progress_file.unlink(missing_ok=True)
+
+
+def _predict(
+    wanted: PretrainedCaptioning, photos: dict[str, Path], progress_file: Path
+) -> Predictions:
+    settings = wanted.settings
+    precision = choose_precision(wanted.precision, default_device())
+    captions: dict[str, str] = {}
+    if progress_file.exists():
+        precision, captions = read_json(progress_file)
+    captioner = _Captioner(settings, torch.bfloat16 if precision == "bf16" else torch.float32)
+
+    with progress_bar(settings.model, len(photos), "image", len(captions)) as bar:
+        for image, photo in photos.items():
+            if image not in captions:
+                captions[image] = captioner.caption(photo)
+                if len(captions) % _SAVE_EVERY == 0:
+                    write_json(progress_file, [precision, captions])
+                bar.update()
+
+    prompt = digest(settings.prompt)[:8]
+    return Predictions(
+        captions=captions,
+        decoding=f"pretrained:{Path(settings.model).name}|beam:{settings.beam}|prompt:{prompt}",
+        diagnostics={},
+        precision=precision,
+        captioner=settings.model_dump() | {"generation": captioner.generation},
+    )
+
+
+class _Captioner:
+    """It takes one photo at a time, so that no caption depends on another's padding."""
+
+    def __init__(self, settings: CaptionerSettings, dtype: torch.dtype) -> None:
+        from transformers import AutoModelForImageTextToText, AutoProcessor
+        from transformers.utils import logging
+
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        folder = model_folder(settings.model)
+        try:
+            self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+            loaded: Any = AutoModelForImageTextToText.from_pretrained(
+                folder, dtype=dtype, trust_remote_code=False, output_loading_info=True
+            )
+        except (ValueError, OSError, ImportError) as error:
+            raise UserError(
+                f"{settings.model} is no captioner that loads: {error!s:.300}"
+            ) from error
+        model, report = loaded
+        if report["missing_keys"]:
+            raise UserError(f"{settings.model} lacks some of its weights.")
+        _set_options(self._processor.image_processor, settings.processor)
+
+        self._model = model.to(default_device())
+        self._prompt = settings.prompt
+        self._is_chat = takes_instructions(settings)
+        self._options = {
+            "do_sample": False,
+            "num_beams": settings.beam,
+            "max_new_tokens": settings.max_tokens,
+        }
+        self.generation = model.generation_config.to_diff_dict() | self._options
+        """All that `generate` goes by, with the model's own defaults."""
+
+    @torch.inference_mode()
+    def caption(self, photo: Path) -> str:
+        text = self._prompt
+        if self._is_chat:
+            content = [{"type": "image"}, {"type": "text", "text": text}]
+            chat = [{"role": "user", "content": content}]
+            text = self._processor.apply_chat_template(chat, add_generation_prompt=True)
+        given = self._processor(images=open_image(photo), text=text, return_tensors="pt")
+        given = given.to(self._model.device, self._model.dtype)
+        tokens: Sequence[int] = self._model.generate(**given, **self._options)[0]
+
+        # An instruction is no part of the caption. A plain captioner's prompt is how it begins.
+        if self._is_chat and not self._model.config.is_encoder_decoder:
+            tokens = tokens[given["input_ids"].shape[1] :]
+        return " ".join(self._processor.decode(tokens, skip_special_tokens=True).split())
+
+
+def _set_options(image_processor: Any, options: dict[str, Any]) -> None:
+    """transformers would ignore a misspelt option, and the row would still list it."""
+    for name, value in options.items():
+        if not hasattr(image_processor, name):
+            raise UserError(f"{type(image_processor).__name__} has no option {name!r}.")
+        setattr(image_processor, name, value)

@@ -1,0 +1,86 @@
+"""The files behind `dvc metrics show`, `dvc plots show` and `dvc exp show`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from bench.config.overrides import flatten, shown
+from bench.config.params import BUNDLED
+from bench.config.text import read_yaml
+from bench.experiment.results import ResultRow, StudyResult
+from bench.store.files import write_text
+from bench.store.records import Checkpoint, RunRecord, document_path
+from bench.store.workspace import Workspace
+
+_HEADLINE_METRICS = ("BLEU-4", "CIDEr")
+_CURVES = {"val_cider": "validation CIDEr", "xe": "cross-entropy", "reward": "reward"}
+
+Line = dict[str, Any]
+
+
+def write_views(results: Sequence[StudyResult], workspace: Workspace) -> None:
+    """Write the first study's scores and curves, the sweeps, and the settings that were changed."""
+    rows = [row for first in results[:1] for row in first.rows if row.predictions]
+    views = {
+        "scores": _scores(results[0], rows) if results else {},
+        "changed": _changed_settings(workspace),
+        "curves": [line for row in rows for line in _curves(row, workspace)],
+        "sweeps": [line for result in results for line in _sweeps(result)],
+    }
+    for name, content in views.items():
+        write_text(workspace.outputs / "views" / f"{name}.json", json.dumps(content, indent=1))
+
+
+def _scores(result: StudyResult, rows: Sequence[ResultRow]) -> dict[str, Any]:
+    """Return a few scores of each row, under the split that they were measured on."""
+    by_row = {}
+    for row in rows:
+        scores = row.measured[result.references[0]].scores
+        metrics = dict.fromkeys([*_HEADLINE_METRICS, result.metric])
+        by_row[row.shown_label] = {m: round(scores[m].score, 2) for m in metrics if m in scores}
+    return {result.split: by_row}
+
+
+def _changed_settings(workspace: Workspace) -> dict[str, Any]:
+    """Return the profile's settings that differ from those which the package ships for it."""
+    name = workspace.profile_name
+    ours = flatten(read_yaml(workspace.root / "params.yaml")["profiles"][name])
+    shipped = flatten(read_yaml(BUNDLED / "params.yaml")["profiles"].get(name, {}))
+    changed = [key for key in ours | shipped if ours.get(key) != shipped.get(key)]
+    return {key: ours.get(key) for key in changed if key != "description"}
+
+
+def _curves(row: ResultRow, workspace: Workspace) -> list[Line]:
+    """Return the epochs of a row's first run, which count on through its phases."""
+    if not row.runs:
+        return []
+    store = workspace.store
+    run = RunRecord.load(document_path(store, "runs", row.runs[0]))
+    lines: list[Line] = []
+    for key in run.checkpoints.values():
+        phase = Checkpoint.load(document_path(store, "checkpoints", key))
+        for figures in phase.history:
+            line = {"row": row.shown_label, "phase": phase.phase, "epoch": len(lines) + 1}
+            lines.append(line | {title: figures.get(name) for name, title in _CURVES.items()})
+    return lines
+
+
+def _sweeps(result: StudyResult) -> list[Line]:
+    """Return the rows that differ from the baseline row in one setting at most, by that setting."""
+    base = next((row for row in result.rows if row.baseline), None)
+    if base is None or not base.settings:
+        return []
+    lines = []
+    for name in base.settings:
+        title = f"{result.name}: {result.split} {result.metric} by {name}"
+        points = []
+        for row in result.rows:
+            measured = row.measured.get(result.references[0])
+            is_on_axis = row.settings | {name: None} == base.settings | {name: None}
+            if measured and measured.scores and is_on_axis and name in row.settings:
+                estimate = measured.scores[result.metric]
+                point = {"sweep": title, "value": shown(row.settings[name])}
+                points.append(point | estimate.model_dump(exclude={"deviation"}))
+        if len({point["value"] for point in points}) > 1:
+            lines += points
+    return lines

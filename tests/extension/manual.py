@@ -1,0 +1,14 @@
+"""The examples of docs/extending.md. `.ci/ship` also runs them as they stand, from the wheel."""
+
+import re
+
+from bench.config.params import BUNDLED
+
+_TEXT = (BUNDLED / "docs/extending.md").read_text("utf-8")
+FILES = dict(re.findall(r"as\s`([\w/]+\.\w+)`:\n\n```\w+\n(.*?)```", _TEXT, re.DOTALL))
+
+
+def save(workspace, name, text=None):
+    """Save one of the manual's files, or other text under such a name."""
+    (workspace / name).parent.mkdir(exist_ok=True)
+    (workspace / name).write_text(FILES[name] if text is None else text)
