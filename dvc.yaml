@@ -17,6 +17,13 @@ stages:
     deps: ["outputs/${item.profile}/data"]
     outs: ["outputs/${item.profile}/plan"]
 
+  # It trains the `first` models of all studies together, so that their rows can be read early.
+  preview:
+    matrix: {profile: ["${profile}"]}
+    cmd: bench stage preview --profile ${item.profile}
+    deps: ["outputs/${item.profile}/plan"]
+    outs: ["outputs/${item.profile}/preview"]
+
   features:
     matrix: {profile: ["${profile}"]}
     cmd: bench stage features --profile ${item.profile}
@@ -30,12 +37,6 @@ stages:
       - outputs/${item.profile}/plan/first/${item.study}.json
       - outputs/${item.profile}/features
     outs: ["outputs/${item.profile}/train/${item.study}"]
-
-  preview:
-    matrix: {profile: ["${profile}"]}
-    cmd: bench stage preview --profile ${item.profile}
-    deps: ["outputs/${item.profile}/plan", "outputs/${item.profile}/train"]
-    outs: ["outputs/${item.profile}/preview"]
 
   baselines:
     matrix: {profile: ["${profile}"]}

@@ -11,9 +11,11 @@ import numpy as np
 import typer
 from scipy.stats import kendalltau
 
-from bench.config.settings import SpiceSettings
+from bench.config.settings import Precision, SpiceSettings
 from bench.data.tokenizer import tokenize_groups
 from bench.evidence.statistics import per_image_scores
+from bench.launch.device import default_device
+from bench.launch.precision import autocast
 from bench.metrics.clipscore import ClipScore
 from bench.metrics.scorer import Scorer
 from bench.reporting.columns import columns
@@ -56,6 +58,7 @@ def main(
     corenlp: Annotated[str | None, typer.Option(help="Adds SPICE.")] = None,
     java: str = "java",
     model: Annotated[str | None, typer.Option(help="Adds CLIPScore, or its like.")] = None,
+    precision: Annotated[Precision, typer.Option(help="Of that model.")] = "float32",
 ) -> None:
     pairs = read_pairs(ratings, flickr8k)
     names = [str(number) for number in range(len(pairs))]
@@ -72,7 +75,8 @@ def main(
         name = "CLIPScore" if model == ClipScore.model else "OtherModelScore"
         metric = type(name, (ClipScore,), {"model": model})()
         photos = [flickr8k / "images" / pair.photo for pair in pairs]
-        values = np.array(metric.per_image(captions, references, photos))
+        with autocast(default_device(), precision):
+            values = np.array(metric.per_image(captions, references, photos))
         by_column |= dict(zip(metric.columns, values.T, strict=True))
 
     rows = []

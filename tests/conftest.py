@@ -39,10 +39,13 @@ def real_data():
 
 @pytest.fixture(scope="session", autouse=True)
 def one_meteor():
-    """METEOR takes ten seconds to start, so all commands in this process share the real one."""
+    """METEOR takes seconds to start for new references, so this process shares one for any."""
 
     class Shared:
         process = None
+
+        def __init__(self, references):
+            pass
 
         def score(self, *arguments):
             Shared.process = Shared.process or MeteorProcess()

@@ -36,17 +36,20 @@ def score(
     ref_column: str | None = None,
     ref_image_column: str | None = None,
     images: Location | None = None,
+    meteor: bool = True,
 ) -> ScoreResult:
     """Return the scores, multiplied by 100, each with its 95% interval.
 
     `predictions` is a file, a run's id or a mapping from image id to caption, or a list of those
     for several seeds. `references` is a dataset or a mapping to lists; a run brings its own,
     and so does a `profile`. Four arguments name the files' columns. `images` is the folder of the
-    photos, for a metric that needs them.
+    photos, for a metric that needs them. METEOR takes most of the time, and may be left out.
     """
     columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
     photos = None if images is None else Path(images)
-    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns, photos)
+    scoring = Scoring(
+        references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor
+    )
     (system,) = scoring.score(predictions)
     first = system.seeds[0]
     intervals = estimates(system.resampled())
@@ -68,6 +71,7 @@ def compare(
     ref_column: str | None = None,
     ref_image_column: str | None = None,
     images: Location | None = None,
+    meteor: bool = True,
     shared_images: bool = False,
 ) -> dict[str, Difference]:
     """Return A minus B for each metric, paired over images. The arguments are those of `score`.
@@ -77,6 +81,8 @@ def compare(
     """
     columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
     photos = None if images is None else Path(images)
-    scoring = Scoring(references, max_refs, split, spice, Path(workspace), profile, columns, photos)
+    scoring = Scoring(
+        references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor
+    )
     first, second = scoring.score(a, b, shared_images=shared_images)
     return differences(first.resampled(), second.resampled())

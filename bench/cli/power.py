@@ -53,7 +53,7 @@ def power(
         raise UserError(f"--effect is {effect}, and must be a CIDEr difference of 0.01 or more.")
     named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
     if b is not None:
-        scoring = Scoring(refs, max_refs, split, None, profile=profile, columns=named)
+        scoring = Scoring(refs, max_refs, split, None, profile=profile, columns=named, meteor=False)
         first, second = scoring.score(seeds_of(a), seeds_of(b))
         forecasts = [forecast_systems(first, second, effect, fixed)]
     elif fixed or refs or max_refs or any(named) or split != "test":

@@ -30,6 +30,7 @@ PredImageColumn = Annotated[str | None, typer.Option(help="The predictions' colu
 RefColumn = Annotated[str | None, typer.Option(help="The references' column.")]
 RefImageColumn = Annotated[str | None, typer.Option(help="The references' column of images.")]
 Images = Annotated[Path | None, typer.Option(help="The photos' folder, if a metric needs them.")]
+Meteor = Annotated[bool, typer.Option(help="METEOR takes most of the time.")]
 CoreNlp = Annotated[str | None, typer.Option(help="For SPICE: the folder of CoreNLP's jars.")]
 Java = Annotated[str | None, typer.Option(help="For SPICE: a Java 11 executable.")]
 
@@ -44,6 +45,7 @@ def score(
     ref_column: RefColumn = None,
     ref_image_column: RefImageColumn = None,
     images: Images = None,
+    meteor: Meteor = True,
     corenlp: CoreNlp = None,
     java: Java = None,
     profile: ScoringProfile = None,
@@ -65,6 +67,7 @@ def score(
         ref_column=ref_column,
         ref_image_column=ref_image_column,
         images=images,
+        meteor=meteor,
     )
     intervals = {metric: [each.low, each.high] for metric, each in found.estimates.items()}
     value = {
@@ -94,6 +97,7 @@ def compare(
         bool, typer.Option("--shared-images", help="Take only the images that both have.")
     ] = False,
     images: Images = None,
+    meteor: Meteor = True,
     corenlp: CoreNlp = None,
     java: Java = None,
     profile: ScoringProfile = None,
@@ -107,7 +111,14 @@ def compare(
 
     named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
     scoring = Scoring(
-        refs, max_refs, split, _spice(corenlp, java), profile=profile, columns=named, photos=images
+        refs,
+        max_refs,
+        split,
+        _spice(corenlp, java),
+        profile=profile,
+        columns=named,
+        photos=images,
+        meteor=meteor,
     )
     scored_a, scored_b = scoring.score(seeds_of(a), seeds_of(b), shared_images=shared_images)
     first = scored_a.resampled()

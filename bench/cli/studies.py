@@ -56,38 +56,40 @@ def stage(
     profile: Profile = None,
 ) -> None:
     """Run one stage of dvc.yaml."""
-    from bench.reporting.dvc_views import write_views
-    from bench.reporting.pages import render_profile, scored_results
     from bench.store.workspace import Workspace
 
     workspace = Workspace.open(profile)
     if name == "report":
+        from bench.reporting.dvc_views import write_views
+        from bench.reporting.pages import render_profile, scored_results
+
         write_views(scored_results(workspace, "score"), workspace)
         print(f"Open {render_profile(workspace, 'score')}")
         return
 
     from bench.experiment import stages
     from bench.experiment.resources import Resources
-    from bench.launch.launchers import open_launcher
 
-    with Resources(workspace) as resources, open_launcher(workspace, resources) as launcher:
+    with Resources(workspace) as resources:
         match name:
             case "data":
                 stages.data_stage(resources)
             case "plan":
                 stages.plan_stage(resources)
             case "features":
-                stages.features_stage(resources, launcher)
+                stages.features_stage(resources)
             case "train":
-                stages.train_stage(study, resources, launcher)
+                stages.train_stage(study, resources)
             case "preview":
-                stages.preview_stage(resources, launcher)
+                stages.preview_stage(resources)
             case "baselines":
-                stages.baselines_stage(resources, launcher)
+                stages.baselines_stage(resources)
             case "score":
-                stages.score_stage(resources, launcher)
+                stages.score_stage(resources)
 
     if name == "preview":
+        from bench.reporting.pages import render_profile
+
         index = render_profile(workspace, "preview")
         if index:
             say(f"The first rows can be read in {index}.")

@@ -21,7 +21,7 @@ _COPIED = (
     "reports/README.md",
 )
 _DVC_IGNORED = "/config.local\n/tmp\n/cache\n"
-_GIT_IGNORED = "__pycache__/\n/.store/\n/outputs/\n/data/*\n!/data/README.md\n"
+_GIT_IGNORED = "__pycache__/\n/.store/\n/outputs/\n/dvc_plots/\n/data/*\n!/data/README.md\n"
 
 
 def create_workspace(folder: Path, profile: str | None = None) -> bool:

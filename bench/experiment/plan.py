@@ -11,8 +11,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from bench.experiment.execute.preparation import feature_needs
-from bench.experiment.expand import expand
 from bench.experiment.resources import Resources
 from bench.experiment.study import Study, load_study
 from bench.experiment.values import Experiment
@@ -29,13 +27,15 @@ _FORMAT = Format("plan")
 
 def write_plan(folder: Path, resources: Resources) -> None:
     """Expand every study that `params.yaml` lists, and write the plan's files."""
+    from bench.experiment.execute.preparation import feature_needs
+
     workspace = resources.workspace
     first = first_models(resources)
     wanted = []
     postponed = {}
     for name in workspace.params.studies:
         study = load_study(workspace.ablations, name)
-        experiment = expand(name, study, resources)
+        experiment = _expand(name, study, resources)
         write_json(_experiment_path(name, study, resources), experiment.model_dump(mode="json"))
         experiment.outline.save(folder / "studies" / f"{name}.json")
         wanted += experiment.wanted
@@ -63,7 +63,7 @@ def planned(names: Sequence[str], resources: Resources) -> list[Experiment]:
     for name in names:
         study = load_study(resources.workspace.ablations, name)
         experiment = _load(_experiment_path(name, study, resources), resources)
-        experiments.append(experiment or expand(name, study, resources))
+        experiments.append(experiment or _expand(name, study, resources))
     return experiments
 
 
@@ -73,6 +73,12 @@ def first_models(resources: Resources) -> Container[str]:
     if names is None:
         return resources.models.entries.keys()
     return {resources.models.entry(name).name for name in names}
+
+
+def _expand(name: str, study: Study, resources: Resources) -> Experiment:
+    from bench.experiment.expand import expand  # it imports torch, which reading a plan does not
+
+    return expand(name, study, resources)
 
 
 def _experiment_path(name: str, study: Study, resources: Resources) -> Path:

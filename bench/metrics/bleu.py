@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 
+from bench.metrics.ngrams import ORDERS, prepared
 from bench.metrics.registry import METRICS, Array, Measurement, Percentage, References
 
 # An image's statistics.
@@ -21,17 +21,26 @@ class Bleu(Percentage):
     position = 1
 
     def score(self, candidates: Sequence[str], references: References) -> Measurement:
-        scorer = BleuScorer(n=4)
-        for pair in zip(candidates, references, strict=True):
-            scorer += pair
-        scores, _ = scorer.compute_score(option="closest")
+        ngrams = prepared(references).ngrams
+        lengths, by_order = ngrams.compare(candidates)
+        grams = [np.maximum(0, lengths - order) for order in range(ORDERS)]
 
-        statistics = []
-        for counts in scorer.ctest:
-            length = counts["testlen"]
-            _, closest = min((abs(other - length), other) for other in counts["reflen"])
-            statistics.append([length, closest, *counts["guess"], *counts["correct"]])
-        return Measurement(scores, statistics)
+        # An n-gram counts at most as often as any one reference has it.
+        matches = []
+        for reference_terms, (terms, found) in zip(ngrams.terms, by_order, strict=True):
+            most = np.zeros_like(terms.times)
+            np.maximum.at(most, found.term, reference_terms.times[found.reference_term])
+            matches.append(np.bincount(terms.caption, np.minimum(terms.times, most), len(lengths)))
+
+        # The reference length is the closest one, and of two that are as close, the shorter.
+        gaps = np.abs(ngrams.lengths - lengths[ngrams.image])
+        closest_first = np.lexsort((ngrams.lengths, gaps, ngrams.image))
+        first_of_image = np.searchsorted(ngrams.image, np.arange(len(lengths)))
+        closest = ngrams.lengths[closest_first[first_of_image]]
+
+        table = np.column_stack([lengths, closest, *grams, *matches]).astype(np.float64)
+        (scores,) = self.from_sums(table.sum(0, keepdims=True), len(table))
+        return Measurement(scores.tolist(), table.tolist())
 
     @staticmethod
     def from_sums(sums: Array, images: int) -> Array:

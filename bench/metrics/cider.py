@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
-from pycocoevalcap.cider.cider_scorer import CiderScorer
+import numpy as np
 
-from bench.metrics.registry import METRICS, Metric, References
+from bench.metrics.ngrams import ORDERS, Numbers, Terms, prepared
+from bench.metrics.registry import METRICS, Array, Metric, References
+
+SIGMA = 6.0
+"""The standard deviation, in words, of the penalty on a difference in length."""
 
 
 @METRICS.register_module("CIDEr")
@@ -16,11 +20,40 @@ class Cider(Metric):
 
     def per_image(self, candidates: Sequence[str], references: References) -> list[float]:
         """The document frequencies come from these references."""
-        scorer = CiderScorer()
-        for pair in zip(candidates, references, strict=True):
-            scorer += pair
-        _, scores = scorer.compute_score()
-        return [float(score) for score in scores]
+        ngrams = prepared(references).ngrams
+        lengths, by_order = ngrams.compare(candidates)
+        image = ngrams.image  # of each reference
+
+        # The cosine between each reference and its image's candidate, summed over the orders.
+        cosines = np.zeros(len(image))
+        for order, (terms, found) in enumerate(by_order):
+            reference_terms = ngrams.terms[order]
+            frequencies = ngrams.document_frequencies[order]
+            ours, our_norms = _tf_idf(terms, frequencies, ngrams.images, len(lengths))
+            theirs, their_norms = _tf_idf(reference_terms, frequencies, ngrams.images, len(image))
+
+            # CIDEr-D clips the candidate's weight to the reference's.
+            matched = theirs[found.reference_term]
+            products = np.minimum(ours[found.term], matched) * matched
+            dots = np.bincount(reference_terms.caption[found.reference_term], products, len(image))
+            norms = our_norms[image] * their_norms
+            cosines += dots / np.where(norms > 0, norms, 1)
+
+        # pycocoevalcap measures a caption's length in bigrams.
+        gaps = np.maximum(0, lengths[image] - 1) - np.maximum(0, ngrams.lengths - 1)
+        penalised = cosines / ORDERS * np.exp(-(gaps**2) / (2 * SIGMA**2))
+        scores: list[float] = (10 * np.bincount(image, penalised) / np.bincount(image)).tolist()
+        return scores
+
+
+def _tf_idf(
+    terms: Terms, document_frequencies: Numbers, images: int, captions: int
+) -> tuple[Array, Array]:
+    """Return each term's weight, and the norm of each caption's weights."""
+    # An n-gram that is in no reference counts as if one image had it.
+    frequencies = np.append(document_frequencies, 1).take(terms.gram, mode="clip")
+    weights = terms.times * (np.log(images) - np.log(frequencies))
+    return weights, np.sqrt(np.bincount(terms.caption, weights**2, captions))
 
 
 def cider(candidates: Sequence[str], references: References) -> float:

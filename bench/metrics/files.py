@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from bench.data.columns import Wanted, choose_columns, describe_columns
 from bench.data.listing import Listed, Record, gather_images
 from bench.data.matching import ImageIndex
@@ -14,7 +16,13 @@ from bench.data.text_checks import dropped_letter_warnings, text_warnings
 from bench.data.tokenizer import tokenize_groups
 from bench.errors import UserError, first_few
 from bench.progress import say
+from bench.store.files import read_json, write_json
+from bench.store.keys import digest
 from bench.store.predictions import Predictions
+from bench.store.revisions import REVISIONS
+
+_WORTH_KEEPING = 500
+"""Images."""
 
 
 @dataclass(frozen=True)
@@ -108,13 +116,25 @@ def mapped_references(references: Mapping[Any, Sequence[str]]) -> dict[str, List
 
 def tokenized_references(images: Sequence[Listed]) -> list[list[str]]:
     """Tokenize each image's references, and warn of text that the metrics cannot handle."""
-    groups = tokenize_groups([image.captions for image in images])
+    groups = _tokenized_once([image.captions for image in images])
     texts = [text for image in images for text in image.captions]
     tokens = [text for group in groups for text in group]
     warnings = text_warnings("references", texts)
     for warning in warnings + dropped_letter_warnings("references", texts, tokens):
         say(f"Warning: {warning}")
     return groups
+
+
+def _tokenized_once(groups: list[list[str]]) -> list[list[str]]:
+    """Tokenize references. Many of them are kept in the user's cache, for the next system."""
+    if len(groups) < _WORTH_KEEPING:
+        return tokenize_groups(groups)
+    key = digest(REVISIONS["data"], groups)
+    path = user_cache_path("captionbench") / "references" / f"{key}.json"
+    if not path.exists():
+        write_json(path, tokenize_groups(groups))
+    tokenized: list[list[str]] = read_json(path)
+    return tokenized
 
 
 def select_references(

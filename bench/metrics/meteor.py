@@ -1,7 +1,7 @@
 """METEOR 1.5, from pycocoevalcap's jar, in a process that we own.
 
-Its own wrapper hangs when Java dies. Start-up takes about ten seconds, so one process serves a
-whole command.
+Its own wrapper hangs when Java dies. One process serves a whole command, and loads only the
+paraphrases that the command's references can match.
 """
 
 import contextlib
@@ -9,13 +9,14 @@ import queue
 import subprocess
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import IO, cast
 
 import numpy as np
 
 from bench.data.java import jar, java_command, java_environment
 from bench.errors import BenchError
+from bench.metrics.paraphrases import paraphrase_table
 from bench.metrics.registry import METRICS, Array, Measurement, Percentage, References
 from bench.progress import progress_bar
 
@@ -44,17 +45,24 @@ class Meteor(Percentage):
 
     def __init__(self, settings: None = None) -> None:
         self._process: MeteorProcess | None = None
+        self._references: set[str] = set()
+        """Those whose paraphrases the process has."""
 
-    def start(self) -> None:
-        self._process = self._process or MeteorProcess()
+    def start(self, references: References) -> None:
+        texts = {text for of_image in references for text in of_image}
+        if self._process is None or not texts <= self._references:
+            self.close()
+            self._references |= texts
+            self._process = MeteorProcess(self._references)
 
     def close(self) -> None:
-        if self._process is not None:
-            self._process.close()
-            self._process = None
+        process = self._process  # another thread may be closing it too
+        self._process = None
+        if process is not None:
+            process.close()
 
     def score(self, candidates: Sequence[str], references: References) -> Measurement:
-        self.start()
+        self.start(references)
         return cast(MeteorProcess, self._process).score(candidates, references)
 
     @staticmethod
@@ -83,8 +91,11 @@ class Meteor(Percentage):
 
 
 class MeteorProcess:
-    def __init__(self) -> None:
-        options = ("-", "-", "-stdio", "-l", "en", "-norm")
+    def __init__(self, references: Collection[str] | None = None) -> None:
+        """Start Java for these references, or else for any."""
+        options = ["-", "-", "-stdio", "-l", "en", "-norm"]
+        if references is not None:
+            options += ["-a", str(paraphrase_table(references))]
         command = java_command("-Xmx2G", "-jar", jar("meteor/meteor-1.5.jar"), *options)
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
         try:

@@ -96,8 +96,8 @@ class Metric:
         code = model_code(Path(inspect.getfile(type(self))))
         return digest("metric", type(self).__name__, list(code.trees.values()), official_key)
 
-    def start(self) -> None:
-        """Begin any slow start-up, which then goes on while other metrics are computed."""
+    def start(self, references: References) -> None:
+        """Do any slow start-up for these references. It runs in a thread, beside other work."""
 
     def check(self) -> None:
         """Raise if its set-up is broken. This is called before any training."""

@@ -1,6 +1,7 @@
 """Scoring a set of captions with the registered metrics."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from bench.config.settings import SpiceSettings
 from bench.data.text_checks import dropped_letter_warnings, pairing_warnings, text_warnings
-from bench.data.tokenizer import tokenize
+from bench.data.tokenizer import tokenize_groups
 from bench.errors import BenchError
 from bench.metrics.checks import sanity_checks, shuffled_cider
+from bench.metrics.ngrams import PreparedReferences, prepared
 from bench.metrics.registry import Measurement, Metric, References, columns_of
 from bench.metrics.workspace import metrics_of
 from bench.progress import say
@@ -24,16 +26,37 @@ MANY_IMAGES = 2000
 class Scorer:
     """Scores any number of caption sets. What a metric starts, such as Java, serves them all."""
 
-    def __init__(self, spice: SpiceSettings | None = None, workspace: Path | None = None) -> None:
+    def __init__(
+        self, spice: SpiceSettings | None = None, workspace: Path | None = None, meteor: bool = True
+    ) -> None:
         """With a workspace, it scores with that one's own metrics too."""
         settings = {"SPICE": spice}
         self.known = metrics_of(workspace)
         self._metrics: dict[str, Metric] = {}
         for name, metric in self.known.items():
-            if not metric.needs_setup:
-                self._metrics[name] = metric()
-            elif settings.get(name):
+            if metric.needs_setup and settings.get(name):
                 self._metrics[name] = metric(settings[name])
+            elif not metric.needs_setup and (meteor or name != "METEOR"):
+                self._metrics[name] = metric()
+
+        # METEOR waits for Java, so it starts and scores in this thread while the others compute.
+        self._beside = ThreadPoolExecutor(1)
+        self._tokenized: dict[tuple[str, ...], list[str]] = {}
+        self._prepared: dict[PreparedReferences, PreparedReferences] = {}
+
+    def start(self, references: References) -> None:
+        """Begin METEOR's start-up for all the references that are to come, and return at once."""
+        if "METEOR" in self._metrics:
+            # If this fails, scoring starts it again and raises the error.
+            self._beside.submit(self._metrics["METEOR"].start, references)
+
+    def tokenize_ahead(self, systems: Iterable[Sequence[str]]) -> None:
+        """Tokenize several systems' captions with one start of Java, for when they are scored."""
+        new = [each for each in dict.fromkeys(map(tuple, systems)) if each not in self._tokenized]
+        # The tokenizer looks ahead into the next line, so a line of no words ends each system.
+        tokenized = tokenize_groups([(*captions, "-") for captions in new])
+        for captions, tokens in zip(new, tokenized, strict=True):
+            self._tokenized[captions] = tokens[:-1]
 
     def check(self) -> None:
         """Raise if a metric's set-up is broken."""
@@ -41,6 +64,13 @@ class Scorer:
             metric.check()
 
     def close(self) -> None:
+        # A METEOR that is still scoring ends with its Java, and one that is starting must not stay.
+        self._beside.shutdown(wait=False, cancel_futures=True)
+        self._close_metrics()
+        self._beside.shutdown()
+        self._close_metrics()
+
+    def _close_metrics(self) -> None:
         for metric in self._metrics.values():
             metric.close()
 
@@ -62,11 +92,13 @@ class Scorer:
     ) -> Scores:
         """Score raw captions with the official metrics. `decoding` says how ours were made."""
         official = {name: metric for name, metric in self._metrics.items() if metric.is_official}
-        for metric in official.values():
-            metric.start()
-        candidates = tokenize(captions)
+        self.start(references)
+        self.tokenize_ahead([captions])
+        candidates = self._tokenized[tuple(captions)]
+        references = prepared(references)
+        references = self._prepared.setdefault(references, references)  # an equal one has counted
+        scores = self._measured(official, images, candidates, references)
         shuffled = shuffled_cider(candidates, references) if decoding else []
-        scores = _measured(official, images, candidates, references)
 
         warnings = []
         if decoding in (None, OUTSIDE):
@@ -91,24 +123,38 @@ class Scorer:
     ) -> Scores:
         """Score raw captions with one of the further metrics."""
         metric = self._metrics[name]
-        candidates = list(captions) if metric.takes_raw_captions else tokenize(captions)
-        return _measured({name: metric}, images, candidates, references, photos)
+        candidates = list(captions)
+        if not metric.takes_raw_captions:
+            self.tokenize_ahead([captions])
+            candidates = list(self._tokenized[tuple(captions)])
+        return self._measured({name: metric}, images, candidates, references, photos)
+
+    def _measured(
+        self,
+        metrics: Mapping[str, Metric],
+        images: Sequence[str],
+        candidates: Sequence[str],
+        references: References,
+        photos: Sequence[Path] | None = None,
+    ) -> Scores:
+        meteor = None
+        if "METEOR" in metrics:
+            meteor = self._beside.submit(metrics["METEOR"].score, candidates, references)
+
+        measurements = {}
+        for name in sorted(metrics, key=lambda name: name == "METEOR"):
+            if len(images) >= MANY_IMAGES:
+                say(f"Scoring {len(images):,} captions: {name}.")
+            if meteor and name == "METEOR":
+                measurements[name] = meteor.result()
+            else:
+                measurements[name] = metrics[name].measure(candidates, references, photos)
+        return _checked_scores(metrics, measurements, images)
 
 
-def _measured(
-    metrics: Mapping[str, Metric],
-    images: Sequence[str],
-    candidates: Sequence[str],
-    references: References,
-    photos: Sequence[Path] | None = None,
+def _checked_scores(
+    metrics: Mapping[str, Metric], measurements: Mapping[str, Measurement], images: Sequence[str]
 ) -> Scores:
-    # A metric that is still starting goes last, so that the others use the time.
-    measurements = {}
-    for name in sorted(metrics, key=lambda name: type(metrics[name]).start is not Metric.start):
-        if len(images) >= MANY_IMAGES:
-            say(f"Scoring {len(images):,} captions: {name}.")
-        measurements[name] = metrics[name].measure(candidates, references, photos)
-
     scores = {}
     for name, metric in metrics.items():
         values, statistics = measurements[name]

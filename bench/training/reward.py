@@ -1,4 +1,4 @@
-"""CIDEr-D on word numbers, for SCST. Reported scores come from pycocoevalcap instead."""
+"""CIDEr-D on word numbers, for SCST. Reported scores come from `bench.metrics.cider` instead."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,11 +7,9 @@ from numpy.typing import NDArray
 
 from bench.data.padding import pad_rows, stack_padded
 from bench.data.vocabulary import END, PAD, Vocabulary
+from bench.metrics.cider import SIGMA
+from bench.metrics.ngrams import ORDERS
 
-ORDERS = 4
-"""CIDEr-D compares n-grams of one to four words."""
-SIGMA = 6.0
-"""The standard deviation, in words, of its penalty on a difference in length."""
 _IMAGES_AT_ONCE = 256
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it loses no bits.
 

@@ -56,8 +56,8 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
     yaml.dump(params, workspace / "params.yaml")
     stages, log = dvc(workspace, "repro")
     assert [stage.partition("@")[0] for stage in stages] == [
-        *("data", "plan", "features", "train", "train"),
-        *("preview", "baselines", "score", "report"),
+        *("data", "plan", "preview", "features", "train", "train"),
+        *("baselines", "score", "report"),
     ]
     before, after = log.split("The first rows can be read")
     assert trained_models(before) == {"cptr", "fpdt"}
@@ -184,9 +184,9 @@ def test_the_later_stages_read_the_plan_unless_it_is_out_of_date(workspace, benc
     from bench.experiment import plan
 
     expansions = []
-    expand = plan.expand
+    expand = plan._expand
     monkeypatch.setattr(
-        plan, "expand", lambda *given: expansions.append(given[0]) or expand(*given)
+        plan, "_expand", lambda *given: expansions.append(given[0]) or expand(*given)
     )
     params = workspace / "params.yaml"
     YAML().dump({**YAML().load(params), "studies": ["headline"]}, params)
@@ -199,3 +199,21 @@ def test_the_later_stages_read_the_plan_unless_it_is_out_of_date(workspace, benc
     params.write_text(params.read_text().replace("lr: 0.02", "lr: 0.01"))
     assert bench("stage", "score").status == 0
     assert json.loads(scored.read_text())["rows"][0]["runs"] != before
+
+
+def test_a_stage_with_nothing_to_compute_does_not_import_torch(workspace, bench):
+    params = workspace / "params.yaml"
+    YAML().dump({**YAML().load(params), "studies": ["headline"]}, params)
+    for stage in ("plan", "preview"):
+        assert bench("stage", stage).status == 0
+    program = """
+import sys
+from bench.cli.studies import stage
+
+for arguments in (["data"], ["train", "headline"], ["preview"], ["baselines"], ["score"]):
+    stage(*arguments)
+print("torch" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "False\n", done.stderr
+    assert len(list(workspace.glob("outputs/tiny/train/headline/runs/*"))) == 2

@@ -3,15 +3,24 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocoevalcap.bleu.bleu import Bleu as TheirBleu
+from pycocoevalcap.cider.cider import Cider as TheirCider
+from pycocoevalcap.rouge.rouge import Rouge as TheirRouge
 from scipy.stats import ttest_rel
 
 from bench.data import tokenizer
-from bench.data.tokenizer import tokenize
+from bench.data.tokenizer import tokenize, tokenize_groups
 from bench.errors import BenchError
 from bench.evidence.statistics import gain_over_shuffled
 from bench.metrics import meteor
+from bench.metrics.bleu import Bleu
 from bench.metrics.checks import BAD_ENDINGS, SHUFFLED, sanity_checks, shuffled_cider
+from bench.metrics.cider import Cider
 from bench.metrics.meteor import MeteorProcess
+from bench.metrics.ngrams import prepared
+from bench.metrics.rouge import RougeL
 from bench.metrics.scorer import Scorer
 
 REFERENCES = {
@@ -165,3 +174,68 @@ def test_a_dead_or_hung_java_is_a_prompt_error(monkeypatch, program, message):
     with pytest.raises(BenchError, match=message):
         process.score(["a " * 100_000], [["a"]])
     process.close()
+
+
+_WORDS = st.sampled_from(["a", "dog", "red", "on", "1\xa01/2", "é"])
+_CAPTIONS = st.lists(_WORDS, max_size=9).map(" ".join)
+
+
+@given(
+    st.lists(
+        st.tuples(_CAPTIONS, st.lists(_CAPTIONS.filter(bool), min_size=1, max_size=4)),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_each_images_bleu_rouge_and_cider_are_pycocoevalcaps(images):
+    candidates = [candidate for candidate, _ in images]
+    references = prepared([texts for _, texts in images])
+    truth = dict(enumerate(map(list, references)))
+    given_captions = {image: [text] for image, text in enumerate(candidates)}
+
+    Bleu().score(candidates[::-1], references)  # another system leaves the counts as they were
+    ours = Bleu().score(candidates, references)
+    totals, by_image = TheirBleu(4).compute_score(truth, given_captions, verbose=0)
+    assert ours.scores == pytest.approx(totals, abs=1e-9)
+    assert Bleu.from_sums(np.array(ours.statistics), 1) == pytest.approx(
+        np.transpose(by_image), abs=1e-9
+    )
+    for metric, theirs in ((Cider(), TheirCider()), (RougeL(), TheirRouge())):
+        _, expected = theirs.compute_score(truth, given_captions)
+        assert metric.per_image(candidates, references) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.long
+def test_the_references_own_paraphrases_give_meteors_counts(real_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    truth = json.loads((real_data / "scoring/karpathy_test_refs.json").read_text())
+    by_image = {}
+    for item in truth["annotations"]:
+        by_image.setdefault(item["image_id"], []).append(item["caption"])
+    groups = list(by_image.values())[:600]
+    # METEOR joins, splits and drops parts of these before it looks for paraphrases.
+    groups += [
+        ["the United States", "the U.S."],
+        ["youngster", "a small-child"],
+        ["coffee", "café"],
+    ]
+    groups += [["do not", "they don't"], ["1 million", "1,000,000"], ["as well as", "x & and"]]
+    groups = tokenize_groups(groups)
+    candidates = [group[0] for group in groups]
+    references = [group[1:] for group in groups]
+
+    cut = MeteorProcess({text for texts in references for text in texts})
+    ours = cut.score(candidates, references)
+    cut.close()
+    assert ours == meteor.MeteorProcess(None).score(candidates, references)  # the shared, whole one
+    assert np.array(ours.statistics)[:, 16:20].sum() > 500  # matches by paraphrase
+
+
+def test_meteor_can_be_left_out_and_changes_no_other_score(tmp_path, bench, monkeypatch):
+    (tmp_path / "a.json").write_text(json.dumps({1: "a dog", 2: "a red cat"}))
+    (tmp_path / "refs.json").write_text(json.dumps({1: ["a dog runs"], 2: ["a cat"]}))
+    command = ["score", tmp_path / "a.json", "--refs", tmp_path / "refs.json", "--json"]
+    expected = bench(*command).json["scores"]
+    del expected["METEOR"]
+    monkeypatch.delattr(meteor, "MeteorProcess")
+    assert bench(*command, "--no-meteor").json["scores"] == expected

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from bench.launch.environment import environment
 from bench.layers import Captioner, Inputs
 from bench.layers.registry import build_model
 from bench.metrics.cider import cider
+from bench.metrics.ngrams import PreparedReferences, prepared
 from bench.store.files import write_text
 from bench.store.keys import derived_seed
 from bench.store.records import Checkpoint, RunSpec, document_path, resume_path, weights_path
@@ -85,7 +86,16 @@ class PhaseSetup:
         captions, _ = caption_rows(
             members, rows, self.text.vocabulary, decode, self.text.max_words, precision
         )
-        return cider(captions, self.inputs.dataset.references(rows))
+        is_whole_split = rows == self.inputs.val_rows
+        references = (
+            self._val_references if is_whole_split else self.inputs.dataset.references(rows)
+        )
+        return cider(captions, references)
+
+    @cached_property
+    def _val_references(self) -> PreparedReferences:
+        """Every epoch is validated against these, so their n-grams are counted once."""
+        return prepared(self.inputs.dataset.references(self.inputs.val_rows))
 
     def _load(self, batches: Sequence[Sequence[int]]) -> Iterator[Inputs]:
         """The trainer numbers the training images from 0, and the reader takes manifest rows."""

@@ -9,7 +9,7 @@ from statistics import fmean
 from bench.config.settings import Split
 from bench.experiment.measure.analysis import analyse
 from bench.experiment.measure.examples import choose_examples
-from bench.experiment.measure.scores import score_captions
+from bench.experiment.measure.scores import score_captions, tokenize_unscored
 from bench.experiment.resources import Resources
 from bench.experiment.results import (
     ALL_REFERENCES,
@@ -28,10 +28,16 @@ from bench.store.tensors import count_weights
 
 def measure(experiment: Experiment, execution: Execution, resources: Resources) -> StudyResult:
     """Return the experiment's table with its scores, intervals, comparisons and verdicts."""
-    rows = []
+    executed = []
     for row, seeds in zip(experiment.outline.rows, experiment.seeds, strict=True):
-        executed = _executed_row(row, seeds, experiment, execution, resources.store)
-        rows.append(_scored_row(executed, experiment, resources))
+        executed.append(_executed_row(row, seeds, experiment, execution, resources.store))
+
+    keys = [key for row in executed for key in row.predictions]
+    max_refs = next(iter(experiment.reference_counts.values()))
+    tokenize_unscored(
+        keys, resources.dataset(experiment.data), experiment.split, max_refs, resources
+    )
+    rows = [_scored_row(row, experiment, resources) for row in executed]
     scored = experiment.outline.model_copy(update={"rows": rows})
     result = analyse(scored, resources.store, resources.scorer.known)
     return _illustrated(result, experiment, execution, resources)

@@ -1,6 +1,6 @@
 """Scoring stored captions against a dataset's references. Each score is computed once."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from bench.data.manifest import Dataset
 from bench.experiment.resources import Resources
 from bench.progress import say
 from bench.store.chain import scores_key
-from bench.store.records import load_predictions, once
+from bench.store.records import is_stored, load_predictions, once
 from bench.store.scores import Scores
 
 
@@ -17,6 +17,26 @@ class Scored(NamedTuple):
     scores: Scores
     keys: list[str]
     """Where the scores are stored: the official ones first, and then each further metric's."""
+
+
+def start_scorer(dataset: Dataset, resources: Resources) -> None:
+    """Begin the scorer's start-up, for both splits at once, so that it need not start again."""
+    resources.scorer.start(dataset.references(dataset.rows("val") + dataset.rows("test")))
+
+
+def tokenize_unscored(
+    keys: Iterable[str], dataset: Dataset, split: Split, max_refs: int | None, resources: Resources
+) -> None:
+    """Tokenize all of these captions that have no scores yet, with one start of Java."""
+    images = [dataset.ids[row] for row in dataset.captioned_rows(split)]
+    systems = []
+    for key in keys:
+        if images and not is_stored(resources.store, "scores", scores_key(key, max_refs)):
+            captions = load_predictions(resources.store, key).captions
+            systems.append([captions[image] for image in images])
+    if systems:
+        start_scorer(dataset, resources)
+        resources.scorer.tokenize_ahead(systems)
 
 
 def score_captions(
@@ -47,6 +67,8 @@ def score_captions(
     references = [texts[:max_refs] for texts in dataset.references(rows)]
 
     official_key = scores_key(key, max_refs)
+    if not is_stored(store, "scores", official_key):
+        start_scorer(dataset, resources)
     compute = partial(scorer.score, images, captions, references, predictions.decoding)
     scores = Scores.load(once(store, "scores", official_key, compute))
 

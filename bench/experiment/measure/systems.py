@@ -111,6 +111,7 @@ class Scoring:
     columns: FileColumns = field(default_factory=FileColumns)
     photos: Path | None = None
     """The folder of the images, where they are not with the references."""
+    meteor: bool = True
 
     def score(self, *systems: System, shared_images: bool = False) -> list[ScoredSystem]:
         """Score each seed of each system, with one METEOR and the references tokenized once."""
@@ -132,7 +133,11 @@ class Scoring:
         images, references = _references_of(images, truth)
 
         by_system = []
-        with closing(Scorer(self.spice, self.workspace or Path())) as scorer:
+        with closing(Scorer(self.spice, self.workspace or Path(), self.meteor)) as scorer:
+            scorer.start(references)
+            scorer.tokenize_ahead(
+                [seed[image] for image in images] for each in captions for seed in each
+            )
             photos = _photos_for(scorer, images, truth)
             for seeds, by_seed in zip(groups, captions, strict=True):
                 scored = []
