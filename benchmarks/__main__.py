@@ -25,7 +25,7 @@ from bench.launch.precision import choose_precision
 from bench.progress import say
 from bench.reporting.columns import columns
 from bench.store.workspace import Workspace
-from benchmarks import beam, commands, extraction, paper_scale, reward, steps
+from benchmarks import beam, commands, extraction, paper_scale, reward, scoring, steps
 from benchmarks.generated import generated_dataset, random_detector
 
 GENERATED = "generated"
@@ -37,6 +37,7 @@ class Name(StrEnum):
     REWARD = "reward"
     SCST = "scst"
     EXTRACTION = "extraction"
+    SCORING = "scoring"
     MEMORY = "memory"
     START = "start"
     PAPER = "paper"
@@ -91,6 +92,7 @@ def main(
         Name.REWARD: lambda: reward.measure(dataset(), rounds),
         Name.SCST: lambda: steps.scst(dataset(), rounds, chosen),
         Name.EXTRACTION: lambda: extraction.measure(files(), *extractors(), rounds, chosen),
+        Name.SCORING: lambda: scoring.measure(dataset(), rounds),
         Name.MEMORY: commands.memory,
         Name.START: lambda: commands.start_up(Workspace.open().root, rounds),
         Name.PAPER: lambda: paper_scale.measure(dataset(), rounds, passes),

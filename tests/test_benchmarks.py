@@ -9,7 +9,7 @@ from bench.data.prepare import prepare
 from bench.layers.recipes import recipe_settings
 from bench.layers.registry import model_settings
 from bench.store.store import Store
-from benchmarks import measuring, paper_scale, reward, steps, workload
+from benchmarks import measuring, paper_scale, reward, scoring, steps, workload
 from tests import tiny
 
 pytestmark = pytest.mark.long
@@ -61,6 +61,11 @@ def test_the_scst_step_does_the_xe_steps_work_and_a_decoding(dataset):
 def test_the_reward_is_timed_on_fifty_images(dataset):
     (row,) = reward.measure(dataset, 1)
     assert (row["work"], len(row["ours"].seconds)) == ("Reward, 50 images x 5 captions", 1)
+
+
+def test_scoring_is_timed_with_and_without_meteor_and_counts_javas_memory(dataset):
+    with_meteor, without = scoring.measure(dataset, 1)
+    assert with_meteor["beside"].peak_bytes > without["beside"].peak_bytes + 300e6
 
 
 def test_both_papers_batches_are_projected(dataset):

@@ -66,8 +66,14 @@ class AdditiveAttention(nn.Module):
     def forward(self, query: Tensor, source: Attendable) -> Tensor:
         """Return the attended values [B, K, D]. An image with no tokens gives zero."""
         projected = self.query(query)[:, :, None]  # [B, K, 1, attention width]
-        hidden = (source.keys + projected).tanh()  # [B, K, N, attention width]
-        scores: Tensor = self.score(hidden)[..., 0]  # [B, K, N]
+        summed = source.keys + projected  # [B, K, N, attention width]
+        scores: Tensor  # [B, K, N]
+        if summed.is_cpu and summed.dtype == torch.float32:
+            # tanh(x) = 2 sigmoid(2 x) - 1, and the softmax ignores the constant. A CPU takes half
+            # as long for a sigmoid. In bf16, the constant would cost too many digits.
+            scores = 2 * self.score(summed.mul_(2).sigmoid_())[..., 0]
+        else:
+            scores = self.score(summed.tanh())[..., 0]
 
         # Minus infinity would give NaN for an image that is all padding.
         lowest = torch.finfo(scores.dtype).min
