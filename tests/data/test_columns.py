@@ -1,6 +1,7 @@
 """Which columns are read for what, and which rows a dataset itself disowns."""
 
 import json
+from unittest.mock import ANY
 
 import pandas as pd
 import pytest
@@ -136,7 +137,8 @@ def test_the_named_image_column_alone_identifies_an_image(tmp_path):
 
 
 @pytest.mark.parametrize("path", [None, "image.jpg"])
-def test_a_pictures_own_path_is_used_only_if_it_names_it(tmp_path, path):
+def test_a_pictures_own_path_is_used_only_if_it_names_it(tmp_path, path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     frame = pd.DataFrame({"filename": ["a.jpg", "b.jpg"], "caption": ["a", "b"]})
     frame["image"] = [{"bytes": data, "path": path} for data in (b"1", b"2")]
     frame.set_index("filename", drop=False).to_parquet(tmp_path / "a.parquet")
@@ -230,6 +232,7 @@ def test_hugging_faces_image_folders(tmp_path, bench):
         "images": {"train": 1, "val": 1, "test": 1},
         "captions": 3,
         "problems": [],
+        "words": ANY,
     }
 
 

@@ -5,6 +5,7 @@ import json
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import ANY
 
 import pytest
 from PIL import Image
@@ -44,7 +45,7 @@ FLICKR = {
         }
     ),
 }
-FLICKR_FOUND = {"images": {"train": 1, "val": 1}, "captions": 2, "problems": []}
+FLICKR_FOUND = {"images": {"train": 1, "val": 1}, "captions": 2, "problems": [], "words": ANY}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -118,7 +119,12 @@ def test_coco_lands_where_the_paper_profile_looks(server, download, tmp_path):
         "image_info_test2014.zip": zipped({"annotations/image_info_test2014.json": "{}"}),
         **{f"{s}2014.zip": zipped({f"{s}2014/1.jpg": jpeg(0)}) for s in ("train", "val", "test")},
     }
-    assert download("coco").json == {"images": {"val": 1}, "captions": 1, "problems": []}
+    assert download("coco").json == {
+        "images": {"val": 1},
+        "captions": 1,
+        "problems": [],
+        "words": ANY,
+    }
     assert (tmp_path / "data/coco/annotations/image_info_test2014.json").exists()
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -205,6 +206,7 @@ def test_images_with_text_files_beside_them(tmp_path, bench):
         "images": {"train": 1, "val": 1, "test": 1},
         "captions": 3,
         "problems": ["1 images have no captions: test/3.PNG."],
+        "words": ANY,
     }
 
 

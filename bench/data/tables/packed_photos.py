@@ -45,10 +45,13 @@ def unpacked_names(path: Path, file: Any, column: str) -> list[str | None] | Non
 
     names = []
     has_photos = False
+    listed = _names_beside(file, column)
     with progress_bar(f"Unpacking {path.name}", file.metadata.num_rows, "row") as bar:
         for batch in file.iter_batches(_ROWS_AT_ONCE, columns=[column]):
             for cell in batch.column(0).to_pylist():
                 cell = cell or {}
+                if listed:
+                    cell["path"] = listed[len(names)]
                 has_photos |= bool(cell.get("bytes"))
                 names.append(_unpack(cell) if cell.get("bytes") else cell.get("path"))
             bar.update(batch.num_rows)
@@ -57,6 +60,24 @@ def unpacked_names(path: Path, file: Any, column: str) -> list[str | None] | Non
     say(f"Unpacked the photos of {path} into {photo_cache()}.")
     write_json(index, names)
     return names
+
+
+def _names_beside(file: Any, column: str) -> list[str]:
+    """Return another column's file names, if the photos' own paths are missing or repeated."""
+    import pyarrow as pa
+
+    own: list[str | None] = [None]
+    if file.schema_arrow.field(column).type.get_field_index("path") >= 0:
+        own = file.read([f"{column}.path"]).flatten().column(0).to_pylist()
+
+    for field in file.schema_arrow:
+        if not pa.types.is_string(field.type) and not pa.types.is_large_string(field.type):
+            continue
+        names: list[str] = file.read([field.name]).column(0).to_pylist()
+        are_file_names = all(name and is_file_name(name) for name in names)
+        if are_file_names and (None in own or len(set(own)) < len(set(names))):
+            return names
+    return []
 
 
 def _unpack(cell: dict[str, Any]) -> str:
