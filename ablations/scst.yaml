@@ -7,7 +7,7 @@ rows:
   - {label: "CPTR, XE", model: cptr, set: {stage: xe}, main: true}
   - {label: "CPTR, SCST", model: cptr, set: {stage: scst}, main: true}
   - {label: "FPDT, XE", model: fpdt, set: {stage: xe}, main: true}
-  - {label: "FPDT, SCST", model: fpdt, set: {stage: scst}, main: true}
+  - {label: "FPDT, SCST", model: fpdt, set: {stage: scst}, main: true, against: "FPDT, XE"}
 claims:
   - {text: SCST raises CPTR's CIDEr, row: "CPTR, SCST", against: ["CPTR, XE"]}
   - {text: SCST raises FPDT's CIDEr, row: "FPDT, SCST", against: ["FPDT, XE"]}

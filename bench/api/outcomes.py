@@ -104,7 +104,7 @@ def of_sweep(
     for row, is_cached in zip(result.rows, cached, strict=True):
         if row.seeds:
             table_rows.append(_table_row(row, is_cached))
-            json_rows.append(_json_row(row, is_cached, result.metric))
+            json_rows.append(_json_row(row, is_cached, result))
     return SweepOutcome(
         table=pd.DataFrame(table_rows),
         text=study_tables(result, shown_claims(result, workspace)),
@@ -124,7 +124,7 @@ def of_dry_run(
             seconds = round(cost.extracting + cost.training, 1)
             projected = {"seconds": seconds, "bytes": round(cost.size)}
             table_rows.append(_table_row(row, is_cached) | projected)
-            json_rows.append(_json_row(row, is_cached, outline.metric) | projected)
+            json_rows.append(_json_row(row, is_cached, outline) | projected)
 
     totals = f"{cached_note(outline, cached)}\n{cost_totals(projection)}"
     return SweepOutcome(
@@ -213,13 +213,14 @@ def _table_row(row: ResultRow, is_cached: bool) -> dict[str, Any]:
     return {"row": row.shown_label} | row.settings | identity | _score_cells(_estimates(row))
 
 
-def _json_row(row: ResultRow, is_cached: bool, metric: str) -> dict[str, Any]:
+def _json_row(row: ResultRow, is_cached: bool, result: StudyResult) -> dict[str, Any]:
+    control = result.control_of(result.rows.index(row))
     by_name = _estimates(row)
     comparisons = {}
     for references, measured in row.measured.items():
         if measured.against_baseline:
             figures = measured.against_baseline.model_dump() | {"holm_p": measured.holm_p}
-            comparisons[f"{metric} {references}".strip()] = figures
+            comparisons[f"{result.metric} {references}".strip()] = figures
     return {
         "label": row.shown_label,
         "run": _runs(row),
@@ -227,6 +228,7 @@ def _json_row(row: ResultRow, is_cached: bool, metric: str) -> dict[str, Any]:
         "cached": is_cached,
         "seeds": row.seeds,
         "baseline": row.baseline,
+        "control": None if control is None else result.rows[control].shown_label,
         "scores": {name: estimate.score for name, estimate in by_name.items()},
         "intervals": {name: [estimate.low, estimate.high] for name, estimate in by_name.items()},
         "against_baseline": comparisons,

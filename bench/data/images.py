@@ -43,12 +43,17 @@ def open_image(path: Path) -> Image.Image:
 
 
 def thumbnail(path: Path, square: bool) -> str:
-    """A small JPEG in base64. `square` shows it as the networks see it."""
-    image, data = open_image(path), io.BytesIO()
+    """Return a small JPEG in base64. `square` shows it as the networks see it."""
+    return base64.b64encode(small_jpeg(path, square)).decode()
+
+
+def small_jpeg(path: Path, square: bool = False) -> bytes:
+    image = open_image(path)
     small = (THUMBNAIL, THUMBNAIL)
     image = image.resize(small) if square else ImageOps.contain(image, small)
+    data = io.BytesIO()
     image.save(data, "JPEG", quality=85)
-    return base64.b64encode(data.getvalue()).decode()
+    return data.getvalue()
 
 
 def square_pixels(path: Path, resolution: int) -> NDArray[np.uint8]:

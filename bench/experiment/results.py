@@ -1,7 +1,10 @@
 """What `measure` gives: a study's result, with all that its table and its page need."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Self
+
+from pydantic import Field
 
 from bench.config.schema import Count, Section
 from bench.errors import UserError, unknown
@@ -23,6 +26,8 @@ DEMO_DATA = "generated scenes"
 SIGNIFICANT = 0.05
 PENDING = "pending"
 FAILED = "failed"
+PAPERS_ALIASES = {"SCST": "SCST (Att2in)"}
+"""The papers name this baseline after its training method, which all their rows use."""
 
 
 class PaperTable(Section):
@@ -76,7 +81,7 @@ class Measured(Frozen):
 
     scores: dict[str, Estimate] = {}
     against_baseline: Difference | None = None
-    """In the table's `metric`."""
+    """In the table's `metric`, against the row's control row."""
     holm_p: float | None = None
     spread: Spread | None = None
     """What makes `against_baseline` uncertain."""
@@ -92,6 +97,13 @@ class Measured(Frozen):
     missing: str = ""
     warnings: list[str] = []
     """What in the text of outside predictions makes the scores doubtful."""
+
+    def stored_by_seed(self, seeds: int) -> list[list[str]]:
+        """Return each seed's keys: one for the official metrics, and one for each other."""
+        if not self.stored:
+            return []
+        size = len(self.stored) // seeds
+        return [self.stored[start : start + size] for start in range(0, len(self.stored), size)]
 
 
 class ResultRow(Frozen):
@@ -121,6 +133,8 @@ class ResultRow(Frozen):
     seeds: int = 0
     fixed: bool = False
     baseline: bool = False
+    against: int | None = None
+    """The place of its own control row, if it is not compared with the baseline row."""
     stage: str = ""
     budget: str = ""
     """The training images, and each phase's epochs."""
@@ -135,6 +149,16 @@ class ResultRow(Frozen):
     parameters: int | None = None
     seconds: float | None = None
     """Of training and validation, for one seed. An ensemble's members add up in both."""
+    alias: str = Field("", exclude=True)
+    """What the pages call it, where its label would mislead."""
+    is_outdated: bool = Field(False, exclude=True)
+    """Whether today's code would compute one of its runs differently. Neither is stored."""
+
+    @property
+    def train_images(self) -> int | None:
+        """How many images it was trained on, if it was trained here."""
+        found = re.match(r"Trained on ([\d,]+) images", self.budget)
+        return int(found[1].replace(",", "")) if found else None
 
     @property
     def has_lone_seed(self) -> bool:
@@ -167,7 +191,7 @@ class ResultRow(Frozen):
         differing = " ".join(f"{name}={self.shown_setting(name)}" for name in own)
         if self.imported or self.captioner:
             return self.shown_label
-        return self.label if self.labelled else differing or "base"
+        return (self.alias or self.label) if self.labelled else differing or "base"
 
     @property
     def shown_label(self) -> str:
@@ -176,7 +200,8 @@ class ResultRow(Frozen):
         if self.captioner:
             return f"{self.label} (pretrained)"
         stand_ins = ", ".join(f"{name}={self.settings[name]}" for name in self.stands_for)
-        return f"{self.label} (run at {stand_ins})" if stand_ins else self.label
+        label = self.alias or self.label
+        return f"{label} (run at {stand_ins})" if stand_ins else label
 
 
 class StudyResult(Document):
@@ -216,6 +241,12 @@ class StudyResult(Document):
         figures = [each.model_copy(update={"photo": ""}) for each in self.figures]
         return self.model_copy(update={"photos": False, "examples": examples, "figures": figures})
 
+    def with_aliases(self) -> "StudyResult":
+        """Return the result with plainer names for those of a paper's rows that need one."""
+        aliases = PAPERS_ALIASES if self.published else {}
+        rows = [row.model_copy(update={"alias": aliases.get(row.label, "")}) for row in self.rows]
+        return self.model_copy(update={"rows": rows})
+
     def rows_of(self, claim: Claim) -> list[int]:
         """Return the place of a claim's row, then those of the rows that it is held against."""
         if claim.references not in self.references:
@@ -236,6 +267,34 @@ class StudyResult(Document):
         if len(places) > 1:
             raise UserError(f"The claim {claim.text!r} names {name!r}, which several rows are.")
         return places[0]
+
+    def control_of(self, place: int) -> int | None:
+        """Return the place of the row that this one is compared with, or None for a control row."""
+        row = self.rows[place]
+        if row.against is not None:
+            return row.against
+        if row.baseline or any(other.against == place for other in self.rows):
+            return None
+        return next((number for number, other in enumerate(self.rows) if other.baseline), None)
+
+    @property
+    def controls(self) -> set[int]:
+        """The places of the rows that others are compared with."""
+        places = {self.control_of(place) for place in range(len(self.rows))}
+        return {place for place in places if place is not None}
+
+    def distinct_label(self, row: ResultRow) -> str:
+        """Return a row's label or, if that only lists settings, those that tell it from others."""
+        if row.labelled:
+            return row.shown_label
+        others = [other.settings for other in self.rows if other.baseline != row.baseline]
+        names = []
+        for name, value in row.settings.items():
+            if any(other.get(name) != value for other in others):
+                names.append(name)
+        if row.baseline and len(names) > 2:
+            return "the control row"
+        return " ".join(f"{name}={row.shown_setting(name)}" for name in names) or row.shown_label
 
     def first_with_runs_of(self, row: ResultRow) -> ResultRow:
         """Return the first row with the very same runs or files, which may be this one."""

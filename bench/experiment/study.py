@@ -51,6 +51,8 @@ class Row(Section):
     """These two name the columns of the predictions files."""
     baseline: bool = False
     """The row that the others are compared with. The default is the first that is measured."""
+    against: str | None = None
+    """The id or label of a control row of its own, which it is compared with instead."""
     fixed: bool = False
     """It stands for one very system and not for a method, so it needs no seeds, and has one."""
     main: bool = False

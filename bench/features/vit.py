@@ -56,7 +56,12 @@ class Vit:
         """Say in which ways the encoder runs otherwise than its settings suggest."""
         if self._is_papers:
             return []
-        remarks = [self._origin.remark]
+        try:
+            remarks = [self._origin.remark]
+        except UserError:
+            # No run gets a key without its weights, so naming the run raises this again. Until
+            # then, `bench doctor` can go on to the run's other inputs.
+            return []
         if self.resolution != self.settings.resolution:
             remarks.append(
                 f"The encoder runs at {self.resolution} px, the multiple of its patch size that is "

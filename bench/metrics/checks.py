@@ -22,9 +22,13 @@ def shuffled_cider(candidates: Sequence[str], references: References) -> list[fl
     return Cider().per_image(shuffled, references)
 
 
+def ends_badly(caption: str) -> bool:
+    """Tell whether a tokenized caption stops on a word such as "a" or "with"."""
+    return caption.rpartition(" ")[2] in _DANGLING
+
+
 def sanity_checks(candidates: Sequence[str], shuffled: Sequence[float]) -> dict[str, float]:
-    last_words = [caption.rpartition(" ")[2] for caption in candidates]
-    dangling = sum(word in _DANGLING for word in last_words)
+    dangling = sum(map(ends_badly, candidates))
     return {
         SHUFFLED: 100 * sum(shuffled) / len(shuffled),
         BAD_ENDINGS: 100 * dangling / len(candidates),

@@ -3,7 +3,7 @@
 import io
 import warnings
 from importlib.metadata import version
-from itertools import cycle
+from math import ceil
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,10 +12,24 @@ from pydantic import BaseModel
 from bench.store.files import write_text
 from bench.store.keys import digest, file_checksum
 
-MOST_NAMED = 20
-_MOST_NAMED_INSIDE = 10
-_MARKERS = "osD^vPX"
-_STYLE = {"svg.hashsalt": "bench", "svg.fonttype": "none", "text.parse_math": False, "font.size": 9}
+# No two series share a colour. For grey print, none shares both its marker and its filling either.
+_COLOURS = (
+    *("#1f77b4", "#e66100", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#555555"),
+    *("#a5a614", "#17becf", "#393b79", "#637939", "#b8860b", "#ad494a", "#7b4173", "#008080"),
+    *("#000000", "#6b8eff", "#ff1493", "#00c281"),
+)
+_MARKERS = "osD^vPX<>*"
+_LINES = ("-", "--", "-.", ":")
+MOST_NAMED = len(_COLOURS)
+"""More series than this are all drawn alike, without a legend."""
+_STYLE = {
+    "svg.hashsalt": "bench",
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 11,
+}
+_INCHES_OF_A_LINE = 0.22
+_LEGEND_CHARACTERS = {False: 42, True: 66}
 
 
 class Series(BaseModel):
@@ -55,18 +69,23 @@ def draw(plot: Plot) -> str:
 
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
-        figure = Figure((6.2, 3.8) if plot.wide else (3.8, 2.8), layout="constrained")
+        labels = [series.label for series in plot.series]
+        is_named = 1 < len(labels) <= MOST_NAMED and all(labels)
+        columns = max(1, _LEGEND_CHARACTERS[plot.wide] // (max(map(len, labels), default=0) + 6))
+        width, height = (6.0, 3.6) if plot.wide else (4.2, 3.0)
+        if is_named:  # the legend goes below, and takes nothing from the axes
+            height += _INCHES_OF_A_LINE * ceil(len(labels) / columns)
+            width = max(width, 0.7 + max(map(len, labels)) / 12)
+
+        figure = Figure((width, height), layout="constrained")
         axes = figure.subplots()
         handles = []
-        for series, marker in zip(plot.series, cycle(_MARKERS), strict=False):
-            handles.append(_add_series(axes, series, marker))
+        for place, series in enumerate(plot.series):
+            handles.append(_add_series(axes, series, place if len(labels) <= MOST_NAMED else 0))
         _dress_axes(axes, plot)
-
-        labels = [series.label for series in plot.series]
-        if plot.wide and 1 < len(labels) <= MOST_NAMED and all(labels):
-            figure.legend(handles, labels, fontsize=7, loc="outside right upper")
-        elif not plot.wide and 1 < len(labels) <= _MOST_NAMED_INSIDE and all(labels):
-            axes.legend(handles, labels, fontsize=7, loc="best")
+        if is_named:
+            options: Any = {"loc": "outside lower center", "frameon": False, "fontsize": 10}
+            figure.legend(handles, labels, ncols=columns, **options)
 
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
@@ -82,22 +101,24 @@ def _dress_axes(axes: Any, plot: Plot) -> None:
     axes.margins(x=0.12, y=0.12)
     if plot.logarithmic:
         axes.set_xscale("log")
+        axes.set_xlabel(f"{plot.x_label}, log scale")
         axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         axes.xaxis.set_minor_formatter(ticker.NullFormatter())
     if plot.whole_x:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     if plot.categories:
-        is_crowded = sum(map(len, plot.categories)) > 36
+        is_crowded = sum(map(len, plot.categories)) > 30
         slant = {"rotation": 30, "ha": "right"} if is_crowded else {}
         axes.set_xticks(range(len(plot.categories)), plot.categories, **slant)
     for x, name in plot.dividers:
         axes.axvline(x, color="grey", linestyle="--", linewidth=1)
-        axes.text(x, 0.03, f" {name}", transform=axes.get_xaxis_transform(), color="dimgrey")
+        at_the_top = axes.get_xaxis_transform()
+        axes.text(x, 0.99, f" {name}", transform=at_the_top, color="dimgrey", va="top")
 
 
-def _add_series(axes: Any, series: Series, marker: str) -> Any:
-    """Draw one series, and return its handle for the legend."""
+def _add_series(axes: Any, series: Series, place: int) -> Any:
+    """Draw a series in the look of its place, and return its handle for the legend."""
     if series.style == "bars":
         return axes.bar(series.x, series.y)
     below = []
@@ -106,5 +127,10 @@ def _add_series(axes: Any, series: Series, marker: str) -> Any:
         below.append(y - low)
         above.append(high - y)
     errors = [below, above] if below else None
-    look = f"{marker}-" if series.style == "line" else marker
-    return axes.errorbar(series.x, series.y, errors, fmt=look, markersize=5, capsize=3, linewidth=1)
+    look = {
+        "color": _COLOURS[place],
+        "marker": _MARKERS[place % len(_MARKERS)],
+        "markerfacecolor": _COLOURS[place] if place < len(_MARKERS) else "white",
+        "linestyle": _LINES[place % len(_LINES)] if series.style == "line" else "none",
+    }
+    return axes.errorbar(series.x, series.y, errors, markersize=7, capsize=3, linewidth=1.2, **look)

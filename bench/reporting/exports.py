@@ -1,13 +1,11 @@
-"""A table as CSV, Markdown and LaTeX. In each, the users' text stays text."""
+"""A table as Markdown and LaTeX. In both, the users' text stays text."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bench.evidence.estimates import Estimate
-from bench.reporting.layout import Table, TableRow, number, spans
+from bench.reporting.layout import Table, TableRow, spans
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -40,31 +38,7 @@ class _ShownRow(NamedTuple):
     cells: list[_ShownCell]
 
 
-def as_csv(table: Table, context: dict[str, str]) -> str:
-    """Return a line for each row, in full precision. A score has columns for its interval."""
-    lines = []
-    for row in table.rows:
-        line: dict[str, str | float | None] = {**context, "group": row.group}
-        line |= dict(zip(table.heads, row.heads, strict=True))
-        for name, cell in zip(table.names, row.cells, strict=True):
-            if isinstance(cell, Estimate):
-                line |= cell.as_cells(name)
-            else:
-                line[name] = cell if isinstance(cell, str) else number(cell)
-        lines.append(line | {"runs": " ".join(row.runs)})
-
-    # The fullest line comes first, so that each interval's columns stay beside their score.
-    fullest_first = sorted(lines, key=len, reverse=True)
-    names = list(dict.fromkeys(name for line in fullest_first for name in line))
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_no_formula, names))
-    for line in lines:
-        writer.writerow(_no_formula(line.get(name)) for name in names)
-    return text.getvalue()
-
-
-def as_markdown(table: Table, caption: str) -> str:
+def as_markdown(table: Table, caption: str, notes: Sequence[str]) -> str:
     """Return the caption, the table and its notes, in GitHub's Markdown."""
     rows = [
         [_markdown(name) for name in table.heads + table.names],
@@ -81,15 +55,16 @@ def as_markdown(table: Table, caption: str) -> str:
 
     lines = [_markdown(caption), ""]
     lines += [f"| {' | '.join(cells)} |" for cells in rows]
-    lines += ["", _markdown(table.legend), ""]
+    lines += ["", _markdown(" ".join(notes)), ""]
     lines += [f"{place}. {_markdown(note)}" for place, note in enumerate(table.footnotes, 1)]
     return "\n".join(lines).strip() + "\n"
 
 
-def as_latex(table: Table, caption: str) -> str:
+def as_latex(table: Table, caption: str, notes: Sequence[str]) -> str:
     """Return a float that needs the packages booktabs and graphicx."""
     alignment = "l" * len(table.heads) + "r" * len(table.columns)
-    notes = [table.legend] + [f"[{place}] {note}" for place, note in enumerate(table.footnotes, 1)]
+    footnotes = [f"[{place}] {note}" for place, note in enumerate(table.footnotes, 1)]
+    small_print = _latex(" ".join([*notes, *footnotes]))
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}\centering",
@@ -102,7 +77,7 @@ def as_latex(table: Table, caption: str) -> str:
         *(" & ".join(cells) + r" \\" for cells in _latex_body(table)),
         r"\bottomrule",
         r"\end{tabular}}",
-        rf"\par\smallskip{{\footnotesize\raggedright {_latex(' '.join(notes))}\par}}",
+        rf"\par\smallskip{{\footnotesize\raggedright {small_print}\par}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
@@ -148,20 +123,14 @@ def _shown_rows(table: Table) -> Iterator[_ShownRow]:
 
 
 def _heads(row: TableRow) -> list[str]:
-    """Return a row's labels, with the numbers of its footnotes after the last."""
+    """Return a row's labels, with its tags and the numbers of its footnotes after the last."""
+    tags = "".join(f" ({tag})" for tag in row.tags)
     numbers = f" [{','.join(map(str, row.footnotes))}]" if row.footnotes else ""
-    return [*row.heads[:-1], row.heads[-1] + numbers]
+    return [*row.heads[:-1], row.heads[-1] + tags + numbers]
 
 
 def _width(table: Table) -> int:
     return len(table.heads) + len(table.columns)
-
-
-def _no_formula(value: str | float | None) -> str | float | None:
-    """Quote text that starts like a formula, which a spreadsheet would run."""
-    if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value):
-        return f"'{value}"
-    return value
 
 
 def _markdown(text: str) -> str:

@@ -1,5 +1,6 @@
 """A table's shape, apart from what it shows."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,10 @@ from bench.evidence.estimates import Difference, Estimate
 from bench.experiment.results import ALL_REFERENCES
 
 Cell = Estimate | Difference | float | str
+
+CODE_SPAN = re.compile(r"`([^`\s][^`]*)`")
+EVERY_MODEL = "Every model: "
+"""Starts a footnote that no row needs to point to."""
 
 
 def number(cell: Cell) -> float | None:
@@ -42,6 +47,10 @@ class TableRow(NamedTuple):
     runs: tuple[str, ...] = ()
     marks: Mapping[Column, str] = {}
     """Signs that the table's `legend` explains."""
+    tags: tuple[str, ...] = ()
+    """Words beside its name, such as "control"."""
+    name: str = ""
+    """One short name, where it has several heads."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,8 @@ class Table:
     lower_is_better: frozenset[str] = frozenset()
     """The metrics whose best cell is the lowest."""
     legend: str = ""
+    left_out: str = ""
+    """Says which columns were left out for having no numbers."""
 
     @property
     def names(self) -> list[str]:
@@ -76,6 +87,15 @@ class Table:
                 top = best_of(shown.values())
                 found |= {(line, place) for line, value in shown.items() if value == top}
         return found
+
+    def footnotes_of(self, line: int) -> list[str]:
+        """Return the footnotes that a row points to, and those on every model."""
+        notes = []
+        for place, note in enumerate(self.footnotes, 1):
+            is_shared = note.startswith(EVERY_MODEL) and self.rows[line].runs
+            if is_shared or place in self.rows[line].footnotes:
+                notes.append(note)
+        return notes
 
     def text(self, cell: Cell) -> str:
         if isinstance(cell, float):

@@ -1,23 +1,24 @@
 """Rendering results as static HTML pages that open from disk, in `reports/`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from bench.errors import DamagedError, UserError
 from bench.experiment.measure.analysis import judged_by_todays_rules
 from bench.experiment.pictures import PhotoFigures
-from bench.experiment.results import DEMO_DATA, ResultRow, StudyResult
+from bench.experiment.results import StudyResult
 from bench.progress import say
-from bench.reporting.claims import ShownClaim, shown_claims
-from bench.reporting.run_pages import render_runs
-from bench.reporting.site import Site, site_in
-from bench.reporting.study_page import render_study
-from bench.reporting.tables import measured_table
+from bench.reporting import all_runs
+from bench.reporting.album import Albums
+from bench.reporting.site import Link, site_in
+from bench.reporting.studies import render_alone, render_overview
 from bench.store.keys import digest
 from bench.store.records import RunRecord
 from bench.store.workspace import Workspace
 
+WITH_PHOTOS = ".with-photos"
+"""Ends the folder of a snapshot's copy that has the dataset's photos. No profile can end so."""
 _RESULT = "result.json"
 
 
@@ -32,8 +33,8 @@ def render(result: StudyResult, workspace: Workspace) -> Path:
     page = _sweep_page(result, workspace)
     result.save(page.with_name(_RESULT))
     # The page comes from the file, as it will whenever `bench report` renders it again.
-    _render_sweep(result.name, StudyResult.load(page.with_name(_RESULT)), workspace)
-    _render_index(workspace)
+    _render_sweep(result.name, StudyResult.load(page.with_name(_RESULT)), Albums(workspace))
+    render_index(workspace)
     return page
 
 
@@ -48,54 +49,33 @@ def render_profile(workspace: Workspace, stage: str) -> Path | None:
     results = scored_results(workspace, stage)
     if not results:
         return None
-    return render_overview(results, site_in(workspace, workspace.profile_name), workspace)
+    overview = _render_profile(results, Albums(workspace))
+    render_index(workspace)
+    return overview
 
 
 def render_all(workspace: Workspace) -> Report:
-    """Render the profile's tables and every sweep again."""
+    """Render the profile's tables, every sweep and every run again."""
     studies = scored_results(workspace, "score") or scored_results(workspace, "preview")
     sweeps = _sweep_results(workspace, warn=True)
-    if not studies and not sweeps:
+    runs = all_runs.finished_runs(workspace.store)
+    if not studies and not sweeps and not runs:
         raise UserError(
             f"Nothing to report for profile {workspace.profile_name}. "
-            "Run `dvc repro` or `bench ablate` first, or give --from-snapshot."
+            "Run `dvc repro`, `bench train` or `bench ablate` first, or give --from-snapshot."
         )
+
+    albums = Albums(workspace)
     results = list(studies)
     for folder, stored in sweeps.items():
         results.append(judged_by_todays_rules(stored, workspace.store))
-        _render_sweep(folder, results[-1], workspace)
-    overviews = []
+        _render_sweep(folder, results[-1], albums)
+    pages = []
     if studies:
-        site = site_in(workspace, workspace.profile_name)
-        overviews.append(render_overview(studies, site, workspace))
-    return Report([_render_index(workspace), *overviews], results)
-
-
-def render_overview(results: Sequence[StudyResult], site: Site, workspace: Workspace) -> Path:
-    """Render a page for each study and each run, and return the overview that leads to them."""
-    studies = [(f"{result.name}.html", result) for result in results]
-    claims = {page: shown_claims(result, workspace) for page, result in studies}
-    linked = _render_studies(studies, claims, site, workspace, up="index.html")
-
-    # A model's departures are those of the first table whose baseline row it is, in each budget.
-    subjects: dict[tuple[str, str], ResultRow] = {}
-    for result in results:
-        for row in result.rows:
-            if row.baseline and row.model:
-                subjects.setdefault((row.model, row.budget), row)
-
-    overview = site.page(
-        "index.html",
-        "overview.html",
-        title=f"Overview: profile {results[0].profile}",
-        studies=[(page, result, measured_table(result)) for page, result in studies],
-        judged=[(page, shown) for page, shown in claims.items() if shown],
-        subjects=subjects.values(),
-        linked=linked,
-        demo=results[0].data.name == DEMO_DATA,
-    )
-    _render_index(workspace)
-    return overview
+        pages.append(_render_profile(studies, albums))
+    if runs:
+        pages.append(all_runs.render_all_runs(runs, workspace, albums))
+    return Report([render_index(workspace), *pages], results)
 
 
 def render_photos(workspace: Workspace, run: RunRecord, figures: Sequence[PhotoFigures]) -> Path:
@@ -103,7 +83,9 @@ def render_photos(workspace: Workspace, run: RunRecord, figures: Sequence[PhotoF
     content = digest([each.model_dump() for each in figures])
     name = f"{run.id[:8]}-{content[:8]}.html"
     site = site_in(workspace, "captions")
-    return site.page(name, "photos.html", title=f"{run.model} {run.id}", figures=figures)
+    return site.page(
+        name, "photos.html", title=f"What {run.model} looks at", run=run, figures=figures
+    )
 
 
 def scored_results(workspace: Workspace, stage: str) -> list[StudyResult]:
@@ -113,7 +95,7 @@ def scored_results(workspace: Workspace, stage: str) -> list[StudyResult]:
         path = workspace.outputs / stage / "studies" / f"{name}.json"
         if path.exists():
             result = judged_by_todays_rules(StudyResult.load(path), workspace.store)
-            results.append(_as_shown(result, workspace))
+            results.append(result if workspace.params.photos else result.without_photos())
     return results
 
 
@@ -133,33 +115,18 @@ def _sweep_results(workspace: Workspace, warn: bool = False) -> dict[str, StudyR
     return results
 
 
-def _as_shown(result: StudyResult, workspace: Workspace) -> StudyResult:
-    return result if workspace.params.photos else result.without_photos()
+def _render_profile(results: Sequence[StudyResult], albums: Albums) -> Path:
+    site = site_in(albums.workspace, albums.workspace.profile_name)
+    return render_overview(results, site, albums, up=[Link("../index.html", "All reports")])
 
 
-def _render_sweep(folder: str, result: StudyResult, workspace: Workspace) -> None:
-    studies = [("index.html", _as_shown(result, workspace))]
-    site = site_in(workspace, "sweeps", folder)
-    claims = {"index.html": shown_claims(result, workspace)}
-    _render_studies(studies, claims, site, workspace, up="../../index.html")
+def _render_sweep(folder: str, result: StudyResult, albums: Albums) -> None:
+    site = site_in(albums.workspace, "sweeps", folder)
+    render_alone(result, site, albums, up=Link("../../index.html", "All reports"))
 
 
-def _render_studies(
-    studies: Sequence[tuple[str, StudyResult]],
-    claims: Mapping[str, list[ShownClaim]],
-    site: Site,
-    workspace: Workspace,
-    up: str,
-) -> set[str]:
-    """Render each result to the page that it comes with. Return the runs that got a page."""
-    site.clear()
-    linked = render_runs(site, workspace.root, studies)
-    for page, result in studies:
-        render_study(result, claims[page], page, site, workspace, up, linked)
-    return linked
-
-
-def _render_index(workspace: Workspace) -> Path:
+def render_index(workspace: Workspace) -> Path:
+    """Write the page that leads to all the workspace's reports."""
     site = site_in(workspace)
     profiles = []
     for name in workspace.params.profiles:
@@ -171,6 +138,7 @@ def _render_index(workspace: Workspace) -> Path:
         "index.html",
         title="Reports",
         profiles=profiles,
-        snapshots=snapshots,
+        snapshots=[(name, *name.partition(WITH_PHOTOS)[:2]) for name in snapshots],
+        all_runs=all_runs.FOLDER if (site.folder / all_runs.FOLDER / "index.html").exists() else "",
         sweeps=list(_sweep_results(workspace).items()),
     )

@@ -42,7 +42,6 @@ def axis_plots(result: StudyResult) -> Iterator[Plot]:
 def cost_plots(result: StudyResult) -> Iterator[Plot]:
     """Yield the scores against the rows' sizes, and against their training times."""
     points = [(row, score) for row, score in _points(result) if row.parameters and row.seconds]
-    base = next((row.settings for row in result.rows if row.baseline), {})
     millions = [(row.parameters or 0) / 1e6 for row, _ in points]
     minutes = [(row.seconds or 0) / 60 for row, _ in points]
 
@@ -54,7 +53,7 @@ def cost_plots(result: StudyResult) -> Iterator[Plot]:
             continue
         series = []
         for x, (row, score) in zip(xs, points, strict=True):
-            series.append(_series([(x, score)], label=row.short_label(base)))
+            series.append(_series([(x, score)], label=result.distinct_label(row)))
         yield Plot(
             title=f"{result.metric} against {title}",
             x_label=x_label,
@@ -115,7 +114,8 @@ def learning_curves(phases: Sequence[Checkpoint]) -> Iterator[Plot]:
         for start, phase in starts:
             if name in phase.history[0]:
                 values = [epoch[name] for epoch in phase.history]
-                series.append(_series(list(enumerate(values, start + 1)), style="line"))
+                points = list(enumerate(values, start + 1))
+                series.append(_series(points, style="line"))
 
         # One validation score is worth showing. One loss is not.
         fewest_points = 1 if name == "val_cider" else 2

@@ -6,7 +6,7 @@ import pandas as pd
 
 from bench.evidence.estimates import Estimate
 from bench.experiment.published import cell_key, cell_values
-from bench.experiment.results import KARPATHY_SPLIT, ResultRow, StudyResult
+from bench.experiment.results import KARPATHY_SPLIT, PAPERS_ALIASES, ResultRow, StudyResult
 from bench.reporting.layout import Cell, Column, Table, TableRow
 from bench.reporting.tables import measured_cell, row_table, score_columns
 
@@ -23,10 +23,10 @@ def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
     rows = []
     groups = dict(zip(published["row"], published["group"], strict=True))
     for label, group in groups.items():
-        heads = list(_settings_in(label).values()) or [label]
+        heads = list(_settings_in(label).values()) or [PAPERS_ALIASES.get(label, label)]
         cells: list[Cell] = [values.get(_key(label, column), NOT_PUBLISHED) for column in columns]
         marks = {column: "†" for column in columns if _key(label, column) in disputed}
-        rows.append(TableRow(group, heads, cells, marks=marks))
+        rows.append(TableRow(group, heads, cells, marks=marks, name=label))
 
     legend = " ".join(
         f"† The papers disagree on {cell.row}'s {cell.metric} {cell.refs}: {cell.others}."

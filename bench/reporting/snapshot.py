@@ -5,15 +5,20 @@ It has no photos, reference captions, vocabulary or weights. `data/` is laid out
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bench.errors import UserError
+from bench.config.settings import DataSettings
+from bench.errors import UserError, first_few
 from bench.experiment.measure.analysis import judged_by_todays_rules
 from bench.experiment.results import ResultRow, StudyResult
-from bench.reporting.pages import Report, render_overview, scored_results
-from bench.reporting.site import site_in
+from bench.progress import say
+from bench.reporting.album import LEFT_OUT, Album, Albums, open_dataset
+from bench.reporting.pages import WITH_PHOTOS, Report, render_index, scored_results
+from bench.reporting.reading import data_settings
+from bench.reporting.site import Site, site_in
+from bench.reporting.studies import render_overview
 from bench.store.files import Document
 from bench.store.records import Checkpoint, RunRecord, document_path, load_predictions
 from bench.store.scores import Scores
@@ -43,19 +48,87 @@ def save_snapshot(workspace: Workspace) -> Report:
             shutil.rmtree(data.parent)
         shutil.copytree(folder, data)
     data.chmod(data.parent.stat().st_mode)  # a temporary folder is private
-    return render_snapshot(workspace)
+    return _render_as_kept(workspace)
 
 
 def render_snapshot(workspace: Workspace) -> Report:
-    """Render a snapshot's pages from its own data. This needs neither the dataset nor the store."""
+    """Render a snapshot's pages from its own data. This needs neither the dataset nor the store.
+
+    If the dataset is here, a second copy of the pages gets its photos and references.
+    """
+    kept = _render_as_kept(workspace)
+    site = _site(workspace, workspace.profile_name + WITH_PHOTOS)
+    if site.folder.exists():
+        shutil.rmtree(site.folder)
+
+    pages = kept.pages
+    albums = _LocalCopies(workspace)
+    if workspace.params.photos and albums.cover(kept.results, site.store):
+        site.write(".gitignore", "*\n")
+        pages = [*pages, render_overview(kept.results, site, albums)]
+    render_index(workspace)
+    return Report(pages, kept.results)
+
+
+def _render_as_kept(workspace: Workspace) -> Report:
     data = workspace.snapshot
     results = []
     for path in sorted(data.glob("studies/*.json")):
         results.append(judged_by_todays_rules(StudyResult.load(path), Store(data)))
     if not results:
         raise UserError(f"There is no snapshot in {data.parent}. `--snapshot` makes one.")
-    site = replace(site_in(workspace, "snapshots", workspace.profile_name), store=Store(data))
-    return Report([render_overview(results, site, workspace)], results)
+    site = _site(workspace, workspace.profile_name)
+    overview = render_overview(results, site, _NoAlbums(workspace))
+    render_index(workspace)
+    return Report([overview], results)
+
+
+def _site(workspace: Workspace, folder: str) -> Site:
+    return replace(site_in(workspace, "snapshots", folder), store=Store(workspace.snapshot))
+
+
+class _NoAlbums(Albums):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.absence = (
+            f"{LEFT_OUT} of a snapshot. Where the dataset is present, `bench report "
+            f"--from-snapshot --profile {workspace.profile_name}` renders a copy that has them."
+        )
+
+    def _find(self, key: str, settings: DataSettings) -> Album | None:
+        return None
+
+
+class _LocalCopies(Albums):
+    """The datasets as this machine has them, which may be other copies than a snapshot's."""
+
+    def cover(self, results: Sequence[StudyResult], store: Store) -> bool:
+        """Tell whether every image of these tables is here. If not, say why."""
+        for result in results:
+            keys = [key for row in result.rows for key in row.predictions]
+            try:
+                album = self.open(result.data.key, data_settings(result, store, self.workspace))
+            except UserError as error:
+                say(f"No copy with photos is rendered. {error}")
+                return False
+            images = load_predictions(store, keys[0]).captions.keys() if keys else set()
+            lacking = sorted(images - album.images.keys()) if album else []
+            if lacking:
+                say(f"No copy with photos is rendered. The dataset lacks {first_few(lacking)}.")
+                return False
+        return True
+
+    def _find(self, key: str, settings: DataSettings) -> Album | None:
+        dataset = open_dataset(settings, self.workspace)
+        note = "The snapshot has no photos or references. These were put back from your dataset"
+        if dataset.key == key:
+            note += ", which is the one that its runs used."
+        else:
+            note += (
+                ", by the images' names. Its files or captions differ from those that the runs "
+                "used, and the scores are the snapshot's."
+            )
+        return Album(dataset.manifest, settings, self.workspace, note)
 
 
 def _documents(row: ResultRow, store: Store) -> Iterator[tuple[Entry, Document]]:

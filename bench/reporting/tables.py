@@ -7,7 +7,7 @@ from bench.evidence.estimates import Difference, Estimate, coverage_note, missin
 from bench.evidence.verdicts import lead, reading
 from bench.experiment.results import SIGNIFICANT, ResultRow, StudyResult
 from bench.experiment.server import ServerResult
-from bench.reporting.layout import Cell, Column, Table, TableRow
+from bench.reporting.layout import CODE_SPAN, EVERY_MODEL, Cell, Column, Table, TableRow
 
 NOT_RUN = "not run"
 NOT_COMPUTED = "not computed"
@@ -30,13 +30,13 @@ def measured_table(result: StudyResult) -> Table:
 
     numbered, shared = _footnotes(result)
     lines = []
-    for line, row in zip(table.rows, result.rows, strict=True):
-        numbers = [place for place, note in enumerate(numbered, 1) if note in row.footnotes]
-        lines.append(
-            line._replace(footnotes=tuple(numbers), runs=tuple(row.runs), marks=_marks(row, result))
-        )
+    for place, (line, row) in enumerate(zip(table.rows, result.rows, strict=True)):
+        numbers = [number for number, note in enumerate(numbered, 1) if note in row.footnotes]
+        marks = _marks(place, result)
+        lines.append(line._replace(footnotes=tuple(numbers), runs=tuple(row.runs), marks=marks))
 
-    footnotes = (*numbered, *(f"Every model: {note}" for note in shared))
+    notes = [*numbered, *(EVERY_MODEL + note for note in shared)]
+    footnotes = tuple(CODE_SPAN.sub(r"\1", note) for note in notes)
     ranked = frozenset(score_columns(result))
     return replace(
         table,
@@ -49,31 +49,40 @@ def measured_table(result: StudyResult) -> Table:
 
 
 def comparison_table(result: StudyResult) -> Table | None:
-    """Return each measured row's score minus the baseline row's, if there is any to compare."""
-    rows = [row for row in result.rows if row.seeds]
-    cells = [measured for row in rows for measured in row.measured.values()]
+    """Return each measured row's score minus its control row's, if there is any to compare."""
+    cells = [measured for row in result.rows for measured in row.measured.values()]
     if not any(measured.against_baseline for measured in cells):
         return None
-    control = next(result.first_with_runs_of(row) for row in rows if row.baseline)
-
-    def cell(row: ResultRow, column: Column) -> Cell:
-        measured = row.measured[column.references]
-        is_difference = column.metric not in (_HOLM, _READING)
-        if measured.against_baseline is None or measured.holm_p is None:
-            return (measured.missing or "baseline") if is_difference else ""
-        if result.first_with_runs_of(row) is control:
-            return "same run" if is_difference else ""
-        if is_difference:
-            return measured.against_baseline
-        if column.metric == _READING:
-            is_significant = measured.holm_p < SIGNIFICANT
-            gain = lead(measured.against_baseline, result.metric not in result.lower_is_better)
-            return reading(gain, is_significant, _lone_seeds(row, result))
-        mark = _marks(row, result).get(Column(result.metric, column.references), "")
-        return f"{measured.against_baseline.shown_p(measured.holm_p)} {mark}".strip()
-
     columns = _crossed([f"{result.metric} difference", _HOLM, _READING], result.references)
-    return row_table(result.model_copy(update={"rows": rows}), columns, cell)
+    table = row_table(result, columns, lambda row, column: "")
+
+    lines = []
+    for place, line in enumerate(table.rows):
+        if result.rows[place].seeds:
+            compared = [_comparison_cell(place, column, result) for column in columns]
+            lines.append(line._replace(cells=compared))
+    return replace(table, rows=lines)
+
+
+def _comparison_cell(place: int, column: Column, result: StudyResult) -> Cell:
+    row = result.rows[place]
+    control = result.control_of(place)
+    measured = row.measured[column.references]
+    is_difference = column.metric not in (_HOLM, _READING)
+    if control is None or measured.against_baseline is None or measured.holm_p is None:
+        absence = measured.missing or ("control" if control is None else "")
+        return absence if is_difference else ""
+    if result.first_with_runs_of(row) is result.first_with_runs_of(result.rows[control]):
+        return "same run" if is_difference else ""
+
+    if is_difference:
+        return measured.against_baseline
+    if column.metric == _READING:
+        is_significant = measured.holm_p < SIGNIFICANT
+        gain = lead(measured.against_baseline, result.metric not in result.lower_is_better)
+        return reading(gain, is_significant, _lone_seeds(place, result))
+    mark = _marks(place, result).get(Column(result.metric, column.references), "")
+    return f"{measured.against_baseline.shown_p(measured.holm_p)} {mark}".strip()
 
 
 def server_table(result: StudyResult, servers: list[ServerResult]) -> Table:
@@ -131,10 +140,13 @@ def row_table(
     """
     names = list(result.rows[0].settings)
     by_settings = all(not row.labelled and list(row.settings) == names for row in result.rows)
+    controls = result.controls
     lines = []
-    for row in result.rows:
+    for place, row in enumerate(result.rows):
         heads = [row.shown_setting(name) for name in names] if by_settings else [row.shown_label]
-        lines.append(TableRow(row.group, heads, [cell(row, column) for column in columns]))
+        tags = ("control",) * (place in controls) + ("outdated",) * row.is_outdated
+        cells = [cell(row, column) for column in columns]
+        lines.append(TableRow(row.group, heads, cells, tags=tags, name=result.distinct_label(row)))
     return Table(names if by_settings else ["Model"], columns, lines)
 
 
@@ -155,27 +167,34 @@ def _footnotes(result: StudyResult) -> tuple[list[str], list[str]]:
     return numbered, shared
 
 
-def _marks(row: ResultRow, result: StudyResult) -> dict[Column, str]:
-    """Return a mark for each score that differs from the baseline row's. A star takes seeds."""
+def _marks(place: int, result: StudyResult) -> dict[Column, str]:
+    """Return a mark for each score that differs from the control row's. A star takes seeds."""
     marks = {}
-    for references, measured in row.measured.items():
+    for references, measured in result.rows[place].measured.items():
         if measured.holm_p is not None and measured.holm_p < SIGNIFICANT:
-            marks[Column(result.metric, references)] = (
-                _LONE_MARK if _lone_seeds(row, result) else "*"
-            )
+            mark = _LONE_MARK if _lone_seeds(place, result) else "*"
+            marks[Column(result.metric, references)] = mark
     return marks
 
 
-def _lone_seeds(row: ResultRow, result: StudyResult) -> int:
-    """Count the sides of a row's comparison with the baseline row that have a lone seed."""
-    return row.has_lone_seed + sum(other.has_lone_seed for other in result.rows if other.baseline)
+def _lone_seeds(place: int, result: StudyResult) -> int:
+    """Count the sides of a row's comparison with its control row that have a lone seed."""
+    sides = [place, result.control_of(place)]
+    return sum(result.rows[side].has_lone_seed for side in sides if side is not None)
 
 
 def _legend(lines: list[TableRow], result: StudyResult) -> str:
-    marks = {mark for line in lines for mark in line.marks.values()}
-    baseline = next((row.shown_label for row in result.rows if row.baseline), "")
-    differs = f"differs from {baseline} in {result.metric} (Holm-corrected p < 0.05)"
     sentences = [f"In {name}, lower is better." for name in result.lower_is_better]
+    controls = [result.distinct_label(result.rows[place]) for place in sorted(result.controls)]
+    if len(controls) > 1:
+        for place in sorted(result.controls):
+            rows = [row for at, row in enumerate(result.rows) if result.control_of(at) == place]
+            names = "; ".join(row.shown_label for row in rows)
+            sentences.append(f"{result.rows[place].shown_label} is the control row of {names}.")
+
+    marks = {mark for line in lines for mark in line.marks.values()}
+    control = controls[0] if len(controls) == 1 else "its control row"
+    differs = f"differs from {control} in {result.metric} (Holm-corrected p < 0.05)"
     if "*" in marks:
         sentences.append(f"* {differs}.")
     if _LONE_MARK in marks:

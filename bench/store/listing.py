@@ -1,6 +1,7 @@
 """The store's runs as `bench runs` lists them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from bench.config.models import ModelEntry, Models
@@ -21,13 +22,10 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
     store = workspace.store
     records, unreadable = read_records(store)
     runs = [run for run in records if profile in (None, run.profile)]
-    settings = [run.settings.model_dump(mode="json") for run in runs]
-    entries = Models(workspace.root).entries
-    used = entries.keys() & {run.model for run in runs}
-    todays = {name: _code_and_settings(store, entries[name]) for name in used}
+    outdated = outdated_runs(workspace, runs)
 
     listed = []
-    for run, nested, summary in zip(runs, settings, _summaries(runs, settings), strict=True):
+    for run, unusual in zip(runs, unusual_settings(runs), strict=True):
         try:
             scores = stored_scores(store, run)
             status, cause = _state(store, run)
@@ -45,17 +43,25 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
                 "created": run.created,
                 "status": status,
                 "cause": cause,
-                "outdated": run.is_outdated(*todays.get(run.model, (None, []))),
-                "settings": nested,
+                "outdated": run.id in outdated,
+                "settings": run.settings.model_dump(mode="json"),
                 "scores": scores,
                 "warning": warning or None,
-                "summary": summary,
+                "summary": " ".join(unusual),
             }
         )
     for run_without_record in unreadable:
         if profile is None or run_without_record.outline.profile in ("", profile):
             listed.append(_described(run_without_record))
     return listed
+
+
+def outdated_runs(workspace: Workspace, runs: Sequence[RunRecord]) -> set[str]:
+    """Return the ids of those runs that today's code would compute differently."""
+    entries = Models(workspace.root).entries
+    used = entries.keys() & {run.model for run in runs}
+    todays = {name: _code_and_settings(workspace.store, entries[name]) for name in used}
+    return {run.id for run in runs if run.is_outdated(*todays.get(run.model, (None, [])))}
 
 
 def stored_scores(store: Store, run: RunRecord) -> dict[str, dict[str, float]]:
@@ -127,8 +133,9 @@ def _described(run: Unreadable) -> dict[str, Any]:
     }
 
 
-def _summaries(runs: list[RunRecord], settings: list[dict[str, Any]]) -> list[str]:
+def unusual_settings(runs: Sequence[RunRecord]) -> list[list[str]]:
     """Return, for each run, the settings that most runs of its model and profile do not have."""
+    settings = [run.settings.model_dump(mode="json") for run in runs]
     texts = [{name: shown(value) for name, value in flatten(each).items()} for each in settings]
     counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
     for run, values in zip(runs, texts, strict=True):
@@ -141,12 +148,12 @@ def _summaries(runs: list[RunRecord], settings: list[dict[str, Any]]) -> list[st
         if run.settings.authors:
             data = f", on {run.settings.data.path}, beam {run.settings.decode.beam}"
             origin = f"authors' weights from {run.settings.authors.file}"
-            summaries.append(origin + data * bool(run.predictions))
+            summaries.append([origin + data * bool(run.predictions)])
             continue
         unusual = [
             f"{short_name(name)}={text}"
             for name, text in values.items()
             if name != "stage" and text != usual[run.model, run.profile, name]
         ]
-        summaries.append(" ".join(unusual))
+        summaries.append(unusual)
     return summaries

@@ -1,6 +1,6 @@
 """What the store keeps about runs and their checkpoints. Nothing here imports torch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +15,7 @@ from bench.store.files import Document, Frozen, read_json, write_json
 from bench.store.formats import Format
 from bench.store.predictions import Predictions
 from bench.store.revisions import REVISIONS
+from bench.store.scores import Scores
 from bench.store.store import Kind, Store
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -117,6 +118,14 @@ def once(store: Store, kind: Kind, key: str, make: Callable[[], Document]) -> Pa
 
 def load_predictions(store: Store, key: str) -> Predictions:
     return Predictions.load(document_path(store, "predictions", key))
+
+
+def load_scores(store: Store, keys: Sequence[str]) -> Scores:
+    """Return the official scores that the first key names, joined with the others' metrics."""
+    scores, *further = (Scores.load(document_path(store, "scores", key)) for key in keys)
+    for other in further:
+        scores = scores.joined(other)
+    return scores
 
 
 def weights_path(store: Store, checkpoint: str) -> Path:

@@ -156,3 +156,23 @@ def test_reading_commands_do_not_import_torch(bench, command):
     imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
     assert " typer\n" in imports
     assert " torch\n" not in imports
+
+
+def test_a_row_is_compared_with_its_own_control_at_each_point_of_a_grid(workspace, bench):
+    def ablate(*rows):
+        study = (
+            f"title: T\nmodel: fpdt\nset: {{stage: xe, xe.epochs: 1}}\nrows: [{', '.join(rows)}]"
+        )
+        (workspace / "ablations/mine.yaml").write_text(study)
+        return bench("ablate", "mine", "--grid=t=0.2,1", "--json")
+
+    rows = ablate("{label: B, against: A, set: {seed: 1}}", "{label: A}").json
+    assert [row["control"] for row in rows] == ["A t=0.2", "A t=1.0", None, None]
+    for row, control in zip(rows[:2], rows[2:], strict=True):
+        expected = row["scores"]["CIDEr"] - control["scores"]["CIDEr"]
+        assert row["against_baseline"]["CIDEr"]["difference"] == pytest.approx(expected)
+        assert control["against_baseline"] == {}
+
+    assert "Unknown row in `against`" in ablate("{label: A}", "{label: B, against: C}").err
+    assert "one other row" in ablate("{label: A}", "{label: B, against: B}").err
+    assert "no `against`" in ablate("{label: A}", "{label: B, against: A, baseline: true}").err

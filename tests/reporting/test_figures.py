@@ -122,7 +122,7 @@ def test_caption_draws_any_photo_or_says_why_not(workspace, bench):
 
 def test_examples_include_the_widest_disagreement_and_one_setting_hides_the_data(workspace, bench):
     def shown():
-        files = [f for f in workspace.glob("reports/sweeps/**/*.*") if f.suffix != ".json"]
+        files = [f for f in workspace.glob("reports/**/*.*") if f.suffix not in (".json", ".jpg")]
         return "".join(file.read_text() for file in files)
 
     sweep = ["ablate", "fpdt_threshold", "--model=fpdt", "--set=data.demo_images=[16,12,1]"]
@@ -145,11 +145,13 @@ def test_examples_include_the_widest_disagreement_and_one_setting_hides_the_data
     references = {f"<li>{t}</li>" for e in result.examples for t in e.references if t not in said}
     assert all(reference in shown() for reference in references)
     assert "image/jpeg" in shown()
+    assert list(workspace.glob("reports/**/*.jpg"))
 
     params = workspace / "params.yaml"
     params.write_text(params.read_text().replace("photos: true", "photos: false"))
     assert bench("report").status == 0
-    assert not any(text in shown() for text in [*references, "image/jpeg"])
+    assert not any(text in shown() for text in [*references, "image/jpeg", '"references":[["'])
+    assert not list(workspace.glob("reports/**/*.jpg"))
     bench(*sweep)
     stored = StudyResult.load(path)
     assert {(e.photo, *e.references) for e in stored.examples} == {("",)}

@@ -1,7 +1,7 @@
-"""Every kind of page in a real browser, and the downloads in their real readers."""
+"""Every kind of page in a real browser, and the commands that the pages give."""
 
-import csv
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,15 +11,11 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
-from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 from ruamel.yaml import YAML
 
-from bench.experiment.results import StudyResult
-from tests.reporting.test_reporting import TABLES, render, result_of, with_row
+from bench.store.revisions import REVISIONS
 
 HOSTILE = "</td><script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
-AWKWARD = r"=SUM(A1) 100% a_b & #1 {x} ~^ \input{x} $5 <b>|[é]* "
 
 
 def files(workspace):
@@ -55,62 +51,50 @@ def report(workspace, bench, plots):
 
 
 @pytest.mark.long
-def test_the_pages_in_chromium(report, program, bench, workspace):
-    faults, pages = [], sorted(report.glob("**/*.html"))
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page = browser.new_context(offline=True, viewport={"width": 400, "height": 700}).new_page()
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("requestfailed", lambda request: faults.append(request.url))
-        page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
-        reached = set()
-        for path in pages:
-            page.goto(path.as_uri())
-            assert page.evaluate("window.ran") is None
-            assert page.evaluate("[...document.images].every((i) => i.naturalWidth > 0)"), path
-            assert page.evaluate("document.documentElement.scrollWidth") <= 400, path
-            for link in map(urlsplit, page.evaluate("[...document.links].map((a) => a.href)")):
-                target = Path(unquote(link.path))
-                assert (link.scheme, target.is_file()) == ("file", True), (path, link)
-                assert not link.fragment or f'id="{link.fragment}"' in target.read_text()
-                reached.add(target)
-        unreached = {path.relative_to(report).parts[0] for path in set(pages) - reached}
-        assert unreached == {"captions"}
+def test_the_pages_in_chromium(report, page, bench, workspace):
+    assert bench("report").status == 0
+    pages = sorted(report.glob("**/*.html"))
+    page.set_viewport_size({"width": 390, "height": 700})
+    reached = set()
+    for path in pages:
+        page.goto(path.as_uri())
+        assert page.evaluate("window.ran") is None
+        page.wait_for_function("[...document.images].every((i) => i.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390, path
+        assert "`" not in page.inner_text("body"), path
+        for link in map(urlsplit, set(page.evaluate("[...document.links].map((a) => a.href)"))):
+            target = Path(unquote(link.path))
+            assert (link.scheme, target.is_file()) == ("file", True), (path, link)
+            system = link.fragment.removeprefix("b=")
+            named = f'id="{link.fragment}"' if system == link.fragment else f'value="{system}"'
+            assert not link.fragment or named in target.read_text(), (path, link)
+            reached.add(target)
+    unreached = {path.relative_to(report).parts[0] for path in set(pages) - reached}
+    assert unreached == {"captions"}
 
-        page.goto((report / "tiny/mine.html").as_uri())
-        assert page.locator(".examples td", has_text=HOSTILE).count() == 6
-        assert page.locator("h1").inner_text() == HOSTILE
+    page.goto((report / "tiny/mine.html").as_uri())
+    assert page.locator(".examples td", has_text=HOSTILE).count() == 6
+    assert page.locator("h1").inner_text() == HOSTILE
+    page.click("text=Compare the rows' captions")
+    assert page.locator("article .b .caption").first.inner_text() == HOSTILE
+    assert page.evaluate("window.ran") is None
 
-        page.goto((report / "tiny/cptr_table1.html").as_uri())
-        table = page.locator("section.measured table")
-        last = table.locator("tbody td:last-child .score")
-        original = last.all_inner_texts()
-        assert len(set(original)) == 3
-        orders = []
-        for _ in range(3):
-            table.locator("thead button").last.click()  # which scrolls the table to its far end
-            orders.append(last.all_inner_texts())
-        ascending = sorted(original, key=float)
-        assert orders == [ascending[::-1], ascending, original]
-        assert table.locator("th.group").count() == 2
-        label, cell = (
-            table.locator(s).first.bounding_box() for s in ("tbody th.head", "tbody td:last-child")
-        )
-        assert (
-            0
-            <= label["x"]
-            < label["x"] + label["width"]
-            <= cell["x"]
-            < cell["x"] + cell["width"]
-            <= 400
-        )
+    page.goto((report / "tiny/cptr_table1.html").as_uri())
+    table = page.locator("section.measured table")
+    last = table.locator("tbody td:last-child .score")
+    original = last.all_inner_texts()
+    assert len(set(original)) == 3
+    orders = []
+    for _ in range(3):
+        table.locator("thead button").last.click()
+        orders.append(last.all_inner_texts())
+    ascending = sorted(original, key=float)
+    assert orders == [ascending[::-1], ascending, original]
+    assert table.locator("th.group").count() == 2
 
-        page.goto(next(report.glob("sweeps/*/index.html")).as_uri())
-        titles = page.locator(".search img").evaluate_all("(all) => all.map((i) => i.alt)")
-        assert [title.split()[0] for title in titles] == ["History", "Importances", *["Slice:"] * 3]
-        browser.close()
-    assert faults == []
+    page.goto(next(report.glob("sweeps/*/index.html")).as_uri())
+    titles = page.locator(".search img").evaluate_all("(all) => all.map((i) => i.alt)")
+    assert [title.split()[0] for title in titles] == ["History", "Importances", *["Slice:"] * 3]
 
     # Again from nothing but the results, without the cache of plots and without torch.
     before = files(workspace)
@@ -130,6 +114,10 @@ def test_a_cell_leads_to_its_run_whose_command_repeats_it(workspace, bench, plot
     assert f"{row['scores']['CIDEr']:.1f}" in page.table.text
     assert "pycocoevalcap:1.2" in page.table.text
     assert "packages.torch" in page.text
+    assert (page.h1.text, page.select_one(".back")["href"]) == (
+        "fpdt after SCST: t=0.3",
+        "../index.html",
+    )
     curve = (path.parent / "runs" / page.select_one(".plots img")["src"]).read_text()
     assert " SCST</text>" in curve
 
@@ -140,62 +128,66 @@ def test_a_cell_leads_to_its_run_whose_command_repeats_it(workspace, bench, plot
     assert (again.json["run"], "epoch" in again.err) == (row["run"], False)
 
 
-def awkward_result(resources):
-    result = result_of(resources, "cptr_table1")
-    result = result.model_copy(update={"name": "awkward", "title": AWKWARD})
-    for place, label in enumerate((AWKWARD, "[first]", "* star", "@cmd", "-1+2")):
-        result = with_row(result, place, label=label, group=AWKWARD, notes=[AWKWARD + label])
-    return result
+def soup(path):
+    return BeautifulSoup(path.read_text(), "html.parser")
 
 
-def test_the_latex_of_every_table_compiles(resources, workspace, program):
-    results = [result_of(resources, f"{paper.lower()}_table{number}") for paper, number in TABLES]
-    for result in (*results, awkward_result(resources)):
-        render(result)
-    tables = [file.read_text() for file in sorted(workspace.glob("reports/sweeps/*/*.tex"))]
-    assert len(tables) == 7
-    assert r"100\% a\_b \& \#1" in tables[0]
-    assert r"\multicolumn{2}{c}{CIDEr} \\" in tables[0]
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (workspace / "all.tex").write_text("\n".join([start, *tables, r"\end{document}"]))
-    command = [program("pdflatex"), "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout[-2000:]
+def test_an_ensembles_commands_give_its_score_from_an_empty_store(workspace, bench):
+    study = "title: T\nmodel: fpdt\nensemble: 2\nset: {stage: xe}"
+    (workspace / "ablations/mine.yaml").write_text(study)
+    (row,) = bench("ablate", "mine", "--json").json
+    page = soup(next(workspace.glob("reports/sweeps/*/runs/*.html")))
+    for kind in ("runs", "checkpoints", "predictions", "scores"):
+        shutil.rmtree(workspace / ".store" / kind)
+
+    lines = page.select("pre")[-1].text.splitlines()
+    *trained, together = (bench(*shlex.split(line)[1:], "--json").json for line in lines)
+    assert [each["run"] for each in trained] == row["run"].split()
+    assert together["scores"] == pytest.approx(row["scores"])
 
 
-def test_latex_prints_dashes_and_quotation_marks_as_they_were_typed(resources, workspace, program):
-    result = result_of(resources, "fpdt_threshold")
-    typed = 'a--b---c "d" ``e !`f'
-    render(result.model_copy(update={"title": typed}))
-    (table,) = workspace.glob("reports/sweeps/*/*.tex")
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (workspace / "one.tex").write_text(f"{start}\n{table.read_text()}\\end{{document}}")
-    subprocess.run([program("pdflatex"), "-interaction=batchmode", "one.tex"], check=True)
-    assert typed in subprocess.check_output([program("pdftotext"), "one.pdf", "-"], text=True)
+def test_a_run_that_no_table_shows_gets_a_page_and_so_does_its_dataset(workspace, bench):
+    assert "Nothing to report" in bench("report").err
+    usual = bench("train", "fpdt", "--set=stage=xe", "--json").json
+    bench("train", "fpdt", "--set=stage=xe", "--set=seed=1")
+    other = bench("train", "fpdt", "--set=stage=xe", "--set=t=0.3", "--json").json
+    assert "reports/_runs/index.html" in bench("report").out
+
+    folder = workspace / "reports/_runs"
+    listed = {link["href"]: link.text for link in soup(folder / "index.html").select("tbody a")}
+    assert listed[f"runs/{other['run']}.html"] == "fpdt after XE: fusion_threshold=0.3"
+    page = soup(folder / f"runs/{usual['run']}.html")
+    for line, split in zip(page.select("tbody tr"), ("val", "test"), strict=True):
+        shown = [next(cell.strings) for cell in line.select("td")[:-1]]
+        assert shown == [f"{score:.1f}" for score in usual["scores"][split].values()]
+    assert bench(*shlex.split(page.pre.text)[1:], "--json").json == usual
+
+    dataset = soup(next(folder.glob("datasets/*.html")))
+    sizes = [[cell.text for cell in line][:2] for line in dataset.select(".splits tbody tr")]
+    assert sizes == [["train", "16"], ["val", "6"], ["test", "6"]]
+    assert "Vocabulary: " in dataset.text
+    assert len(dataset.select(".cards img")) == 12
 
 
-def test_csv_and_markdown_keep_text_as_text_and_numbers_as_numbers(resources, workspace):
-    render(awkward_result(resources))
-    folder = workspace / "reports/sweeps/awkward"
-    with (folder / "awkward.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    assert [row["Model"] for row in rows[:5]] == [
-        f"'{AWKWARD}",
-        "[first]",
-        "* star",
-        "'@cmd",
-        "'-1+2",
-    ]
-    last = rows[-1]
-    assert [last[f"CIDEr c40{end}"] for end in ("", " low", " high")] == ["11.11", "10.0", "12.0"]
-    assert (last["profile"], last["runs"]) == (
-        "tiny",
-        StudyResult.load(folder / "result.json").rows[-1].runs[0],
-    )
+def test_a_run_of_outdated_code_is_marked_wherever_it_is_shown(workspace, bench, monkeypatch):
+    def marked():
+        assert bench("report").status == 0
+        files = [file for file in workspace.glob("reports/**/*.*") if file.suffix in kinds]
+        texts = {
+            file: soup(file).body.text if file.suffix == ".html" else file.read_text()
+            for file in files
+        }
+        return {
+            re.sub("[0-9a-f]{16}", "", f"{f.parent.name}/{f.name}")
+            for f in files
+            if "outdated" in texts[f]
+        }
 
-    html = MarkdownIt().enable("table").render((folder / "awkward.md").read_text("utf-8"))
-    page = BeautifulSoup(html, "html.parser")
-    cells = [[cell.text for cell in row.select("td")] for row in page.select("tbody tr")]
-    assert cells[1][0].startswith(AWKWARD)
-    assert cells[1][1:] == ["11.1 [10.0, 12.0]"] * 14
-    assert not page.select("b, a")
+    kinds = (".html", ".csv", ".md", ".tex")
+    bench("ablate", "--grid=t=0.3,0.5")
+    (name,) = (folder.name for folder in workspace.glob("reports/sweeps/*"))
+    assert marked() == set()
+    monkeypatch.setitem(REVISIONS, "xe", REVISIONS["xe"] + 1)
+    exports = {f"{name}/{name}{suffix}" for suffix in kinds[1:]}
+    pages = {f"{name}/index.html", "runs/.html", "images/index.html", "_runs/index.html"}
+    assert marked() == exports | pages

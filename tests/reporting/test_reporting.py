@@ -55,17 +55,18 @@ def test_a_table_keeps_the_papers_rows_and_columns_and_its_numbers_apart(resourc
     page = render(result)
     printed = [cell for row in cells(page, "published") for cell in row if cell != "-"]
     assert printed == [n["value"] for n in numbers]
-    expected = {"11.1", *(["not computed"] * ("SPICE" in result.metrics))}
-    assert [set(shown) for shown in cells(page, "measured")] == [expected] * len(rows)
+    assert [set(shown) for shown in cells(page, "measured")] == [{"11.1"}] * len(rows)
+    assert ("SPICE was not computed" in page.text) == ("SPICE" in result.metrics)
     assert not page.select("section.difference")
 
 
 def test_footnotes_say_how_each_row_departs_from_its_original(resources, bench):
     page = render(result_of(resources, "cptr_table2"))
     notes = [item.text for item in page.select("section.measured .footnotes li")]
-    marks = {
-        mark.previous: mark.text[1:-1].split(",") for mark in page.select("section.measured sup")
-    }
+    marks = {}
+    for mark in page.select("section.measured sup"):
+        marks[mark.parent.span.text] = [link.text for link in mark.select("a")]
+        assert all(page.select_one(link["href"]) for link in mark.select("a"))
     listed = {model["name"]: model["departures"] for model in bench("models", "--json").json}
     for label, model, word in [
         ("LBPF", "lbpf", "reconstruction"),
@@ -155,5 +156,5 @@ def test_users_text_stays_text(resources):
     result = result.model_copy(update={"title": text, "note": text})
     result = with_row(result, 0, id="FPDT", label=text, group=text, departures=[text])
     page = render(result)
-    assert len(page.select("script")) == 1  # the one that sorts
-    assert page.h1.text == page.select_one("section.measured th[scope=row]").next == text
+    assert len(page.select("script")) == 1  # our own
+    assert page.h1.text == page.select_one("section.measured .label").text == text

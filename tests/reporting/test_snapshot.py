@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 
+from PIL import Image
 from ruamel.yaml import YAML
 
 from bench.config.scaffold import create_workspace
@@ -31,6 +32,7 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
         "data:image/jpeg",
         '"photo": "/',
         '"references": ["a',
+        '"references":[["',
         "<UNKNOWN>",
         str(workspace),
     ):
@@ -45,7 +47,37 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     subprocess.run(command, cwd=elsewhere, check=True, capture_output=True)
     assert files(elsewhere / "reports/snapshots/tiny") == kept
 
+    # The demo's scenes are always at hand, so a second copy has them, out of git's sight.
+    copy = elsewhere / "reports/snapshots/tiny.with-photos"
+    page = (copy / "headline.html").read_text()
+    assert page.count("data:image/jpeg") == page.count("<b>References</b>") == 6
+    assert "put back from your dataset, which is the one that its runs used" in page
+    assert (copy / ".gitignore").read_text() == "*\n"
+
     shutil.rmtree(workspace / ".store/predictions")
     shutil.rmtree(workspace / "outputs/tiny/score/scores")
     assert "is missing" in bench("report", "--snapshot").err
     assert files(workspace / "reports/snapshots/tiny") == kept
+
+
+def test_photos_come_back_only_from_a_dataset_that_has_the_images(workspace, bench):
+    shutil.copytree(next(workspace.glob(".store/local/demo/*")), workspace / "scenes")
+    yaml = YAML()
+    params = yaml.load(workspace / "params.yaml")
+    params["studies"] = ["mine"]
+    params["profiles"]["tiny"]["data"] = {"path": "scenes"}
+    yaml.dump(params, workspace / "params.yaml")
+    (workspace / "ablations/mine.yaml").write_text("title: T\nmodel: fpdt\ngrid: {t: [0.2, 1]}")
+    assert bench("stage", "score").status == bench("report", "--snapshot").status == 0
+    copy = workspace / "reports/snapshots/tiny.with-photos"
+    assert not copy.exists()
+
+    photo = next(workspace.glob("scenes/**/val-00001.png"))
+    Image.open(photo).resize((50, 50)).save(photo)
+    assert str(copy.relative_to(workspace)) in bench("report", "--from-snapshot").out
+    assert "differ from those that the runs used" in (copy / "images/index.html").read_text()
+
+    shutil.rmtree(workspace / "scenes")
+    outcome = bench("report", "--from-snapshot")
+    assert (outcome.status, copy.exists()) == (0, False)
+    assert "No copy with photos is rendered" in outcome.err

@@ -14,6 +14,7 @@ from bench.data.listing import SPLITS
 from bench.data.manifest import Dataset
 from bench.errors import UserError, unknown
 from bench.evidence.verdicts import Verdict
+from bench.experiment.expand.controls import with_controls
 from bench.experiment.expand.ignored import warn_of_doubtful
 from bench.experiment.expand.outside import store_outside
 from bench.experiment.expand.pretrained import captioner_settings, pretrained_key
@@ -87,7 +88,7 @@ def expand(
         lower_is_better=[name for name in metrics if not known[name].higher_is_better],
         spice="SPICE" in metrics and workspace.params.spice is not None,
         references=list(reference_counts),
-        rows=_with_one_baseline(result_rows),
+        rows=with_controls(result_rows, [row.declared for row in rows]),
         verdicts=[Verdict(claim=claim) for claim in study.claims],
         photos=workspace.params.photos,
         illustrated=study.figures,
@@ -185,14 +186,6 @@ def _budget(settings: RunSettings, dataset: Dataset) -> str:
     """Say how many images and epochs a run is trained with."""
     images = settings.data.train_images or len(dataset.captioned_rows("train"))
     return f"Trained on {images:,} images. Epochs: {settings.epochs_in_words()}."
-
-
-def _with_one_baseline(rows: list[ResultRow]) -> list[ResultRow]:
-    """Mark the row that the others are compared with: the study's choice, or else the first."""
-    measured = [row for row in rows if row.seeds]
-    candidates = [row for row in measured if row.baseline] or measured
-    chosen = candidates[0] if candidates else None
-    return [row.model_copy(update={"baseline": row is chosen}) for row in rows]
 
 
 def _data_summary(dataset: Dataset, path: str, rows: Sequence[ResolvedRow]) -> DataSummary:

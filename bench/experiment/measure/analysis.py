@@ -3,7 +3,7 @@
 It reads nothing but the store, so a table that an earlier version made can be judged again.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from bench.errors import DamagedError, UserError
 from bench.evidence.statistics import (
@@ -21,8 +21,7 @@ from bench.experiment.measure.caveats import with_caveats
 from bench.experiment.results import SIGNIFICANT, Measured, ResultRow, StudyResult
 from bench.metrics.registry import Metrics
 from bench.progress import say
-from bench.store.records import RunRecord, document_path, parent_of, scst_setback
-from bench.store.scores import Scores
+from bench.store.records import RunRecord, document_path, load_scores, parent_of, scst_setback
 from bench.store.store import Store
 
 Place = tuple[int, str]
@@ -38,7 +37,7 @@ def analyse(result: StudyResult, store: Store, known: Metrics | None = None) -> 
             cells[place, label] = measured
             if not measured.stored:
                 continue
-            seeds = _stored_seeds(measured.stored, row.seeds, store)
+            seeds = [load_scores(store, keys) for keys in measured.stored_by_seed(row.seeds)]
             system = resample(seeds, parents=_parents(row, store), is_fixed=row.fixed, known=known)
             if result.metric not in system.samples:
                 raise UserError(
@@ -51,7 +50,7 @@ def analyse(result: StudyResult, store: Store, known: Metrics | None = None) -> 
                 "against_shuffled": gain_over_shuffled(seeds),
             }
             cells[place, label] = measured.model_copy(update=update)
-    cells = _compared_with_baseline(cells, systems, result)
+    cells = _compared_with_controls(cells, systems, result)
 
     rows = []
     for place, row in enumerate(result.rows):
@@ -67,7 +66,7 @@ def analyse(result: StudyResult, store: Store, known: Metrics | None = None) -> 
         verdict = judge(claim, result.rows_of(claim), by_row)
         if verdict.showed != "not run":
             verdict = verdict.model_copy(update={"disagreement": _disagreement(verdict, compared)})
-            verdict = with_caveats(verdict, compared, store)
+            verdict = with_caveats(verdict, compared.with_aliases(), store)
         verdicts.append(verdict)
     return compared.model_copy(update={"verdicts": verdicts})
 
@@ -81,18 +80,6 @@ def judged_by_todays_rules(result: StudyResult, store: Store) -> StudyResult:
     except DamagedError as error:
         say(f"Warning: {result.name} keeps an earlier version's tests, and no verdict. {error}")
         return result
-
-
-def _stored_seeds(keys: Sequence[str], seeds: int, store: Store) -> list[Scores]:
-    """Return each seed's scores. It has a key for the official metrics, and one for each other."""
-    keys_of_a_seed = len(keys) // seeds
-    found: list[Scores] = []
-    for place, key in enumerate(keys):
-        scores = Scores.load(document_path(store, "scores", key))
-        if place % keys_of_a_seed:
-            scores = found.pop().joined(scores)
-        found.append(scores)
-    return found
 
 
 def _setbacks(row: ResultRow, store: Store) -> list[str]:
@@ -113,20 +100,15 @@ def _parents(row: ResultRow, store: Store) -> list[str]:
     return parents
 
 
-def _compared_with_baseline(
+def _compared_with_controls(
     cells: Mapping[Place, Measured], systems: Mapping[Place, Resampled], result: StudyResult
 ) -> dict[Place, Measured]:
-    """Add each row's score minus the baseline row's, with Holm's correction over the table."""
-    rows = result.rows
-    baselines = {}
-    for (place, label), system in systems.items():
-        if rows[place].baseline:
-            baselines[label] = system
-
+    """Add each row's score minus its control row's, with Holm's correction over the table."""
     pairs = {}
     for (place, label), system in systems.items():
-        if not rows[place].baseline and label in baselines and len(system.images) > 1:
-            pairs[place, label] = (system, baselines[label])
+        control = result.control_of(place)
+        if control is not None and (control, label) in systems and len(system.images) > 1:
+            pairs[place, label] = (system, systems[control, label])
     found = {cell: difference(*pair, result.metric) for cell, pair in pairs.items()}
 
     compared = dict(cells)
@@ -146,13 +128,13 @@ def _disagreement(verdict: Verdict, result: StudyResult) -> str:
     if verdict.showed != "supported":
         rivals = [verdict.rows[1]]  # the outcome rests on this one
 
-    # The table marks only the comparisons with its baseline row.
+    # The table marks only the comparisons of a row with its control row.
     p_values = []
     for rival in rivals:
-        pair = [result.rows[own], result.rows[rival]]
-        if any(row.baseline for row in pair):
-            other = next(row for row in pair if not row.baseline)
-            p_values.append(other.measured[verdict.claim.references].holm_p or 0.0)
+        for place, other in ((own, rival), (rival, own)):
+            if result.control_of(place) == other:
+                measured = result.rows[place].measured[verdict.claim.references]
+                p_values.append(measured.holm_p or 0.0)
     if not p_values:
         return ""
 

@@ -15,7 +15,7 @@ from bench.store.store import Store
 
 _IMAGES = "The training images differ"
 _BUDGET = "The numbers of epochs differ"
-_FEATURES = "The features differ"
+FEATURES_DIFFER = "The features differ"
 _NO_PART_OF_A_METHOD = {"seed", "stage", "decode.batch_images", *PassSettings.model_fields}
 
 
@@ -95,7 +95,7 @@ def _trained(row: ResultRow, label: str, result: StudyResult, store: Store) -> _
     settings = runs[0].settings
     images = settings.data.train_images or result.data.images["train"]
     aspects = {
-        _FEATURES: _features(settings, phases[0].sources),
+        FEATURES_DIFFER: _features(settings, phases[0].sources),
         _IMAGES: f"{images:,}",
         _BUDGET: _epochs(settings, phases),
         "The learning rates differ": f"{settings.phases[settings.stage].lr:g}",

@@ -115,7 +115,7 @@ def forecast(
 
 
 def study_forecasts(result: StudyResult, published: Values, effect: float | None) -> list[Forecast]:
-    """Return the power of each claim's comparisons, and of each other one with the baseline row."""
+    """Return the power of each claim's comparisons, and of each row's with its control row."""
     found = {}
     claimed = set()
     for verdict in result.verdicts:
@@ -123,16 +123,18 @@ def study_forecasts(result: StudyResult, published: Values, effect: float | None
             found[each.comparison, each.goal, each.metric] = each
             claimed.add((frozenset(pair), verdict.claim.references, each.metric))
 
-    baseline = next((place for place, row in enumerate(result.rows) if row.baseline), 0)
     for place, row in enumerate(result.rows):
+        control = result.control_of(place)
+        if control is None:
+            continue
         for label, measured in row.measured.items():
-            is_claimed = (frozenset([place, baseline]), label, result.metric) in claimed
+            is_claimed = (frozenset([place, control]), label, result.metric) in claimed
             if measured.spread is None or is_claimed:
                 continue
-            lead = published_lead(row, result.rows[baseline], label, published, result.metric)
+            lead = published_lead(row, result.rows[control], label, published, result.metric)
             goal = Goal(effect) if effect else _goal(lead)
             other = _rows_forecast(
-                result, (place, baseline), label, measured.spread, goal, result.metric
+                result, (place, control), label, measured.spread, goal, result.metric
             )
             if other:
                 found[other.comparison, goal, other.metric] = other

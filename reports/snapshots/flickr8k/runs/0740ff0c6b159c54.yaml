@@ -2,9 +2,11 @@ version: 1
 model: "fpdt"
 profile: "flickr8k"
 set:
+  precision: "auto"
   micro_batch: null
   compile: false
   activation_checkpointing: false
+  loader_workers: null
   seed: 2
   stage: "scst"
   data.path: "data/flickr8k"
@@ -31,6 +33,7 @@ set:
   imported.regions: null
   imported.boxes: null
   imported.max_regions: 50
+  imported.unreadable: []
   cnns: null
   attributes: null
   graphs: null
@@ -87,6 +90,8 @@ set:
   scst.baseline: "beam_mean"
   scst.samples: 5
   scst.dropout: false
+  scst.mean_over: "captions"
   decode.beam: 5
   decode.batch_images: 50
   score.max_refs: null
+  authors: null

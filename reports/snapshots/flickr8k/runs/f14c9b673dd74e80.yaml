@@ -2,9 +2,11 @@ version: 1
 model: "cptr"
 profile: "flickr8k"
 set:
+  precision: "auto"
   micro_batch: null
   compile: false
   activation_checkpointing: false
+  loader_workers: null
   seed: 2
   stage: "scst"
   data.path: "data/flickr8k"
@@ -22,12 +24,14 @@ set:
   vit.pretrain: "vit21k+2012"
   vit.resolution: 224
   vit.frozen: true
+  vit.dropout: 0.0
   detector: null
   imported.path: null
   imported.grid: null
   imported.regions: null
   imported.boxes: null
   imported.max_regions: 50
+  imported.unreadable: []
   cnns: null
   attributes: null
   graphs: null
@@ -77,6 +81,8 @@ set:
   scst.baseline: "greedy"
   scst.samples: 1
   scst.dropout: false
+  scst.mean_over: "captions"
   decode.beam: 3
   decode.batch_images: 50
   score.max_refs: null
+  authors: null

@@ -1,0 +1,127 @@
+"""A dataset as the pages show it: its captions, and small copies of its photos."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
+from functools import cached_property
+from math import inf
+from pathlib import Path
+
+from bench.config.settings import DataSettings
+from bench.data.images import small_jpeg
+from bench.data.manifest import Dataset, Manifest, ManifestImage
+from bench.data.prepare import manifest_path, prepare
+from bench.errors import UserError
+from bench.progress import progress_bar, say
+from bench.store.files import write_bytes
+from bench.store.workspace import Workspace
+
+LEFT_OUT = "Photos and references are left out"
+
+
+class Album:
+    """One dataset. `note` tells the reader where its photos come from, or why there are none."""
+
+    def __init__(
+        self, manifest: Manifest, settings: DataSettings, workspace: Workspace, note: str = ""
+    ) -> None:
+        self.images = {image.id: image for image in manifest.images}
+        self.is_shown = workspace.params.photos
+        self.note = note if self.is_shown else f"{LEFT_OUT}, as `photos: false` asks."
+        self._settings = settings
+        self._workspace = workspace
+        self._cache = workspace.store.scratch("thumbnails")
+
+    def references(self, image: str) -> list[str]:
+        return self.images[image].references if self.is_shown else []
+
+    def of_split(self, split: str) -> list[ManifestImage]:
+        return [image for image in self.images.values() if image.split == split]
+
+    @cached_property
+    def training_words(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for image in self.of_split("train"):
+            counts.update(" ".join(image.references).split())
+        return counts
+
+    def copies(self, captions: Sequence[str], train_images: int | None) -> list[int]:
+        """Return the places of the captions that equal one of the first training images' own."""
+        limit = train_images or len(self.images)
+        needed = self._training_captions
+        return [place for place, text in enumerate(captions) if needed.get(text, inf) <= limit]
+
+    @cached_property
+    def _training_captions(self) -> dict[str, int]:
+        """Each training caption, with the number of training images that it takes to include it."""
+        captioned = [image for image in self.of_split("train") if image.references]
+        needed: dict[str, int] = {}
+        for count, image in enumerate(captioned, 1):
+            for text in image.references:
+                needed.setdefault(text, count)
+        return needed
+
+    def thumbnails(self, images: Iterable[str]) -> dict[str, Path]:
+        """Return a small copy of each photo that there is, by its image. The store keeps them."""
+        if not self.is_shown:
+            return {}
+        checksums = {image: self.images[image].checksum for image in images}
+        lacking = {each for each in checksums.values() if each and not self._path(each).exists()}
+
+        # The dataset is opened only if a copy is lacking.
+        to_make = [checksum for checksum in lacking if checksum in self._files]
+        with progress_bar("Thumbnails", len(to_make), "photo") as bar, ThreadPoolExecutor() as pool:
+            for _ in pool.map(self._make_thumbnail, to_make):
+                bar.update()
+
+        paths = {image: self._path(checksum) for image, checksum in checksums.items()}
+        return {image: path for image, path in paths.items() if path.exists()}
+
+    def inline_photo(self, image: str) -> str:
+        """Return a photo's small copy in base64, or "" if there is none."""
+        path = self.thumbnails([image]).get(image)
+        return base64.b64encode(path.read_bytes()).decode() if path else ""
+
+    def _path(self, checksum: str) -> Path:
+        return self._cache / f"{checksum}.jpg"
+
+    def _make_thumbnail(self, checksum: str) -> None:
+        write_bytes(self._path(checksum), small_jpeg(self._files[checksum]))
+
+    @cached_property
+    def _files(self) -> dict[str, Path]:
+        """The photos by their checksums, so that one which has changed is never shown."""
+        try:
+            dataset = open_dataset(self._settings, self._workspace)
+        except UserError as error:
+            say(f"Warning: the report lacks photos. {error}")
+            return {}
+        root = self._workspace.root
+        pairs = zip(dataset.manifest.images, dataset.files or [], strict=False)
+        return {image.checksum: root / file for image, file in pairs}
+
+
+class Albums:
+    """The datasets of one report, each of which is opened once."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.absence = f"{LEFT_OUT}, because the store no longer has this dataset."
+        self._opened: dict[str, Album | None] = {}
+
+    def open(self, key: str, settings: DataSettings) -> Album | None:
+        """Return the dataset with this key, or None for the reason that `absence` gives."""
+        if key not in self._opened:
+            self._opened[key] = self._find(key, settings)
+        return self._opened[key]
+
+    def _find(self, key: str, settings: DataSettings) -> Album | None:
+        path = manifest_path(self.workspace.store, key)
+        return Album(Manifest.load(path), settings, self.workspace) if path.exists() else None
+
+
+def open_dataset(settings: DataSettings, workspace: Workspace) -> Dataset:
+    with chdir(workspace.root):  # the settings' paths start there
+        return prepare(settings.model_copy(update={"train_images": None}), workspace.store)

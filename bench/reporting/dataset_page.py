@@ -1,0 +1,67 @@
+"""A page for a dataset: its splits, its captions' lengths and words, and some of its images."""
+
+from bench.config.settings import VocabularySettings
+from bench.data.listing import SPLITS
+from bench.data.words import WordSummary, summarise_words
+from bench.experiment.results import DataSummary
+from bench.reporting.album import Album
+from bench.reporting.drawing import Plot, Series
+from bench.reporting.site import Site
+
+EXAMPLES = 12
+COMMON_WORDS = 50
+
+
+def dataset_address(key: str) -> str:
+    return f"datasets/{key}.html"
+
+
+def render_dataset(
+    site: Site, data: DataSummary, vocabulary: VocabularySettings, album: Album | None, absence: str
+) -> None:
+    """Write the page. Without an album, it has only the sizes that `data` gives."""
+    address = dataset_address(data.key)
+    title = f"The dataset: {data.name}"
+    if album is None:
+        site.page(address, "dataset.html", title=title, data=data, album=None, note=absence)
+        return
+
+    sizes = {}
+    captions = {}
+    for split in SPLITS:
+        images = album.of_split(split)
+        captions[split] = [text for image in images for text in image.references]
+        if images:
+            sizes[split] = (len(images), len(captions[split]))
+    words = summarise_words({str(split): texts for split, texts in captions.items()}, vocabulary)
+
+    # The manifest's order is shuffled, and starts with the training images.
+    examples = list(album.images.values())[:EXAMPLES] if album.is_shown else []
+    site.page(
+        address,
+        "dataset.html",
+        title=title,
+        data=data,
+        album=album,
+        note=album.note,
+        sizes=sizes,
+        words=words,
+        plots=site.plots([_lengths_plot(words)] if words else []),
+        common=album.training_words.most_common(COMMON_WORDS),
+        examples=examples,
+        photos=site.photos(album.thumbnails(image.id for image in examples)),
+    )
+
+
+def _lengths_plot(words: WordSummary) -> Plot:
+    bars = Series(x=list(words.lengths), y=list(words.lengths.values()), style="bars")
+    is_cut = max(words.lengths) > words.max_words
+    return Plot(
+        title="Caption lengths",
+        x_label="words",
+        y_label="captions",
+        series=[bars],
+        whole_x=True,
+        dividers=[(words.max_words + 0.5, "cut in training")] if is_cut else [],
+        wide=True,
+    )

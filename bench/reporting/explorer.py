@@ -1,0 +1,167 @@
+"""The image explorer: a page that sets any two systems' captions side by side, image by image.
+
+A page on disk may load scripts but not JSON. So each system and each set of images is a small
+script that hands its data to the page, which loads only those that the reader has chosen.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bench.errors import DamagedError
+from bench.evidence.statistics import per_image_scores
+from bench.experiment.results import StudyResult
+from bench.metrics.checks import ends_badly
+from bench.metrics.registry import Metrics, by_column
+from bench.progress import say
+from bench.reporting.album import Album
+from bench.reporting.site import Site
+from bench.store.keys import digest
+from bench.store.predictions import OUTSIDE
+from bench.store.records import load_predictions, load_scores
+from bench.store.scores import Scores
+
+PAGE = "images/index.html"
+_WORD = re.compile(r"\w+(?:-\w+)*|'\w+")
+
+
+@dataclass(frozen=True)
+class System:
+    """The captions of one run, ensemble or file for one split."""
+
+    id: str
+    """What a link calls it."""
+    group: str
+    label: str
+    data: str
+    split: str
+    predictions: str
+    scores: tuple[str, ...]
+    train_images: int | None
+    """None stands for all of them."""
+    control: str = ""
+    """The id of the system that it is first shown beside."""
+
+
+def system_id(study: str, place: int, seed: int = 0) -> str:
+    return f"{study}.{place}.{seed}"
+
+
+def systems_of(result: StudyResult) -> list[System]:
+    """Return each seed of each row that has scores, against the first references that it has."""
+    systems = []
+    for place, row in enumerate(result.rows):
+        measured = next((each for each in row.measured.values() if each.stored), None)
+        if measured is None:
+            continue
+        control = result.control_of(place)
+        by_seed = zip(row.predictions, measured.stored_by_seed(row.seeds), strict=True)
+        for seed, (predictions, keys) in enumerate(by_seed):
+            label = result.distinct_label(row)
+            if row.seeds > 1:
+                label += f", seed {seed + 1} of {row.seeds}"
+            if row.is_outdated:
+                label += " (outdated)"
+            system = System(
+                id=system_id(result.name, place, seed),
+                group=result.title,
+                label=label,
+                data=result.data.key,
+                split=result.split,
+                predictions=predictions,
+                scores=tuple(keys),
+                train_images=row.train_images,
+                control="" if control is None else system_id(result.name, control),
+            )
+            systems.append(system)
+    return systems
+
+
+def render_explorer(
+    site: Site,
+    systems: Sequence[System],
+    albums: dict[str, Album | None],
+    absence: str,
+    known: Metrics,
+) -> None:
+    """Write the page and its data. `absence` says why a dataset has no album."""
+    written: dict[str, str] = {}  # for each system's file, that of its images
+    options = []
+    for system in systems:
+        name = digest(system.predictions, system.scores, system.train_images)
+        if name not in written:
+            try:
+                written[name] = _write_system(name, system, site, albums[system.data], known)
+            except DamagedError as error:
+                say(f"Warning: the image explorer lacks {system.label}. {error}")
+                continue
+        options.append((system, name, written[name]))
+
+    notes = [album.note if album else absence for album in albums.values()]
+    notes = list(dict.fromkeys(filter(None, notes)))
+    site.page(PAGE, "explorer.html", title="Image explorer", options=options, notes=notes)
+
+
+def _write_system(
+    name: str, system: System, site: Site, album: Album | None, known: Metrics
+) -> str:
+    """Write a system's captions and scores. Return the name of the file of its images."""
+    predictions = load_predictions(site.store, system.predictions)
+    scores = load_scores(site.store, system.scores)
+    captions = [predictions.captions[image] for image in scores.images]
+
+    # Our own captions are tokenized already. Others' are brought close enough for two filters.
+    plain = captions
+    if predictions.decoding == OUTSIDE or predictions.captioner:
+        plain = [" ".join(_WORD.findall(caption.lower())) for caption in captions]
+
+    data = {
+        "captions": captions,
+        "scores": _image_scores(scores, known),
+        "totals": scores.scores,
+        "lowerIsBetter": [
+            name for name, each in by_column(known).items() if not each.higher_is_better
+        ],
+        "badEndings": [place for place, caption in enumerate(plain) if ends_badly(caption)],
+        "copies": album.copies(plain, system.train_images) if album else None,
+    }
+    _write_data(name, data, site)
+    return _write_images(system, scores, site, album)
+
+
+def _image_scores(scores: Scores, known: Metrics) -> dict[str, list[float]]:
+    """Return each image's scores, in the metrics whose code the workspace still has."""
+    statistics = {name: rows for name, rows in scores.statistics.items() if name in known}
+    columns = per_image_scores(scores.model_copy(update={"statistics": statistics}), known)
+    shown = [name for name in columns if name not in ("BLEU-1", "BLEU-2", "BLEU-3")]
+    return {name: columns[name].round(1).tolist() for name in shown}
+
+
+def _write_images(system: System, scores: Scores, site: Site, album: Album | None) -> str:
+    """Write the images' file if it is new, and return its name. Systems that share it compare."""
+    counts = re.search(r"refs:(?:\d+-)?(\d+)", scores.signature)
+    most_references = int(counts[1]) if counts else None
+    name = digest(system.data, scores.images, most_references)
+    if (site.folder / "images" / f"{name}.js").exists():
+        return name
+
+    photos = site.photos(album.thumbnails(scores.images)) if album else {}
+    references = []
+    for image in scores.images:
+        references.append(album.references(image)[:most_references] if album else [])
+    data = {
+        "split": system.split,
+        "ids": scores.images,
+        "photos": [photos.get(image, "") for image in scores.images],
+        "references": references,
+    }
+    _write_data(name, data, site)
+    return name
+
+
+def _write_data(name: str, data: dict[str, Any], site: Site) -> None:
+    site.write(
+        f"images/{name}.js", f'receive("{name}", {json.dumps(data, separators=(",", ":"))});\n'
+    )

@@ -1,0 +1,119 @@
+"""The overview: what was run, what it found and what it cannot show, and then every table."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from bench.evidence.verdicts import Outcome
+from bench.experiment.results import DEMO_DATA, ResultRow, StudyResult
+from bench.reporting.claims import ShownClaim
+from bench.reporting.forest import forests
+from bench.reporting.site import Site
+from bench.reporting.table_notes import page_table, table_notes
+
+PAPERS = {
+    "CPTR": (
+        "CPTR: Full Transformer Network for Image Captioning",
+        "joins a Vision Transformer (ViT) encoder to a Transformer decoder",
+    ),
+    "FPDT": (
+        "Feature-Fusion Parallel Decoding Transformer for Image Captioning",
+        "fuses an image's grid and region features, and gives its decoder a parallel input",
+    ),
+}
+
+
+class Subject(NamedTuple):
+    """A model that the tables are about, with one of its rows for each training budget."""
+
+    name: str
+    notes: list[str]
+    budgets: list[ResultRow]
+
+
+def write_overview(
+    site: Site,
+    studies: Sequence[tuple[str, StudyResult]],
+    claims: Mapping[str, list[ShownClaim]],
+    linked: set[str],
+    photo_note: str,
+) -> Path:
+    results = [result for _, result in studies]
+    first = results[0]
+    judged = [claim for of_page in claims.values() for claim in of_page]
+    named = {claim.verdict.claim.paper for claim in judged}
+    named |= {result.published.paper for result in results if result.published}
+    papers = {name: about for name, about in PAPERS.items() if name in named}
+    scored = [row for result in results for row in result.rows if row.predictions]
+    tally = Counter(claim.verdict.verdict for claim in judged)
+
+    tables = []
+    for page, result in studies:
+        table = page_table(result)
+        tables.append((page, result, table, table_notes(result, table)))
+
+    scenes = next((result.examples for result in results if result.examples), [])
+    return site.page(
+        "index.html",
+        "overview.html",
+        title=f"{' and '.join(papers) or 'Captioning'} on {first.data.name}",
+        first=first,
+        demo=first.data.name == DEMO_DATA,
+        is_partial=any(result.is_partial for result in results),
+        papers=papers,
+        has_online=any(any(result.references) for result in results),
+        models={row.model for row in scored if row.model},
+        runs={run for row in scored for run in row.runs},
+        training_sizes=_training_sizes(results),
+        tally={outcome: tally[outcome] for outcome in get_args(Outcome)},
+        findings=_by_finding(judged),
+        forests=forests(judged),
+        judged=[(page, shown) for page, shown in claims.items() if shown],
+        scenes=[example for example in scenes if example.photo and not example.differs],
+        photo_note=photo_note,
+        tables=tables,
+        linked=linked,
+        subjects=_subjects(results),
+    )
+
+
+def _training_sizes(results: Sequence[StudyResult]) -> list[tuple[int, int]]:
+    """Return each number of training images with how many tables use it, the commonest first."""
+    tables: Counter[int] = Counter()
+    for result in results:
+        tables.update({row.train_images for row in result.rows if row.train_images})
+    return sorted(tables.items(), key=lambda item: (-item[1], item[0]))
+
+
+def _by_finding(claims: Sequence[ShownClaim]) -> dict[str, list[ShownClaim]]:
+    """Group the claims by what a reader may conclude, from the firmest to the weakest."""
+    headings = {
+        ("supported", "supported"): "Supported",
+        ("contradicted", "contradicted"): "Contradicted",
+        ("inconclusive", "supported"): "Undecided, though the runs point the claim's way",
+        ("inconclusive", "contradicted"): "Undecided, though the runs point against the claim",
+        ("inconclusive", "inconclusive"): "Undecided, because the interval allows either answer",
+        ("not run", "not run"): "Not run",
+    }
+    groups: dict[str, list[ShownClaim]] = {heading: [] for heading in headings.values()}
+    for claim in claims:
+        heading = headings.get((claim.verdict.verdict, claim.verdict.showed), "Undecided")
+        groups.setdefault(heading, []).append(claim)
+    return {heading: group for heading, group in groups.items() if group}
+
+
+def _subjects(results: Sequence[StudyResult]) -> list[Subject]:
+    """Return each model that is a table's baseline row, once."""
+    by_model: dict[str, dict[str, ResultRow]] = {}
+    for result in results:
+        for row in result.rows:
+            if row.baseline and row.model:
+                by_model.setdefault(row.model, {}).setdefault(row.budget, row)
+
+    subjects = []
+    for model, by_budget in by_model.items():
+        rows = list(by_budget.values())
+        notes = list(dict.fromkeys(note for row in rows for note in row.notes))
+        subjects.append(Subject(model.upper() if model.upper() in PAPERS else model, notes, rows))
+    return subjects

@@ -1,0 +1,251 @@
+const PAGE_SIZE = 24;
+const MOST_WORDS = 15;
+const byId = (id) => document.getElementById(id);
+const choices = Object.fromEntries(["a", "b", "metric", "order", "only", "words", "within"].map((id) => [id, byId(id)]));
+
+// Text only ever goes in as text nodes, since captions and labels are the users' own.
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// ---- Loading. Each data file calls `receive` with its name.
+
+const files = new Map();
+const waiting = new Map();
+
+function receive(name, data) {
+  waiting.get(name)(data);
+}
+
+function load(name, prepare) {
+  if (!files.has(name)) {
+    const arrived = new Promise((resolve, reject) => {
+      waiting.set(name, resolve);
+      const onerror = () => reject(new Error(`${name}.js is missing. Run bench report again.`));
+      document.head.append(element("script", { src: `${name}.js`, onerror }));
+    });
+    files.set(name, arrived.then(prepare));
+  }
+  return files.get(name);
+}
+
+const wordsOf = (text) => text.toLowerCase().match(/[\p{L}\p{M}\p{N}]+(?:-[\p{L}\p{M}\p{N}]+)*/gu) ?? [];
+
+function tally(items) {
+  const counts = new Map();
+  for (const item of items) counts.set(item, (counts.get(item) ?? 0) + 1);
+  return counts;
+}
+
+function prepareSystem(data) {
+  const words = data.captions.map(wordsOf);
+  const plain = words.map((each) => each.join(" "));
+  return {
+    ...data,
+    words,
+    plain,
+    uses: tally(plain),
+    captionsWith: tally(words.flatMap((each) => [...new Set(each)])),
+    badEndings: new Set(data.badEndings),
+    copies: data.copies && new Set(data.copies),
+  };
+}
+
+function prepareImages(data) {
+  return { ...data, words: data.references.map((texts) => wordsOf(texts.join(" "))) };
+}
+
+// ---- Choosing the two systems.
+
+const chosen = (select) => select.selectedOptions[0];
+const optionOf = (select, id) => [...select.options].find((option) => option.value === id);
+
+// Give `other` a system that compares with `kept`: its control row, or else any other.
+function matchTo(kept, other) {
+  const own = chosen(kept);
+  const fitting = [...other.options].filter((option) => option.dataset.images === own.dataset.images);
+  const control = fitting.find((option) => option.value === own.dataset.control);
+  other.value = (control ?? fitting.find((option) => option.dataset.file !== own.dataset.file) ?? own).value;
+}
+
+const areComparable = () => chosen(choices.a).dataset.images === chosen(choices.b).dataset.images;
+
+function readAddress() {
+  const asked = new URLSearchParams(location.hash.slice(1));
+  const first = [...choices.b.options].find((option) => option.dataset.control) ?? choices.b.options[0];
+  choices.b.value = (optionOf(choices.b, asked.get("b")) ?? first).value;
+  const a = optionOf(choices.a, asked.get("a"));
+  if (a) choices.a.value = a.value;
+  if (!a || !areComparable()) matchTo(choices.b, choices.a);
+  for (const name of ["order", "only", "within"]) {
+    if (optionOf(choices[name], asked.get(name))) choices[name].value = asked.get(name);
+  }
+  choices.words.value = asked.get("words") ?? "";
+  return asked.get("metric");
+}
+
+function writeAddress() {
+  const values = Object.entries(choices).map(([name, control]) => [name, control.value]);
+  history.replaceState(null, "", `#${new URLSearchParams(values)}`);
+}
+
+// ---- Which images are shown, and in which order.
+
+function placesToShow({ a, b, images }) {
+  const either = (test) => (place) => test(a, place) || test(b, place);
+  const isWanted = {
+    all: () => true,
+    different: (place) => a.plain[place] !== b.plain[place],
+    bad: either((system, place) => system.badEndings.has(place)),
+    repeated: either((system, place) => system.uses.get(system.plain[place]) > 1),
+    copied: either((system, place) => system.copies?.has(place)),
+  }[choices.only.value];
+
+  const typed = choices.words.value.trim();
+  const sought = wordsOf(typed);
+  const sources = { any: [a, b, images], captions: [a, b], a: [a], b: [b], references: [images] }[choices.within.value];
+  const hasWords = (place) => sources.some((source) => sought.every((word) => source.words[place].includes(word)));
+  const isFound = (place) => images.ids[place] === typed || hasWords(place);
+  const places = [...images.ids.keys()].filter((place) => isWanted(place) && isFound(place));
+
+  const metric = choices.metric.value;
+  const sign = a.lowerIsBetter.includes(metric) ? -1 : 1;
+  const lead = (place) => sign * (b.scores[metric][place] - a.scores[metric][place]);
+  const rank = {
+    split: (place) => place,
+    b: (place) => -lead(place),
+    a: lead,
+    low: (place) => b.scores[metric][place],
+  }[choices.order.value];
+  return places.sort((first, second) => rank(first) - rank(second));
+}
+
+// ---- Drawing.
+
+function captionLine(side, system, other, place) {
+  const tags = [];
+  const uses = system.uses.get(system.plain[place]);
+  if (system.badEndings.has(place)) tags.push("bad ending");
+  if (uses > 1) tags.push(`on ${uses.toLocaleString("en")} images`);
+  if (system.copies?.has(place)) tags.push("a training caption");
+
+  // Words that the other caption lacks stand out.
+  const isOwn = (piece) => wordsOf(piece).some((word) => !other.words[place].includes(word));
+  const pieces = system.captions[place].split(/(\s+)/).map((piece) => (isOwn(piece) ? element("mark", {}, piece) : piece));
+  return element(
+    "tr",
+    { className: side.toLowerCase() },
+    element("th", {}, side),
+    element("td", {}, element("span", { className: "caption" }, ...pieces), ...tags.map((tag) => element("span", { className: "tag" }, tag))),
+    element("td", { className: "score" }, system.scores[choices.metric.value][place].toFixed(1)),
+  );
+}
+
+function card({ a, b, images }, place) {
+  const metric = choices.metric.value;
+  const change = b.scores[metric][place] - a.scores[metric][place];
+  const id = images.ids[place];
+  const heading = element(
+    "p",
+    { className: "quiet" },
+    element("span", { className: "id" }, id),
+    ` · B minus A in ${metric}: `,
+    element("b", { className: "change" }, `${change > 0 ? "+" : ""}${change.toFixed(1)}`),
+  );
+  const captions = element("table", {}, captionLine("A", a, b, place), captionLine("B", b, a, place));
+  const references = element("ul", { className: "quiet" }, ...images.references[place].map((text) => element("li", {}, text)));
+  const photo = images.photos[place] ? [element("img", { src: `../${images.photos[place]}`, alt: `Image ${id}` })] : [];
+  return element("article", {}, ...photo, element("div", {}, heading, captions, references));
+}
+
+function drawOverall({ a, b }, metrics) {
+  const count = a.captions.length;
+  const share = (part) => `${((100 * part) / count).toFixed(1)}%`;
+  const figures = [
+    ...metrics.map((metric) => [metric, (system) => system.totals[metric].toFixed(1)]),
+    ["Words in a caption", (system) => (system.words.flat().length / count).toFixed(1)],
+    ["Distinct words", (system) => system.captionsWith.size.toLocaleString("en")],
+    ["Distinct captions", (system) => system.uses.size.toLocaleString("en")],
+    ["Repeated captions", (system) => share(system.plain.filter((text) => system.uses.get(text) > 1).length)],
+    ["Bad endings", (system) => share(system.badEndings.size)],
+    ["Copies of training captions", (system) => (system.copies ? share(system.copies.size) : "unknown")],
+  ];
+  const line = ([name, of]) => element("tr", {}, element("th", { className: "head" }, name), element("td", {}, of(a)), element("td", {}, of(b)));
+  byId("overall").tBodies[0].replaceChildren(...figures.map(line));
+  byId("gained").replaceChildren(...wordButtons(a, b, "b"));
+  byId("lost").replaceChildren(...wordButtons(b, a, "a"));
+}
+
+// Return a button for each of the words that `more` uses in the most further captions.
+function wordButtons(fewer, more, side) {
+  const gains = [...more.captionsWith].map(([word, count]) => [word, count - (fewer.captionsWith.get(word) ?? 0)]);
+  const largest = gains.filter(([, gain]) => gain > 0).sort((first, second) => second[1] - first[1]);
+  const buttons = largest.slice(0, MOST_WORDS).map(([word, gain]) => {
+    const onclick = () => {
+      choices.words.value = word;
+      choices.within.value = side;
+      update();
+    };
+    return element("button", { type: "button", onclick }, `${word} `, element("small", {}, `${side === "b" ? "+" : "−"}${gain}`));
+  });
+  return buttons.length ? buttons : ["None."];
+}
+
+let shown = null; // the two systems, their images, and the places that pass the filters
+let start = 0;
+
+function drawPage() {
+  const { places, images } = shown;
+  const end = Math.min(places.length, start + PAGE_SIZE);
+  const [found, all] = [places.length, images.ids.length].map((count) => count.toLocaleString("en"));
+  const range = places.length ? ` Showing ${start + 1} to ${end}.` : "";
+  byId("status").textContent = `${found} of ${all} ${images.split} images.${range}`;
+  byId("list").replaceChildren(...places.slice(start, end).map((place) => card(shown, place)));
+  byId("previous").disabled = start === 0;
+  byId("next").disabled = end === places.length;
+}
+
+let latest = 0;
+
+async function update(askedMetric) {
+  const turn = ++latest;
+  const [first, second] = [chosen(choices.a).dataset, chosen(choices.b).dataset];
+  let loaded;
+  try {
+    loaded = await Promise.all([load(first.file, prepareSystem), load(second.file, prepareSystem), load(first.images, prepareImages)]);
+  } catch (error) {
+    byId("list").replaceChildren();
+    byId("status").textContent = error.message;
+    return;
+  }
+  if (turn !== latest) return; // the reader has chosen again meanwhile
+
+  for (const side of ["a", "b"]) byId(`${side}-table`).textContent = chosen(choices[side]).parentElement.label;
+  const [a, b, images] = loaded;
+  const metrics = Object.keys(a.scores).filter((metric) => metric in b.scores);
+  const metric = [askedMetric, choices.metric.value, "CIDEr"].find((name) => metrics.includes(name));
+  choices.metric.replaceChildren(...metrics.map((name) => new Option(name, name, false, name === metric)));
+  if (shown?.a !== a || shown?.b !== b) drawOverall({ a, b }, metrics);
+
+  shown = { a, b, images, places: placesToShow({ a, b, images }) };
+  start = 0;
+  drawPage();
+  writeAddress();
+}
+
+byId("choices").addEventListener("submit", (event) => event.preventDefault());
+byId("choices").addEventListener("input", ({ target }) => {
+  if (!areComparable()) matchTo(target, target === choices.a ? choices.b : choices.a);
+  update();
+});
+for (const [id, step] of [["previous", -PAGE_SIZE], ["next", PAGE_SIZE]]) {
+  byId(id).addEventListener("click", () => {
+    start += step;
+    drawPage();
+    byId("status").scrollIntoView();
+  });
+}
+addEventListener("hashchange", () => update(readAddress()));
+update(readAddress());

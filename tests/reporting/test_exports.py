@@ -1,0 +1,202 @@
+"""The downloads in their real readers. Each says what its page says."""
+
+import csv
+import re
+import shutil
+import subprocess
+import unicodedata
+
+import pytest
+from bs4 import BeautifulSoup
+from markdown_it import MarkdownIt
+
+from bench.experiment.results import StudyResult
+from tests.reporting.test_flickr8k_snapshot import FOLDER, STUDIES
+from tests.reporting.test_reporting import TABLES, render, result_of, with_row
+
+AWKWARD = r"=SUM(A1) 100% a_b & #1 {x} ~^ \input{x} $5 <b>|[é]* "
+
+
+def awkward_result(resources):
+    result = result_of(resources, "cptr_table1")
+    result = result.model_copy(update={"name": "awkward", "title": AWKWARD})
+    for place, label in enumerate((AWKWARD, "[first]", "* star", "@cmd", "-1+2")):
+        result = with_row(result, place, label=label, group=AWKWARD, notes=[AWKWARD + label])
+    return result
+
+
+def test_the_latex_of_every_table_compiles(resources, workspace, program):
+    results = [result_of(resources, f"{paper.lower()}_table{number}") for paper, number in TABLES]
+    for result in (*results, awkward_result(resources)):
+        render(result)
+    tables = [file.read_text() for file in sorted(workspace.glob("reports/sweeps/*/*.tex"))]
+    assert len(tables) == 7
+    assert r"100\% a\_b \& \#1" in tables[0]
+    assert r"\multicolumn{2}{c}{CIDEr} \\" in tables[0]
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (workspace / "all.tex").write_text("\n".join([start, *tables, r"\end{document}"]))
+    command = [program("pdflatex"), "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:]
+
+
+def test_latex_prints_dashes_and_quotation_marks_as_they_were_typed(resources, workspace, program):
+    result = result_of(resources, "fpdt_threshold")
+    typed = 'a--b---c "d" ``e !`f'
+    render(result.model_copy(update={"title": typed}))
+    (table,) = workspace.glob("reports/sweeps/*/*.tex")
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (workspace / "one.tex").write_text(f"{start}\n{table.read_text()}\\end{{document}}")
+    subprocess.run([program("pdflatex"), "-interaction=batchmode", "one.tex"], check=True)
+    assert typed in subprocess.check_output([program("pdftotext"), "one.pdf", "-"], text=True)
+
+
+def test_csv_and_markdown_keep_text_as_text_and_numbers_as_numbers(resources, workspace):
+    render(awkward_result(resources))
+    folder = workspace / "reports/sweeps/awkward"
+    with (folder / "awkward.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["Model"] for row in rows[:5]] == [
+        f"'{AWKWARD}",
+        "[first]",
+        "* star",
+        "'@cmd",
+        "'-1+2",
+    ]
+    last = rows[-1]
+    assert [last[f"CIDEr c40{end}"] for end in ("", " low", " high")] == ["11.11", "10.0", "12.0"]
+    assert (last["profile"], last["runs"]) == (
+        "tiny",
+        StudyResult.load(folder / "result.json").rows[-1].runs[0],
+    )
+
+    html = MarkdownIt().enable("table").render((folder / "awkward.md").read_text("utf-8"))
+    page = BeautifulSoup(html, "html.parser")
+    cells = [[cell.text for cell in row.select("td")] for row in page.select("tbody tr")]
+    assert cells[1][0].startswith(AWKWARD)
+    assert cells[1][1:] == ["11.1 [10.0, 12.0]"] * 14
+    assert not page.select("b, a")
+
+
+# The committed snapshot has real marks, seeds, folded columns and rows that were not run.
+
+
+def test_the_committed_pages_are_those_that_todays_code_renders(workspace, bench):
+    copy = workspace / "reports/snapshots/flickr8k"
+    shutil.copytree(FOLDER / "data", copy / "data")
+    assert bench("report", "--from-snapshot", "--profile", "flickr8k").status == 0
+    for file in FOLDER.glob("*.*"):
+        if file.suffix == ".csv":  # its last digits depend on the processor
+            continue
+        texts = [(folder / file.name).read_text("utf-8") for folder in (FOLDER, copy)]
+        if file.suffix == ".html":
+            texts = [BeautifulSoup(text, "html.parser").body.text for text in texts]
+        assert texts[0] == texts[1], (
+            f"Render {file.name} again with `bench report --from-snapshot`."
+        )
+
+
+class Shown:
+    """A study's table as its page shows it."""
+
+    def __init__(self, name):
+        page = BeautifulSoup((FOLDER / f"{name}.html").read_text("utf-8"), "html.parser")
+        section = page.select_one("section.measured")
+        self.rows = section.select("tbody tr:has(td)")
+        self.notes = [span.text for span in section.select(".notes span")]
+        self.footnotes = [item.text for item in section.select(".footnotes li")]
+        self.p_values = [cell.text for cell in page.select(".comparison td:nth-last-child(2)")]
+
+    def cells(self, row):
+        """Return a row's cells as the exports write them."""
+        texts = []
+        for cell in row.select("td"):
+            mark = "".join(each.text for each in cell.select(".mark"))
+            spread = [
+                re.sub(r"(.+)\u2013(.+)", r"[\1, \2]", each.text) for each in cell.select("small")
+            ]
+            texts.append(" ".join([next(cell.strings, "") + mark, *spread]))
+        return texts
+
+    def heads(self, row):
+        labels = [label.text for label in row.select(".label")]
+        labels[-1] += "".join(f" ({tag.text})" for tag in row.select(".tag"))
+        labels[-1] += "".join(f" {marks.text}" for marks in row.select("sup"))
+        return labels
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_markdown_has_the_pages_cells_marks_and_notes(name):
+    shown = Shown(name)
+    html = MarkdownIt().enable("table").render((FOLDER / f"{name}.md").read_text("utf-8"))
+    page = BeautifulSoup(html, "html.parser")
+    lines = [line for line in page.select("tbody tr") if not line.em]
+    for row, line in zip(shown.rows, lines, strict=True):
+        expected = shown.heads(row) + shown.cells(row)
+        assert [cell.text for cell in line.select("td")][: len(expected)] == expected
+        assert [bold.text for bold in line("strong")] == [
+            s.text for s in row.select(".best .score")
+        ]
+    assert " ".join(shown.notes) in page.text
+    assert [item.text for item in page.select("li")] == shown.footnotes
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_latex_prints_the_pages_cells_marks_and_notes(name, program, tmp_path):
+    def letters(text):
+        """Without what typesetting changes: spaces, and the shapes of ligatures and signs."""
+        return re.sub(r"[^A-Za-z0-9.*°]", "", unicodedata.normalize("NFKC", text))
+
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\hyphenpenalty=10000"
+    start += r"\pdfpageheight=99cm\begin{document}"
+    table = (FOLDER / f"{name}.tex").read_text("utf-8")
+    (tmp_path / "one.tex").write_text(f"{start}\n{table}\\end{{document}}", "utf-8")
+    command = [program("pdflatex"), "-halt-on-error", "-interaction=batchmode", "one.tex"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    command = [program("pdftotext"), "-raw", "one.pdf", "-"]
+    printed = letters(subprocess.check_output(command, cwd=tmp_path, text=True))
+
+    shown = Shown(name)
+    for row in shown.rows:
+        assert letters("".join(shown.heads(row) + shown.cells(row))) in printed
+    for note in shown.notes + shown.footnotes:
+        assert letters(note) in printed
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_csv_has_the_pages_cells_marks_p_values_and_notes(name):
+    shown = Shown(name)
+    study = STUDIES[name]
+    lines = list(csv.DictReader((FOLDER / f"{name}.csv").read_text("utf-8").splitlines()))
+    ending = f" {study.references[0]}".rstrip()
+    columns = [metric + ending for metric in study.metrics if metric != "SPICE"]
+
+    p_values = []
+    for row, line in zip(shown.rows, lines, strict=True):
+        assert line["notes"].endswith(" ".join(shown.notes))
+        assert line["tags"].split() == [tag.text for tag in row.select(".tag")]
+        if not line["runs"]:
+            assert shown.cells(row) == [line[columns[0]]] == ["not run"]
+            continue
+        for column, cell in zip(columns, shown.cells(row), strict=False):
+            score, low, high = (float(line[column + end]) for end in ("", " low", " high"))
+            deviation = line.get(f"{column} sd") and f" sd {float(line[f'{column} sd']):.1f}"
+            mark = line.get(f"{column} mark", "")
+            assert cell == f"{score:.1f}{mark}{deviation or ''} [{low:.1f}, {high:.1f}]"
+
+        own = [shown.footnotes[int(link.text) - 1] for link in row.select("sup a")]
+        own += [note for note in shown.footnotes if note.startswith("Every model")]
+        assert line["footnotes"] == " ".join(own)
+        assert line["training images"] == ("6000" if name == "headline" else "1500")
+        p = line.get(f"CIDEr{ending} p (Holm)")
+        text = p and ("<0.001" if float(p) < 0.001 else f"{float(p):.3f}")
+        p_values.append(f"{text or ''} {line.get(f'CIDEr{ending} mark', '')}".strip())
+    assert p_values == (shown.p_values or [""])
+
+
+def test_every_export_of_an_online_table_says_that_it_is_no_server_result():
+    for suffix in (".html", ".csv", ".md", ".tex"):
+        assert (
+            "not results of the COCO test server" in (FOLDER / f"cptr_table1{suffix}").read_text()
+        )
+        assert "does not rank their architectures" in (FOLDER / f"headline{suffix}").read_text()

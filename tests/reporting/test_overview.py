@@ -1,0 +1,100 @@
+"""The committed snapshot's pages, as a reviewer meets them."""
+
+import pytest
+from bs4 import BeautifulSoup
+
+from bench.reporting.drawing import MOST_NAMED, Plot, Series
+from tests.reporting.test_flickr8k_snapshot import FOLDER
+
+
+def soup(name):
+    return BeautifulSoup((FOLDER / name).read_text("utf-8"), "html.parser")
+
+
+def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason():
+    page = soup("index.html")
+    assert page.h2.text == "What it found"
+    assert [cite.text[:14] for cite in page("cite")] == ["CPTR: Full Tra", "Feature-Fusion"]
+    verdicts = [verdict.text for verdict in page.select(".claims .verdict")]
+    for count in page.select(".count"):
+        number, _, outcome = count.text.partition(" ")
+        assert verdicts.count(outcome) == int(number)
+
+    lines = [line.small.text for line in page.select(".forest .line:not(.top)")]
+    assert [line.split(" ·")[0].split(":")[0] for line in lines] == verdicts
+    assert all("1,500 training images" in line for line in lines if "not run" not in line)
+    assert {line for line in lines if "not run" in line} == {
+        "not run: each image needs 40 references, and this dataset has fewer",
+        "not run: the profile trains no ensemble of X-Transformer",
+    }
+    assert [name.text for name in page.select(".departures h3")] == ["CPTR", "FPDT"]
+    assert "does not rank their architectures" in page.text
+    assert not page.select("sup")
+    assert "SCST" not in [label.text for label in page.select(".label")]
+
+
+def test_each_scst_row_is_compared_with_its_own_xe_row():
+    page = soup("scst.html")
+    differences = [line.td.text for line in page.select(".comparison tbody tr")]
+    margins = [margin.text for margin in page.select(".claims .margin")]
+    assert differences == ["control", margins[0], "control", margins[1]]
+    assert not page.select(".measured .mark")
+
+
+def test_the_forest_plot_draws_each_figure_at_its_place_on_the_axis(page):
+    def middle(locator):
+        box = locator.bounding_box()
+        return box["x"] + box["width"] / 2
+
+    page.goto((FOLDER / "index.html").as_uri())
+    ticks = {float(tick.inner_text()): middle(tick) for tick in page.locator(".top i").all()}
+    unit = (ticks[max(ticks)] - ticks[0]) / max(ticks)
+    for line in page.locator(".line:has(.point)").all():
+        ours, theirs = line.locator(".figures").all_inner_texts()
+        bar = line.locator(".interval").bounding_box()
+        drawn = [middle(line.locator(".point")), bar["x"], bar["x"] + bar["width"]]
+        stated = [float(number.strip("[],")) for number in ours.split()]
+        if theirs:
+            drawn.append(middle(line.locator(".paper")))
+            stated.append(min(float(theirs), max(ticks)))
+        assert [(x - ticks[0]) / unit for x in drawn] == pytest.approx(stated, abs=0.15)
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_every_tables_last_column_can_be_read_beside_its_rows_name(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    for path in sorted(FOLDER.glob("*.html")):
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        for table in page.locator(".scroll:has(table.sortable)").all():
+            scrolled = table.evaluate("(box) => (box.scrollLeft = 1e4) && box.scrollLeft")
+            assert width == 390 or scrolled == 0, path
+            line = table.locator("tbody tr:has(td)").last
+            name, cell = (line.locator(s).bounding_box() for s in ("th >> nth=0", "td >> nth=-1"))
+            assert 0 <= name["x"] < name["x"] + name["width"] < width / 2, path
+            assert cell["x"] + cell["width"] <= width, path
+
+
+def test_navigation_copying_and_dark_mode(page):
+    page.goto((FOLDER / "headline.html").as_uri())
+    page.click("nav summary")
+    page.click("nav >> text=FPDT Table 2")
+    page.click(".measured tr:has-text('Up-Down') .score >> nth=0")
+    assert page.inner_text("h1").startswith("updown after XE")
+    page.click(".copy")
+    assert page.evaluate("navigator.clipboard.readText()") == page.inner_text("pre")
+
+    colours = {}
+    for media, scheme in (("screen", "light"), ("screen", "dark"), ("print", "dark")):
+        page.emulate_media(media=media, color_scheme=scheme)
+        colours[media, scheme] = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert colours["screen", "dark"] != colours["screen", "light"] == colours["print", "dark"]
+
+
+def test_a_plot_names_its_log_axis_and_gives_each_series_its_own_colour(plots):
+    series = [Series(x=[1, 99], y=[n, n], label=f"s{n}", style="line") for n in range(MOST_NAMED)]
+    svg = plots(Plot(title="", x_label="size", y_label="", series=series, logarithmic=True))
+    lines = BeautifulSoup(svg, "html.parser").select("path[clip-path]")
+    assert len({line["style"].partition("stroke: ")[2][:7] for line in lines}) == MOST_NAMED
+    assert "size, log scale" in svg
+    assert f">s{MOST_NAMED - 1}<" in svg
