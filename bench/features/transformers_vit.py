@@ -97,11 +97,21 @@ class TransformersVit:
                 f"{self.name} needs a preprocessor_config.json that says how its pixels are scaled."
             ) from error
 
-        # `Normalise` divides by 255 first, and a processor may have another factor, or none.
-        scale = 255 * processor.rescale_factor if processor.do_rescale else 255
+        scale = 1 / processor.rescale_factor if processor.do_rescale else 1.0
         mean = processor.image_mean if processor.do_normalize else [0.0] * 3
         deviation = processor.image_std if processor.do_normalize else [1.0] * 3
-        return Normalise([value / scale for value in mean], [value / scale for value in deviation])
+        return _ProcessorsNormalise(mean, deviation, scale)
+
+
+class _ProcessorsNormalise(Normalise):
+    """Rounds as transformers' processors do. A last bit of a pixel can move a token by 2e-4."""
+
+    def __init__(self, mean: list[float], deviation: list[float], scale: float) -> None:
+        super().__init__(mean, deviation)
+        self.scale = scale
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean * self.scale) / (self.deviation * self.scale)
 
 
 class _TransformersEncoder(PatchEncoder):

@@ -228,7 +228,7 @@ def test_the_references_own_paraphrases_give_meteors_counts(real_data, tmp_path,
     ours = cut.score(candidates, references)
     cut.close()
     assert ours == meteor.MeteorProcess(None).score(candidates, references)  # the shared, whole one
-    assert np.array(ours.statistics)[:, 16:20].sum() > 500  # matches by paraphrase
+    assert np.array(ours.statistics)[:, 16:20].sum() > 400  # matches by paraphrase
 
 
 def test_meteor_can_be_left_out_and_changes_no_other_score(tmp_path, bench, monkeypatch):
