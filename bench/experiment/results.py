@@ -26,7 +26,7 @@ DEMO_DATA = "generated scenes"
 SIGNIFICANT = 0.05
 PENDING = "pending"
 FAILED = "failed"
-PAPERS_ALIASES = {"SCST": "SCST (Att2in)"}
+PAPERS_ALIASES = {"SCST": "Att2in (the papers' SCST)"}
 """The papers name this baseline after its training method, which all their rows use."""
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from bench.evidence.reach import reach_note
 from bench.evidence.verdicts import Verdict
-from bench.experiment.measure.caveats import FEATURES_DIFFER
+from bench.experiment.measure.caveats import FEATURES_DIFFER, STILL_IMPROVING
 from bench.experiment.measure.planning import next_step
 from bench.experiment.published import cell_values, is_online, published_margin, read_published
 from bench.experiment.results import FAILED, PENDING, ResultRow, StudyResult
@@ -40,15 +40,13 @@ class ShownClaim:
 
     @property
     def size(self) -> str:
-        """Say how many training images and seeds the claim's own rows have."""
+        """Say how many training images the claim's rows have, and how many seeds its margin's."""
         sizes = sorted({row.train_images for row in self.rows if row.train_images})
-        seeds = sorted({row.seeds for row in self.rows if row.seeds})
-        parts = []
-        if sizes:
-            parts.append(f"{' or '.join(f'{size:,}' for size in sizes)} training images")
-        if seeds:
-            parts.append("1 seed" if seeds == [1] else f"{' or '.join(map(str, seeds))} seeds")
-        return ", ".join(parts)
+        own, other = (self.result.rows[place].seeds for place in self.verdict.rows)
+        seeds = f"{own} seed{'s' * (own > 1)} against {other}"
+        if not sizes:
+            return seeds
+        return f"{' or '.join(f'{size:,}' for size in sizes)} training images, {seeds}"
 
     @property
     def caveats(self) -> list[str]:
@@ -61,6 +59,10 @@ class ShownClaim:
     def features_differ(self) -> bool:
         """Whether its rows read different features, which may explain a lead as well."""
         return any(text.startswith(FEATURES_DIFFER) for text in self.verdict.differences)
+
+    @property
+    def is_undertrained(self) -> bool:
+        return any(text.startswith(STILL_IMPROVING) for text in self.verdict.differences)
 
     @property
     def obstacle(self) -> str:
@@ -96,10 +98,16 @@ class ShownClaim:
         return "the split has fewer than two images"
 
     @property
+    def pair(self) -> str:
+        """Name the two rows that the margin is of."""
+        own, other = (self.result.rows[place] for place in self.verdict.rows)
+        return f"{own.short_label(other.settings)} minus {other.short_label(own.settings)}"
+
+    @property
     def comparison(self) -> str:
         """Say which comparison the margin is of."""
         own, other = (self.result.rows[place] for place in self.verdict.rows)
-        text = f"{own.short_label(other.settings)} minus {other.short_label(own.settings)}"
+        text = self.pair
         metric = self.verdict.claim.metric
         if metric != "CIDEr":
             text += f", in {metric}"

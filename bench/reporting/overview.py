@@ -46,6 +46,9 @@ def write_overview(
     named |= {result.published.paper for result in results if result.published}
     papers = {name: about for name, about in PAPERS.items() if name in named}
     scored = [row for result in results for row in result.rows if row.predictions]
+    budgets = Counter(
+        {run: row.budget for row in scored for run in row.runs if row.budget}.values()
+    )
     tally = Counter(claim.verdict.verdict for claim in judged)
 
     tables = []
@@ -65,7 +68,10 @@ def write_overview(
         has_online=any(any(result.references) for result in results),
         models={row.model for row in scored if row.model},
         runs={run for row in scored for run in row.runs},
-        training_sizes=_training_sizes(results),
+        budgets=[budget for budget, _ in budgets.most_common()],
+        outdated=sorted({row.model for row in scored if row.model and row.is_outdated}),
+        undertrained=sum(claim.is_undertrained for claim in judged),
+        indecisive=sum(bool(claim.verdict.reason) for claim in judged),
         tally={outcome: tally[outcome] for outcome in get_args(Outcome)},
         findings=_by_finding(judged),
         forests=forests(judged),
@@ -76,14 +82,6 @@ def write_overview(
         linked=linked,
         subjects=_subjects(results),
     )
-
-
-def _training_sizes(results: Sequence[StudyResult]) -> list[tuple[int, int]]:
-    """Return each number of training images with how many tables use it, the commonest first."""
-    tables: Counter[int] = Counter()
-    for result in results:
-        tables.update({row.train_images for row in result.rows if row.train_images})
-    return sorted(tables.items(), key=lambda item: (-item[1], item[0]))
 
 
 def _by_finding(claims: Sequence[ShownClaim]) -> dict[str, list[ShownClaim]]:

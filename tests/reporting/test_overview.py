@@ -20,7 +20,7 @@ def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason(
         number, _, outcome = count.text.partition(" ")
         assert verdicts.count(outcome) == int(number)
 
-    lines = [line.small.text for line in page.select(".forest .line:not(.top)")]
+    lines = [line.small.text.strip() for line in page.select(".forest .line:not(.top)")]
     assert [line.split(" ·")[0].split(":")[0] for line in lines] == verdicts
     assert all("1,500 training images" in line for line in lines if "not run" not in line)
     assert {line for line in lines if "not run" in line} == {

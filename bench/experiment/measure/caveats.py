@@ -16,6 +16,7 @@ from bench.store.store import Store
 _IMAGES = "The training images differ"
 _BUDGET = "The numbers of epochs differ"
 FEATURES_DIFFER = "The features differ"
+STILL_IMPROVING = "Validation CIDEr was still improving when training stopped"
 _NO_PART_OF_A_METHOD = {"seed", "stage", "decode.batch_images", *PassSettings.model_fields}
 
 
@@ -149,7 +150,7 @@ def _last_gain(phases: Sequence[Checkpoint]) -> str:
             gains.append(last - max(earlier))
     if not gains:
         return "too few epochs to tell"
-    return f"{max(gains):+.1f}" if max(gains) > 0 else ""
+    return f"up to {max(gains):+.1f} in a last epoch" if max(gains) > 0 else ""
 
 
 def _differences(own: _Trained, rivals: Sequence[_Trained]) -> list[str]:
@@ -206,9 +207,7 @@ def _remarks(
         "The encoder stays random, which is not training it from scratch": [
             each.label for each in trained if each.is_frozen_at_random
         ],
-        "Validation CIDEr was still improving when training stopped": [
-            f"{each.label} ({each.last_gain})" for each in trained if each.last_gain
-        ],
+        STILL_IMPROVING: [f"{each.label} ({each.last_gain})" for each in trained if each.last_gain],
         "Nothing is known of the features, data or budget behind outside predictions": [
             label for row, label in labelled if row.files
         ],
