@@ -59,8 +59,11 @@ def main(
     java: str = "java",
     model: Annotated[str | None, typer.Option(help="Adds CLIPScore, or its like.")] = None,
     precision: Annotated[Precision, typer.Option(help="Of that model.")] = "float32",
+    every: Annotated[int, typer.Option(min=1, help="Take only every Nth photo.")] = 1,
 ) -> None:
     pairs = read_pairs(ratings, flickr8k)
+    kept = set(sorted({pair.photo for pair in pairs})[::every])
+    pairs = [pair for pair in pairs if pair.photo in kept]
     names = [str(number) for number in range(len(pairs))]
     captions = [pair.caption for pair in pairs]
     references = tokenize_groups([pair.references for pair in pairs])
@@ -79,10 +82,11 @@ def main(
             values = np.array(metric.per_image(captions, references, photos))
         by_column |= dict(zip(metric.columns, values.T, strict=True))
 
+    published = PUBLISHED if every == 1 else {}
     rows = []
     for name, values in by_column.items():
         measured = f"{tau_c(values, pairs):.2f}"
-        rows.append({"metric": name, "tau-c": measured, "published": PUBLISHED.get(name, "")})
+        rows.append({"metric": name, "tau-c": measured, "published": published.get(name, "")})
     print(f"{len(pairs):,} pairs\n{columns(rows)}")
 
 
