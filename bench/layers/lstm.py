@@ -78,7 +78,8 @@ class AdditiveAttention(nn.Module):
         # Minus infinity would give NaN for an image that is all padding.
         lowest = torch.finfo(scores.dtype).min
         weights = scores.masked_fill(source.padding, lowest).softmax(-1)
-        return weights @ source.values
+        attended: Tensor = weights @ source.values
+        return attended
 
 
 def rectified(input_dim: int, dim: int, dropout: float) -> nn.Module:

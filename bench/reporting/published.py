@@ -23,7 +23,7 @@ def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
     rows = []
     groups = dict(zip(published["row"], published["group"], strict=True))
     for label, group in groups.items():
-        heads = list(_settings_in(label).values()) or [PAPERS_ALIASES.get(label, label)]
+        heads = list(_settings_in(label).values()) or [PAPERS_ALIASES.get(label) or label]
         cells: list[Cell] = [values.get(_key(label, column), NOT_PUBLISHED) for column in columns]
         marks = {column: "†" for column in columns if _key(label, column) in disputed}
         rows.append(TableRow(group, heads, cells, marks=marks, name=label))

@@ -1,5 +1,7 @@
 """The committed snapshot's pages, as a reviewer meets them."""
 
+from xml.etree import ElementTree
+
 import pytest
 from bs4 import BeautifulSoup
 
@@ -94,7 +96,8 @@ def test_navigation_copying_and_dark_mode(page):
 def test_a_plot_names_its_log_axis_and_gives_each_series_its_own_colour(plots):
     series = [Series(x=[1, 99], y=[n, n], label=f"s{n}", style="line") for n in range(MOST_NAMED)]
     svg = plots(Plot(title="", x_label="size", y_label="", series=series, logarithmic=True))
-    lines = BeautifulSoup(svg, "html.parser").select("path[clip-path]")
-    assert len({line["style"].partition("stroke: ")[2][:7] for line in lines}) == MOST_NAMED
+    lines = [path for path in ElementTree.fromstring(svg).iter() if path.tag.endswith("path")]
+    styles = [line.get("style") for line in lines if line.get("clip-path")]
+    assert len({style.partition("stroke: ")[2][:7] for style in styles}) == MOST_NAMED
     assert "size, log scale" in svg
     assert f">s{MOST_NAMED - 1}<" in svg
