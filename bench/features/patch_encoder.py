@@ -10,6 +10,15 @@ from torch import Tensor, nn
 from bench.features.extractor import Normalise
 
 
+def bears_dropout(architecture: str) -> bool:
+    """Tell whether an encoder still sees the image with dropout on its tokens.
+
+    DINO's do not. At 0.1, DINOv2's tokens keep a cosine of 0.4 with those without dropout, and a
+    captioner that is trained on them learns to ignore the image.
+    """
+    return "dino" not in architecture.lower()
+
+
 class PatchEncoder(nn.Module):
     """Encodes uint8 pixels [B, 3, R, R] as patch tokens [B, N, width], with no class token."""
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from bench.errors import UserError
 from bench.features.extractor import Normalise
-from bench.features.patch_encoder import PatchEncoder
+from bench.features.patch_encoder import PatchEncoder, bears_dropout
 from bench.features.weights import timm_file
 from bench.store.hub import model_checksum
 from bench.store.keys import file_checksum
@@ -21,7 +21,10 @@ class TimmVit:
     name: str
     folder: Path | None = None
     remark: str = ""
-    has_dropout: bool = True
+
+    @property
+    def has_dropout(self) -> bool:
+        return bears_dropout(self.name)
 
     @cached_property
     def patch(self) -> int:
@@ -34,6 +37,7 @@ class TimmVit:
         return {"vit": self.name, "weights": file_checksum(timm_file(self.name))}
 
     def build(self, resolution: int, dropout: float, pretrained: bool) -> PatchEncoder:
+        dropout = dropout if self.has_dropout else 0.0
         options: dict[str, Any] = {"pos_drop_rate": dropout, "proj_drop_rate": dropout}
         if pretrained and not self.folder:
             options["pretrained_cfg_overlay"] = {"file": str(timm_file(self.name))}

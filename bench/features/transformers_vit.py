@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from bench.errors import UserError, first_few
 from bench.features.extractor import Normalise
-from bench.features.patch_encoder import PatchEncoder
+from bench.features.patch_encoder import PatchEncoder, bears_dropout
 from bench.store.hub import model_checksum
 
 
@@ -28,7 +28,8 @@ class TransformersVit:
 
     @property
     def has_dropout(self) -> bool:
-        return hasattr(self._config, "hidden_dropout_prob")
+        config = self._config
+        return hasattr(config, "hidden_dropout_prob") and bears_dropout(config.model_type)
 
     def identity(self) -> dict[str, Any]:
         return {"vit": self._config.model_type, "weights": model_checksum(self.folder)}

@@ -68,7 +68,9 @@ class Vit:
                 f"nearest to {self.settings.resolution}."
             )
         if self._dropout and not self._origin.has_dropout:
-            remarks.append("This encoder has no dropout on its tokens, so vit.dropout is not used.")
+            remarks.append(
+                "This encoder takes no dropout on its tokens, so vit.dropout is not used."
+            )
         return [remark for remark in remarks if remark]
 
     def identity(self) -> dict[str, Any]:

@@ -182,3 +182,13 @@ def test_a_grid_of_encoders_runs_frozen_or_trained_at_whole_patches(frozen, work
     photo = next(workspace.glob(".store/local/demo/*/*.png"))
     for run in sweep.table["run"]:
         assert len(api.load_run(run).caption(photo)) == 1
+
+
+@pytest.mark.parametrize(("kind", "has_dropout"), [("vit", True), ("dinov2", False)])
+def test_a_trained_dino_takes_no_dropout_and_says_so(kind, has_dropout, tmp_path):
+    saved(tmp_path, kind)
+    trained = Vit(VitSettings(pretrain=str(tmp_path), resolution=32, frozen=False, dropout=0.1))
+    encoder = trained.build().train()
+    pixels = random_pixels(32)
+    assert torch.equal(encoder(pixels), encoder(pixels)) != has_dropout
+    assert any("vit.dropout is not used" in remark for remark in trained.remarks()) != has_dropout
