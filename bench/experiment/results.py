@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from bench.config.schema import Count, Section
+from bench.config.settings import DataSettings
 from bench.errors import UserError, unknown
 from bench.evidence.estimates import Difference, Estimate
 from bench.evidence.variance import SeedSpread, Spread
@@ -215,6 +216,8 @@ class StudyResult(Document):
     profile: str
     profile_description: str
     data: DataSummary
+    data_settings: DataSettings | None = None
+    """Where the photos are. An earlier version did not keep this."""
     split: str
     published: PaperTable | None
     metrics: list[str]

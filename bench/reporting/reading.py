@@ -24,7 +24,9 @@ def runs_of(result: StudyResult, store: Store) -> list[RunRecord]:
 
 
 def data_settings(result: StudyResult, store: Store, workspace: Workspace) -> DataSettings:
-    """Return the settings that name a table's dataset: its runs', or else its profile's."""
+    """Return the settings that name a table's dataset. An older table has only its runs'."""
+    if result.data_settings:
+        return result.data_settings
     runs = runs_of(result, store)
     if runs:
         return runs[0].settings.data

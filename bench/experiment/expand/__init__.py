@@ -81,6 +81,7 @@ def expand(
         profile=workspace.profile_name,
         profile_description=workspace.profile.description,
         data=_data_summary(dataset, settings[0].data.path, rows),
+        data_settings=settings[0].data,
         split=study.split,
         published=study.published,
         metrics=metrics,
