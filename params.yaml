@@ -33,7 +33,7 @@ profiles:
     description: >-
       Generated scenes and tiny models show that the pipeline works.
       These numbers are no evidence about the papers.
-    data: {path: demo}
+    data: {path: demo, demo_images: [320, 64, 64]}
     jobs: 2
     set:
       vit: {frozen: true}
@@ -67,7 +67,7 @@ profiles:
       xe.batch_captions: 50
       scst.batch_images: 10
     models:
-      cptr: {resolution: 96, decoder_dim: 48, head_dim: 16, scst: {batch_images: 10}}
+      cptr: {resolution: 64, decoder_dim: 48, head_dim: 16, scst: {batch_images: 10}}
       fpdt:
         encoder_layers: 2
         decoder_layers: 2
@@ -80,9 +80,9 @@ profiles:
         sentences: {epochs: 2, lr: 4e-3, batch_captions: 50}
         dictionary: {epochs: 2, lr: 4e-3, batch_captions: 50}
       # These three need more epochs before they use the image.
-      lstm, lstm_a, gcn_lstm: {xe.epochs: 20, xe.decay: [[17, 0.3]]}
+      lstm, lstm_a, gcn_lstm: {xe.epochs: 12, xe.decay: [[11, 0.3]]}
     stand_ins:
-      resolution: {224: 64, 384: 96}
+      resolution: {224: 48, 384: 64}
       decoder_dim: {512: 32, 768: 48}
 
   flickr8k:

@@ -56,7 +56,9 @@ class TransformersVit:
     @cached_property
     def _config(self) -> Any:
         from transformers import AutoConfig
+        from transformers.utils import logging
 
+        logging.set_verbosity_error()  # it warns of a text tower's settings, which are not used
         try:
             whole = AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
         except (ValueError, OSError) as error:
@@ -73,7 +75,6 @@ class TransformersVit:
         from transformers import AutoModel
         from transformers.utils import logging
 
-        logging.set_verbosity_error()
         logging.disable_progress_bar()
         try:
             if not pretrained:

@@ -74,10 +74,13 @@ def _sweeps(result: StudyResult) -> list[Line]:
     for name in base.settings:
         title = f"{result.name}: {result.split} {result.metric} by {name}"
         points = []
-        for row in result.rows:
+        rows = [row for row in result.rows if name in row.settings]
+        if all(isinstance(row.settings[name], int | float) for row in rows):
+            rows.sort(key=lambda row: row.settings[name])
+        for row in rows:
             measured = row.measured.get(result.references[0])
             is_on_axis = row.settings | {name: None} == base.settings | {name: None}
-            if measured and measured.scores and is_on_axis and name in row.settings:
+            if measured and measured.scores and is_on_axis:
                 estimate = measured.scores[result.metric]
                 point = {"sweep": title, "value": shown(row.settings[name])}
                 points.append(point | estimate.model_dump(exclude={"deviation"}))

@@ -47,9 +47,9 @@ def test_the_paper_profile_is_each_papers_recipe():
 
 
 def test_a_study_gets_stand_ins_and_a_typed_value_is_literal():
-    assert spec("cptr").value("resolution") == 96
+    assert spec("cptr").value("resolution") == 64
     from_study = spec("cptr", study={"resolution": 224})
-    assert "vit.resolution = 64 (recipe: 224)" in from_study.departures
+    assert "vit.resolution = 48 (recipe: 224)" in from_study.departures
     assert spec("cptr", "resolution=224", study={"resolution": 384}).value("resolution") == 224
 
 
