@@ -136,7 +136,10 @@ def test_its_reports_and_its_snapshot_render_from_what_it_stored(released, bench
         file.unlink()
     assert bench("report").status == 0
     assert bench("report", "--from-snapshot").status == 0
-    assert scores() == before
+    expected = dict(before)
+    for file in Path("reports/snapshots/tiny").glob("*.csv"):
+        expected[Path("reports/snapshots/tiny.with-photos", file.name)] = before[file]
+    assert scores() == expected
     assert len(before) == 6
 
 

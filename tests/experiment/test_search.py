@@ -166,7 +166,7 @@ def test_the_ready_spaces_cover_the_five_axes_the_rate_and_dropout(workspace, pr
     assert set(cptr.distributions) == shared | {"vit.pretrain", "vit.resolution"}
     assert set(fpdt.distributions) == shared | {"fusion_threshold"}
     choices = cptr.distributions["vit.resolution"].choices
-    assert choices == ((224, 384) if profile == "paper" else (64, 96))
+    assert choices == ((224, 384) if profile == "paper" else (48, 64))
     assert cptr.default.varied({}, resources).value("resolution") == choices[1]
 
 
