@@ -16,9 +16,19 @@ def keep_freed_memory() -> None:
     It would hand large blocks back to the system, and each step would pay their page faults again.
     This is a policy of the whole process, so only our own commands and workers set it.
     """
+    glibc = _glibc()
+    if glibc:
+        glibc.mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
+        glibc.mallopt(_MMAP_THRESHOLD, _KEPT_BYTES)
+
+
+def give_back_freed_memory() -> None:
+    """Hand the memory that glibc has kept to the system."""
+    glibc = _glibc()
+    if glibc:
+        glibc.malloc_trim(0)
+
+
+def _glibc() -> ctypes.CDLL | None:
     library, _version = platform.libc_ver()
-    if library != "glibc":
-        return
-    glibc = ctypes.CDLL(None)
-    glibc.mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
-    glibc.mallopt(_MMAP_THRESHOLD, _KEPT_BYTES)
+    return ctypes.CDLL(None) if library == "glibc" else None

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from bench.launch.allocator import give_back_freed_memory
+
 
 def default_device() -> torch.device:
     """Return the GPU if there is one. `CUDA_VISIBLE_DEVICES` picks the card, or hides them all."""
@@ -36,10 +38,11 @@ def cards() -> list[str]:
 
 
 def release_memory() -> None:
-    """Give back the GPU memory that torch has cached, for the next process on that card."""
+    """Give back the memory that a finished job has left, on the host and on the GPU."""
     if torch.cuda.is_initialized():
-        gc.collect()  # a finished job's tensors may still hang in reference cycles
+        gc.collect()  # its tensors may still hang in reference cycles
         torch.cuda.empty_cache()
+    give_back_freed_memory()
 
 
 def threads_for(jobs: int) -> int:

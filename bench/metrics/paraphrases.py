@@ -21,7 +21,9 @@ _REVISION = 1
 _LINES_OF_A_PAIR = 3  # its probability, and its two phrases
 _LONGEST_PHRASE = 71  # in the table, in bytes
 _PIECE = re.compile("[a-z0-9]+")
-_BLOCK_BYTES = 1 << 26
+_LEAST_BLOCK_BYTES = 1 << 21
+_MOST_BLOCK_BYTES = 1 << 26
+_BLOCK_BYTES_PER_PHRASE = 32
 
 
 def paraphrase_table(references: Collection[str]) -> Path:
@@ -60,7 +62,11 @@ def _matching_lines(phrases: set[str]) -> Iterator[list[str]]:
     import pyarrow.compute as pc
 
     wanted = pa.array(phrases, pa.string())
-    for lines in _whole_pairs():
+    # Arrow reads many blocks ahead, so small ones save memory. But it hashes the phrases anew for
+    # each block, so many phrases need large ones.
+    block_bytes = _BLOCK_BYTES_PER_PHRASE * len(phrases)
+    block_bytes = min(max(block_bytes, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+    for lines in _whole_pairs(block_bytes):
         is_phrase = np.arange(len(lines)) % _LINES_OF_A_PAIR != 0
         squeezed = pc.replace_substring(lines.filter(is_phrase), " ", "")
 
@@ -75,14 +81,14 @@ def _matching_lines(phrases: set[str]) -> Iterator[list[str]]:
     pa.default_memory_pool().release_unused()
 
 
-def _whole_pairs() -> Iterator[Any]:
+def _whole_pairs(block_bytes: int) -> Iterator[Any]:
     """Yield the table's lines as Arrow arrays, none of which ends within a pair."""
     import pyarrow as pa
     from pyarrow import csv
 
     reader = csv.open_csv(
         jar("meteor/data/paraphrase-en.gz"),
-        csv.ReadOptions(column_names=["line"], block_size=_BLOCK_BYTES, use_threads=False),
+        csv.ReadOptions(column_names=["line"], block_size=block_bytes, use_threads=False),
         csv.ParseOptions(delimiter="\x01", quote_char=False, ignore_empty_lines=False),
         csv.ConvertOptions(column_types={"line": pa.string()}),
     )

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import psutil
@@ -44,6 +46,22 @@ def test_the_gpus_cache_is_emptied_after_each_job_and_before_workers_start(monke
     list(launcher.launch(jobs, "features"))
     list(launcher.launch(jobs, "runs"))
     assert events == ["performed", "released"] * 2 + ["released", "sent"]
+
+
+def test_the_hosts_memory_that_a_job_has_freed_is_given_back():
+    code = """
+import psutil
+from bench.launch.allocator import keep_freed_memory
+from bench.launch.device import release_memory
+
+keep_freed_memory()
+block = b"x" * 300_000_000
+del block
+kept = psutil.Process().memory_info().rss
+release_memory()
+print(kept - psutil.Process().memory_info().rss)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", code])) > 250_000_000
 
 
 @pytest.mark.long
