@@ -30,7 +30,7 @@ def doctor(
 
     workspace = Workspace.open(profile)
     with Resources(workspace) as resources, open_launcher(workspace, resources) as launcher:
-        checkup = examine(studies or workspace.params.studies, typed, resources, launcher)
+        checkup = examine(studies or workspace.studies, typed, resources, launcher)
 
     projection = checkup.projection
     value = {

@@ -63,6 +63,8 @@ class Profile(Changes):
     description: str
     data: DataSettings
     in_studies: StudyScale = StudyScale()
+    more_studies: list[Name] = []
+    """Studies that `dvc repro` runs in this profile alone, after those of every profile."""
     jobs: Annotated[Count, Field(le=MAX_JOBS)] | None = None
     """Runs at a time. By default one for each GPU, or else one; on Slurm, as many as it takes."""
     stand_ins: dict[str, dict[Any, Any]] = {}

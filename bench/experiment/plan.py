@@ -30,17 +30,16 @@ def write_plan(folder: Path, resources: Resources) -> None:
     from bench.experiment.execute.preparation import feature_needs
 
     workspace = resources.workspace
-    first = first_models(resources)
     wanted = []
     postponed = {}
-    for name in workspace.params.studies:
+    for name in workspace.studies:
         study = load_study(workspace.ablations, name)
         experiment = _expand(name, study, resources)
         write_json(_experiment_path(name, study, resources), experiment.model_dump(mode="json"))
         experiment.outline.save(folder / "studies" / f"{name}.json")
         wanted += experiment.wanted
 
-        early_runs = _run_ids(experiment.only(first))
+        early_runs = _run_ids(experiment.only(early_models(name, resources)))
         files = [row.file_keys for row in experiment.outline.rows]
         keys = {"split": study.split, "runs": early_runs, "files": files}
         _write_keys(folder / "first" / f"{name}.json", keys)
@@ -67,12 +66,14 @@ def planned(names: Sequence[str], resources: Resources) -> list[Experiment]:
     return experiments
 
 
-def first_models(resources: Resources) -> Container[str]:
-    """Return the models that `dvc repro` trains and reports before the others."""
-    names = resources.workspace.params.first
-    if names is None:
+def early_models(study: str, resources: Resources) -> Container[str]:
+    """Return the models of a study that `dvc repro` trains and reports before the others."""
+    params = resources.workspace.params
+    if study not in params.studies:  # one of a profile's `more_studies` has no `train` stage
+        return ()
+    if params.first is None:
         return resources.models.entries.keys()
-    return {resources.models.entry(name).name for name in names}
+    return {resources.models.entry(name).name for name in params.first}
 
 
 def _expand(name: str, study: Study, resources: Resources) -> Experiment:

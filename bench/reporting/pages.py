@@ -91,7 +91,7 @@ def render_photos(workspace: Workspace, run: RunRecord, figures: Sequence[PhotoF
 def scored_results(workspace: Workspace, stage: str) -> list[StudyResult]:
     """Return the results of the studies that a stage of `dvc repro` has scored."""
     results = []
-    for name in workspace.params.studies:
+    for name in workspace.studies:
         path = workspace.outputs / stage / "studies" / f"{name}.json"
         if path.exists():
             result = judged_by_todays_rules(StudyResult.load(path), workspace.store)

@@ -49,6 +49,12 @@ class Workspace:
         return self.params.profiles[self.profile_name]
 
     @property
+    def studies(self) -> list[str]:
+        """The studies that `dvc repro` runs in this profile."""
+        shared = self.params.studies
+        return [*shared, *(name for name in self.profile.more_studies if name not in shared)]
+
+    @property
     def store(self) -> Store:
         return Store(self.root / Path(self.params.store).expanduser())
 

@@ -161,6 +161,32 @@ def test_the_first_models_rows_can_be_read_before_any_baseline_trains(workspace,
     assert (bench("report").status, page.read_text()) == (0, text)
 
 
+def test_a_profiles_own_studies_come_after_the_preview_and_only_in_it(workspace, bench):
+    from bench.store.workspace import Workspace
+
+    params = YAML().load(workspace / "params.yaml")
+    params["studies"] = ["headline"]
+    params["profiles"]["tiny"]["more_studies"] = ["own", "headline"]
+    YAML().dump(params, workspace / "params.yaml")
+    study = "title: Own\nmodel: cptr\nrows: [{set: {stage: xe, decoder_layers: 3}}]\n"
+    (workspace / "ablations/own.yaml").write_text(study)
+    assert Workspace.open("tiny").studies == ["headline", "own"]
+    assert Workspace.open("demo").studies == ["headline"]
+
+    page = workspace / "reports/tiny/own.html"
+    assert bench("stage", "plan").status == 0
+    assert bench("stage", "preview").status == 0
+    assert ">pending</td>" in page.read_text()
+    planned = json.loads((workspace / "outputs/tiny/plan/baselines.json").read_text())
+    assert list(planned["studies"]) == ["own"]
+
+    assert trained_models(bench("stage", "baselines").err) == {"cptr"}
+    assert list(workspace.glob("outputs/tiny/baselines/**/weights.safetensors"))
+    assert bench("stage", "score").status == 0
+    assert bench("stage", "report").status == 0
+    assert ">pending</td>" not in page.read_text()
+
+
 def test_init_overwrites_nothing_and_copies_no_model(bench, tmp_path):
     folder = tmp_path / "new place"
     assert bench("init", folder, "--profile", "paper").status == 0

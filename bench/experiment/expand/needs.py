@@ -22,7 +22,7 @@ def needed_runs(
         run = resolve(model, resources, typed=typed)
         needed += [(run, split) for split in HELD_OUT]
     else:
-        for name in workspace.params.studies:
+        for name in workspace.studies:
             study = load_study(workspace.ablations, name)
             rows = resolve_rows(study, {}, typed, resources)
             needed += [(run, study.split) for run in first_runs(rows)]
