@@ -12,6 +12,7 @@ import resource
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,7 @@ JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
 
 MAX_WORDS = 128
 """The parser's time grows with the cube of a caption's length, and its memory with the square."""
+_COPIES_WORTH_A_START = 300  # starting the jar takes about as long as parsing this many
 _LONG_WORDS = 50
 _START_SECONDS = 600.0
 _OUT_OF_MEMORY = "ran out of memory"
@@ -69,27 +71,46 @@ class SpiceJar:
         """
         captions = [*candidates, *(text for texts in references for text in texts)]
         _check_lengths(captions)
-        items = []
-        for number, (candidate, texts) in enumerate(zip(candidates, references, strict=True)):
-            items.append({"image_id": number, "test": candidate, "refs": list(texts)})
 
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            request = folder / "in.json"
-            answer = folder / "out.json"
-            request.write_text(json.dumps(items))
+            with _parse_cache(keep_for, folder) as options:
+                if options:
+                    self._cache_repeated(captions, folder, options)
+                if with_tuples:
+                    options = [*options, "-detailed"]
+                return self._score(candidates, references, folder, options)
 
-            arguments = [str(request), "-out", str(answer), "-silent"]
-            if with_tuples:
-                arguments.append("-detailed")
-            with _parse_cache(keep_for, folder) as cache_arguments:
-                self._start([*arguments, *cache_arguments], captions)
+    def _cache_repeated(self, captions: Sequence[str], folder: Path, options: list[str]) -> None:
+        """Cache the captions that repeat. The jar parses every copy of one that is not cached."""
+        counts = Counter(captions)
+        if len(captions) - len(counts) >= _COPIES_WORTH_A_START:
+            repeated = [caption for caption, count in counts.items() if count > 1]
+            self._score(repeated, [[caption] for caption in repeated], folder, options)
 
-            try:
-                results = {item["image_id"]: item for item in json.loads(answer.read_bytes())}
-                return [results[number] for number in range(len(items))]
-            except (OSError, ValueError, KeyError, TypeError) as error:
-                raise BenchError(f"SPICE did not score every image: {error!r}") from error
+    def _score(
+        self,
+        candidates: Sequence[str],
+        references: Sequence[Sequence[str]],
+        folder: Path,
+        options: list[str],
+    ) -> list[dict[str, Any]]:
+        """Run the jar once, with its files in `folder`, and return each candidate's result."""
+        items = []
+        for number, (candidate, texts) in enumerate(zip(candidates, references, strict=True)):
+            items.append({"image_id": number, "test": candidate, "refs": list(texts)})
+        request = folder / "in.json"
+        request.write_text(json.dumps(items))
+        answer = folder / "out.json"
+        answer.unlink(missing_ok=True)
+
+        captions = [*candidates, *(text for texts in references for text in texts)]
+        self._start([str(request), "-out", str(answer), "-silent", *options], captions)
+        try:
+            results = {item["image_id"]: item for item in json.loads(answer.read_bytes())}
+            return [results[number] for number in range(len(items))]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise BenchError(f"SPICE did not score every image: {error!r}") from error
 
     def _start(self, arguments: list[str], captions: Sequence[str]) -> None:
         """Run the jar to its end, and raise if it failed or could not parse a caption."""
@@ -163,7 +184,8 @@ def _parse_cache(keep_for: Sequence[str], folder: Path) -> Iterator[list[str]]:
     if kept.exists():
         shutil.copyfile(kept, working)
     elif len(keep_for) > 1000:
-        say(f"SPICE is parsing {len(keep_for):,} captions, and will keep them for the next time.")
+        distinct = len(set(keep_for))
+        say(f"SPICE is parsing {distinct:,} captions, and will keep them for the next time.")
 
     try:
         yield ["-cache", str(folder)]

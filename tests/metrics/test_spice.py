@@ -16,7 +16,7 @@ from bench.errors import BenchError, UserError
 from bench.metrics import spice_setup
 from bench.metrics.scorer import Scorer
 from bench.metrics.spice import Spice
-from bench.metrics.spice_jar import JARS
+from bench.metrics.spice_jar import JARS, SpiceJar
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="The stand-in is a POSIX script")
 
@@ -138,6 +138,24 @@ def test_real_scores_with_and_without_the_cache(real, cache):
     (kept,) = cache.iterdir()
     assert b"a brown dog runs on the grass" in kept.read_bytes()
     assert Spice(real).per_image([*candidates[:3], ""], references) == first
+
+
+def test_many_copies_of_a_caption_are_cached_first_and_keep_their_places(settings, monkeypatch):
+    requests = []
+    start = SpiceJar._start
+
+    def recorded(self, arguments, captions):
+        requests.append(captions)
+        start(self, arguments, captions)
+
+    monkeypatch.setattr(SpiceJar, "_start", recorded)
+    candidates = ["a dog", "cat"] * 200 + ["bird"]
+    assert Spice(settings).per_image(candidates, [["a dog"]] * 401) == [1, 0] * 200 + [0]
+    assert requests[0] == ["a dog", "cat"] * 2
+    assert len(requests) == 2
+
+    assert Spice(settings).per_image(["a dog", "a dog"], [["a cat"]] * 2) == [0.5, 0.5]
+    assert len(requests) == 3
 
 
 def test_sgae_trains_on_real_caption_graphs(real, workspace, bench):
