@@ -11,10 +11,9 @@ from bench.features.extractor import Normalise
 
 
 def bears_dropout(architecture: str) -> bool:
-    """Tell whether an encoder still sees the image with dropout on its tokens.
+    """Tell whether an encoder keeps its features with dropout on its tokens.
 
-    DINO's do not. At 0.1, DINOv2's tokens keep a cosine of 0.4 with those without dropout, and a
-    captioner that is trained on them learns to ignore the image.
+    DINO's do not. At 0.1, DINOv2's tokens keep a cosine of only 0.4 with those without dropout.
     """
     return "dino" not in architecture.lower()
 
