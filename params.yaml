@@ -33,7 +33,8 @@ profiles:
     description: >-
       Generated scenes and tiny models show that the pipeline works.
       These numbers are no evidence about the papers.
-    data: {path: demo, demo_images: [256, 64, 64]}
+    # With 256 training scenes, LBPF hardly learns to use the image.
+    data: {path: demo, demo_images: [320, 64, 64]}
     jobs: 2
     set:
       vit: {frozen: true}
@@ -80,8 +81,7 @@ profiles:
         sentences: {epochs: 2, lr: 4e-3, batch_captions: 50}
         dictionary: {epochs: 2, lr: 4e-3, batch_captions: 50}
       # These three need more epochs before they use the image.
-      lstm, lstm_a: {xe.epochs: 18, xe.decay: [[16, 0.3]]}
-      gcn_lstm: {xe.epochs: 12, xe.decay: [[11, 0.3]]}
+      lstm, lstm_a, gcn_lstm: {xe.epochs: 12, xe.decay: [[11, 0.3]]}
     stand_ins:
       resolution: {224: 48, 384: 64}
       decoder_dim: {512: 32, 768: 48}
