@@ -7,23 +7,29 @@ model: cptr
 rows:
   - id: scratch
     set: {pretrain: scratch, resolution: 224, decoder_layers: 4, decoder_dim: 768}
+    main: true
   - id: vit21k
     set: {pretrain: vit21k, resolution: 224, decoder_layers: 4, decoder_dim: 768}
+    main: true
   - id: base
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 4, decoder_dim: 768}
-    baseline: true
     main: true
+    baseline: true
   - id: one
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 1, decoder_dim: 768}
+    main: true
   - id: two
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 2, decoder_dim: 768}
+    main: true
   - id: six
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 6, decoder_dim: 768}
+    main: true
   - id: narrow
     set: {pretrain: vit21k+2012, resolution: 224, decoder_layers: 4, decoder_dim: 512}
+    main: true
   - id: large
     set: {pretrain: vit21k+2012, resolution: 384, decoder_layers: 4, decoder_dim: 768}
-    main: true # Table 2's model, so it gets the profile's main_seeds too
+    main: true
 claims:
   - {paper: CPTR, text: Pretraining is vital, published: 45.5 to 110.6, row: vit21k, against: [scratch]}
   - paper: CPTR

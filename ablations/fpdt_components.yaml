@@ -5,13 +5,14 @@ note: The paper has no such table.
 model: fpdt
 rows:
   - {label: FPDT, main: true}
-  - {label: Without fusion, set: {fusion: false}}
-  - {label: Without the parallel input, set: {parallel_input: false}}
-  - {label: Grid only, set: {features: grid}}
-  - {label: Regions only, set: {features: regions}}
+  - {label: Without fusion, set: {fusion: false}, main: true}
+  - {label: Without the parallel input, set: {parallel_input: false}, main: true}
+  - {label: Grid only, set: {features: grid}, main: true}
+  - {label: Regions only, set: {features: regions}, main: true}
   - label: Plain Transformer on regions
     model: transformer # with FPDT's layers, so that only FPDT's additions are missing
     set: {pre_norm: false, attention_dropout: 0.0, feature_dropout: null, xavier: false}
+    main: true
 claims:
   - {paper: FPDT, text: Feature fusion helps, row: FPDT, against: [Without fusion]}
   - {paper: FPDT, text: The parallel input helps, row: FPDT, against: [Without the parallel input]}

@@ -3,7 +3,7 @@
 Shapes: B images, each with N patches. Section and equation numbers are the paper's.
 """
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 from torch import Tensor, nn
@@ -29,6 +29,8 @@ class CptrSettings(ModelSettings):
     """The width of a head. The paper's 12 heads do not divide one of its decoder widths, 512."""
     feed_forward_ratio: Count
     dropout: Share
+    reads: Literal["patches", "grid", "regions"] = "patches"
+    """With `grid` or `regions`, the baselines' features take the place of the ViT's patches."""
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
@@ -36,7 +38,7 @@ class CptrSettings(ModelSettings):
         return self
 
     def inputs(self) -> tuple[str, ...]:
-        return ("pixels",)
+        return ("pixels",) if self.reads == "patches" else (self.reads,)
 
 
 class Cptr(TransformerCaptioner):
@@ -49,6 +51,7 @@ class Cptr(TransformerCaptioner):
         # Section 2.1. Unlike Eq. 4 the ViT is pre-norm, because its pretrained weights are.
         # A frozen ViT is None here, and its output arrives as the input `patches`.
         self.encoder = context.vit
+        self.reads = settings.reads
 
         # Section 2.2: attention as in Eq. 1 and 2, GELU as in Eq. 3, post-norm as in Eq. 4.
         self.decoder = Decoder(
@@ -57,7 +60,7 @@ class Cptr(TransformerCaptioner):
             dim=settings.decoder_dim,
             heads=settings.decoder_dim // settings.head_dim,
             inner=settings.decoder_dim * settings.feed_forward_ratio,
-            source_dim=context.widths["patches"],
+            source_dim=context.widths[self.reads],
             dropout=settings.dropout,
             activation=nn.GELU,
         )
@@ -65,7 +68,7 @@ class Cptr(TransformerCaptioner):
     def encode(self, inputs: Inputs) -> list[KeysValues]:
         """Return each decoder layer's keys and values of the encoded patches."""
         if self.encoder is None:
-            patches, mask = inputs["patches"]  # [B, N, 768]
+            patches, mask = inputs[self.reads]  # [B, N, 768]
             packing = Packing(mask)
         else:
             pixels = inputs["pixels"].values  # [B, 3, H, W]
@@ -75,6 +78,8 @@ class Cptr(TransformerCaptioner):
         tokens = packing.pack(patches)  # [B N, 768]
         return self.decoder.read(tokens, packing)
 
-    def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor:
+    def attention_maps(self, inputs: Inputs, captions: Tensor) -> Tensor | None:
         """Return each word's attention over the patches, [words, N], as Fig. 3 shows it."""
+        if self.reads == "regions":  # they form no grid
+            return None
         return self.image_attention(inputs, captions)

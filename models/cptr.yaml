@@ -9,6 +9,7 @@ about:
     - The paper does not say how many captions of one image a batch holds; the recipe takes 5.
 stage: scst
 vit: {pretrain: vit21k+2012, resolution: 384, frozen: false, dropout: 0.1}
+detector: {weights: facebook/detr-resnet-50, resolution: 384} # only for `reads: grid` or `regions`
 model:
   decoder_layers: 4
   decoder_dim: 768

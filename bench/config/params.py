@@ -53,6 +53,8 @@ class Changes(Section):
 class StudyScale(Changes):
     """What a profile changes further for studies, sweeps and searches, which make many runs."""
 
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
+    """The seeds of each row, in a study that gives no number of its own."""
     main_seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
     """The fewest seeds of a row that its study marks as `main`."""
     ensembles: list[str] | None = None

@@ -96,7 +96,7 @@ def _experiment_path(name: str, study: Study, resources: Resources) -> Path:
         [(entry.name, code_key(entry), repr(entry.recipe)) for entry in models],
         [workspace.params.photos, workspace.params.spice is not None],
         workspace.profile.model_dump_json(exclude={"jobs"}),
-        study.model_dump_json(),
+        study.model_dump_json(exclude_unset=True),
         resources.dataset(workspace.profile.data).key,
     )
     return workspace.outputs / "plan" / "experiments" / f"{name}-{origin}.json"

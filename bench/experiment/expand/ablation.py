@@ -89,13 +89,14 @@ def _study(ablation: Ablation, resources: Resources) -> Study:
     if ablation.grid:
         title = f"{title if name else model} over {', '.join(ablation.grid)}"
     has_own_rows = not ablation.grid and not ablation.model
-    changes = {
+    changes: dict[str, object] = {
         "title": title,
         "model": model,
         "rows": rows,
         "metric": ablation.metric or study.metric,
-        "seeds": ablation.seeds or study.seeds,
         "one_at_a_time": ablation.one_at_a_time or study.one_at_a_time,
         "claims": study.claims if has_own_rows else [],
     }
+    if ablation.seeds:
+        changes["seeds"] = ablation.seeds
     return study.model_copy(update=changes)

@@ -27,10 +27,17 @@ _NOT_DEPARTURES = {
 }
 
 
-def differences(paper: Mapping[str, Any], settings: RunSettings) -> list[str]:
+def differences(paper: Mapping[str, Any], settings: RunSettings, model: ModelSettings) -> list[str]:
     """Describe each setting that is not the paper's. `paper` has its values by dotted name."""
     ours = settings.model_dump(mode="json")
     ours["phases"] = {name: ours["phases"][name] for name in settings.phases_to_run()}
+
+    # An encoder that the model does not read is no part of the run.
+    if "pixels" not in model.inputs():
+        del ours["vit"]
+    if not detected_inputs(settings, model):
+        del ours["detector"]
+
     found = []
     for name, value in flatten(ours).items():
         if value != paper[name] and name not in _NOT_DEPARTURES:
@@ -40,12 +47,11 @@ def differences(paper: Mapping[str, Any], settings: RunSettings) -> list[str]:
 
 def input_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
     """Say where the inputs come from, wherever that is a stand-in or the user's own file."""
-    remarks = Vit(settings.vit).remarks() if settings.vit and "pixels" in model.inputs() else []
-    if settings.vit and settings.vit.frozen:
-        remarks.append("The ViT is frozen, not trained end to end.")
-        if settings.vit.pretrain == "scratch":
-            remarks.append("`scratch` is a frozen random encoder, not one trained from scratch.")
-    return remarks + _detector_remarks(settings, model) + _graph_remarks(settings, model)
+    return (
+        _vit_remarks(settings, model)
+        + _detector_remarks(settings, model)
+        + _graph_remarks(settings, model)
+    )
 
 
 def possible_inputs(model: ModelSettings) -> list[str]:
@@ -61,6 +67,17 @@ def detected_inputs(settings: RunSettings, model: ModelSettings) -> list[str]:
     if "relations" in inputs:
         inputs.append("regions")
     return [name for name in dict.fromkeys(inputs) if name in _DETECTED]
+
+
+def _vit_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
+    if settings.vit is None or "pixels" not in model.inputs():
+        return []
+    remarks = Vit(settings.vit).remarks()
+    if settings.vit.frozen:
+        remarks.append("The ViT is frozen, not trained end to end.")
+        if settings.vit.pretrain == "scratch":
+            remarks.append("`scratch` is a frozen random encoder, not one trained from scratch.")
+    return remarks
 
 
 def _detector_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:

@@ -77,11 +77,12 @@ def first_runs(rows: Iterable[ResolvedRow]) -> list[Resolved]:
 
 
 def default_model(swept: Iterable[str], models: Models) -> str:
-    """Return CPTR, or FPDT if one of the swept settings is FPDT's alone."""
+    """Return CPTR, or FPDT if one of the swept settings is read by FPDT's recipe alone."""
     cptr = setting_names(models.entry("cptr"))
     fpdt = setting_names(models.entry("fpdt"))
-    if any(name in fpdt and name not in cptr for name in swept):
-        return "fpdt"
+    for name in swept:
+        if name in fpdt and (name not in cptr or name.startswith("detector.")):
+            return "fpdt"
     return "cptr"
 
 
@@ -107,9 +108,10 @@ def _check_size(study: Study, rows: list[Row], axes: Grid, scale: StudyScale) ->
 def _seed_count(study: Study, row: Row, scale: StudyScale) -> int:
     if row.fixed or row.runs or row.captioner:
         return 1
-    if row.main and study.scaled:
-        return max(study.seeds, scale.main_seeds)
-    return study.seeds
+    if not study.scaled:
+        return study.seeds
+    seeds = study.seeds if "seeds" in study.model_fields_set else scale.seeds
+    return max(seeds, scale.main_seeds) if row.main else seeds
 
 
 def _points(axes: Grid, one_at_a_time: bool) -> list[dict[str, Any]]:

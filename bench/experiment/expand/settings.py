@@ -84,7 +84,7 @@ def resolve(
 
     settings, own_settings = checked_settings(entry, layered(recipe, values))
     notes = entry.about.departures + input_remarks(settings, own_settings)
-    departures = notes + differences(flatten(recipe) | from_paper, settings)
+    departures = notes + differences(flatten(recipe) | from_paper, settings, own_settings)
     return Resolved(model, settings, own_settings, departures, notes)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.overrides import flatten, short_name, shown
-from bench.config.settings import PassSettings, RunSettings
+from bench.config.settings import PassSettings, RunSettings, VitSettings
 from bench.evidence.verdicts import Claim, Verdict
 from bench.experiment.results import ResultRow, StudyResult
 from bench.store.records import Checkpoint, RunRecord, document_path
@@ -27,6 +27,8 @@ class _Trained:
     label: str
     model: str
     settings: RunSettings
+    vit: VitSettings | None
+    """The ViT that they read, if any."""
     aspects: dict[str, str]
     """In words, under the sentence that says that two rows differ in it."""
     last_gain: str
@@ -34,12 +36,11 @@ class _Trained:
 
     @property
     def is_frozen(self) -> bool:
-        return bool(self.settings.vit and self.settings.vit.frozen)
+        return bool(self.vit and self.vit.frozen)
 
     @property
     def is_frozen_at_random(self) -> bool:
-        vit = self.settings.vit
-        return bool(vit and vit.frozen and vit.pretrain == "scratch")
+        return bool(self.vit and self.vit.frozen and self.vit.pretrain == "scratch")
 
 
 def with_caveats(verdict: Verdict, result: StudyResult, store: Store) -> Verdict:
@@ -102,7 +103,8 @@ def _trained(row: ResultRow, label: str, result: StudyResult, store: Store) -> _
         "The learning rates differ": f"{settings.phases[settings.stage].lr:g}",
         "The beams differ": str(settings.decode.beam),
     }
-    return _Trained(label, runs[0].model, settings, aspects, _last_gain(phases))
+    vit = settings.vit if phases[0].sources.keys() & {"patches", "pixels"} else None
+    return _Trained(label, runs[0].model, settings, vit, aspects, _last_gain(phases))
 
 
 def _epochs(settings: RunSettings, phases: Sequence[Checkpoint]) -> str:

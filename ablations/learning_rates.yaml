@@ -1,0 +1,22 @@
+# Each family of models gets three trials, on one of its members and on the validation split. The
+# `flickr8k` profile gives the whole family the rate that won. FPDT takes M2's, and has no trial.
+version: 1
+title: Learning-rate trials, three for each family
+note: They choose the rates of all other tables. With one seed each, they support no claim.
+split: val
+seeds: 1
+diagnostics: false
+metrics: [BLEU-4, METEOR, ROUGE-L, CIDEr]
+rows:
+  - {group: LSTMs without attention, label: "LSTM, 2e-3", model: lstm, set: {xe.lr: 2e-3}, against: "LSTM, 4e-3"}
+  - {group: LSTMs without attention, label: "LSTM, 4e-3", model: lstm, set: {xe.lr: 4e-3}}
+  - {group: LSTMs without attention, label: "LSTM, 8e-3", model: lstm, set: {xe.lr: 8e-3}, against: "LSTM, 4e-3"}
+  - {group: LSTMs with attention, label: "Up-Down, 2e-3", model: updown, set: {xe.lr: 2e-3}, against: "Up-Down, 4e-3"}
+  - {group: LSTMs with attention, label: "Up-Down, 4e-3", model: updown, set: {xe.lr: 4e-3}}
+  - {group: LSTMs with attention, label: "Up-Down, 8e-3", model: updown, set: {xe.lr: 8e-3}, against: "Up-Down, 4e-3"}
+  - {group: Transformers with an encoder, label: "M2, 7.5e-4", model: m2, set: {xe.lr: 7.5e-4}, against: "M2, 1.5e-3"}
+  - {group: Transformers with an encoder, label: "M2, 1.5e-3", model: m2, set: {xe.lr: 1.5e-3}}
+  - {group: Transformers with an encoder, label: "M2, 3e-3", model: m2, set: {xe.lr: 3e-3}, against: "M2, 1.5e-3"}
+  - {group: CPTR's decoder, label: "CPTR, 7.5e-4", model: cptr, set: {reads: regions, xe.lr: 7.5e-4}, against: "CPTR, 1.5e-3"}
+  - {group: CPTR's decoder, label: "CPTR, 1.5e-3", model: cptr, set: {reads: regions, xe.lr: 1.5e-3}}
+  - {group: CPTR's decoder, label: "CPTR, 3e-3", model: cptr, set: {reads: regions, xe.lr: 3e-3}, against: "CPTR, 1.5e-3"}
