@@ -14,11 +14,11 @@ from bench.evidence.power import Pilot
 from bench.evidence.statistics import Resampled, difference, difference_spread, sample_of_means
 from bench.experiment.results import SIGNIFICANT, StudyResult
 from bench.metrics.registry import Array
-from bench.store.records import document_path
-from bench.store.scores import Scores
+from bench.store.records import load_scores
+from bench.store.snapshots import snapshot_data
 from bench.store.store import Store
 
-SNAPSHOT = Path(__file__).parents[1] / "reports/snapshots/flickr8k/data"
+SNAPSHOT = Path(__file__).parents[1] / "reports/snapshots/flickr8k"
 SEEDS = (2, 3, 5)
 IMAGES = (300, 1_000, 5_000)
 SEED_EFFECTS = (0.0, 0.7, 3.0)
@@ -27,12 +27,13 @@ SEED_EFFECTS = (0.0, 0.7, 3.0)
 
 def real_scores() -> Array:
     """Return the per-image CIDEr of CPTR and FPDT after XE, as [methods, seeds, images]."""
-    (path,) = SNAPSHOT.glob("studies/*-scst.json")
     methods = []
-    for row in StudyResult.load(path).rows:
-        if row.stage == "xe":
-            paths = [document_path(Store(SNAPSHOT), "scores", k) for k in row.measured[""].stored]
-            methods.append([np.ravel(Scores.load(path).statistics["CIDEr"]) for path in paths])
+    with snapshot_data(SNAPSHOT) as data:
+        (path,) = data.glob("studies/*-scst.json")
+        for row in StudyResult.load(path).rows:
+            if row.stage == "xe":
+                seeds = [load_scores(Store(data), [key]) for key in row.measured[""].stored]
+                methods.append([np.ravel(seed.statistics["CIDEr"]) for seed in seeds])
     scores: Array = 100 * np.array(methods)
     return scores
 

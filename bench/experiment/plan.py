@@ -39,7 +39,7 @@ def write_plan(folder: Path, resources: Resources) -> None:
         experiment.outline.save(folder / "studies" / f"{name}.json")
         wanted += experiment.wanted
 
-        early_runs = _run_ids(experiment.only(early_models(name, resources)))
+        early_runs = _run_ids(early_part(experiment, resources))
         files = [row.file_keys for row in experiment.outline.rows]
         keys = {"split": study.split, "runs": early_runs, "files": files}
         _write_keys(folder / "first" / f"{name}.json", keys)
@@ -66,7 +66,19 @@ def planned(names: Sequence[str], resources: Resources) -> list[Experiment]:
     return experiments
 
 
-def early_models(study: str, resources: Resources) -> Container[str]:
+def early_part(whole: Experiment, resources: Resources) -> Experiment:
+    """Return the rows that come first, without the figures, which would delay the first report."""
+    return whole.only(_early_models(whole.outline.name, resources)).without_figures()
+
+
+def late_part(whole: Experiment, resources: Resources) -> Experiment:
+    """Return the rows that `early_part` leaves out."""
+    early = _early_models(whole.outline.name, resources)
+    others = {model for model in resources.models.entries if model not in early}
+    return whole.only(others).without_figures()
+
+
+def _early_models(study: str, resources: Resources) -> Container[str]:
     """Return the models of a study that `dvc repro` trains and reports before the others."""
     params = resources.workspace.params
     if study not in params.studies:  # one of a profile's `more_studies` has no `train` stage

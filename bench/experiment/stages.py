@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from bench.config.text import read_yaml
 from bench.experiment.exports import emptied, export, trained_entries
-from bench.experiment.plan import early_models, planned, write_plan
+from bench.experiment.plan import early_part, late_part, planned, write_plan
 from bench.experiment.resources import Resources
 from bench.experiment.values import Execution, Experiment
 from bench.launch.job import raise_failures
@@ -53,21 +53,21 @@ def features_stage(resources: Resources) -> None:
 def train_stage(study: str, resources: Resources) -> None:
     """Export one study's rows of the models that come first, and make any that are missing."""
     (whole,) = planned([study], resources)
-    experiment = _early_part(whole, resources)
+    experiment = early_part(whole, resources)
     _execute_all([experiment], resources)
     export(resources.workspace, f"train/{study}", trained_entries(experiment))
 
 
 def preview_stage(resources: Resources) -> None:
     """Train and score the models that come first, in all the studies together."""
-    experiments = [_early_part(each, resources) for each in _all_studies(resources)]
+    experiments = [early_part(each, resources) for each in _all_studies(resources)]
     _score(experiments, "preview", resources)
     write_text(resources.workspace.outputs / "preview" / "done", "The preview is done.\n")
 
 
 def baselines_stage(resources: Resources) -> None:
     """Train and decode all other rows. It is one stage, because the studies share these runs."""
-    experiments = [_late_part(each, resources) for each in _all_studies(resources)]
+    experiments = [late_part(each, resources) for each in _all_studies(resources)]
     _execute_all(experiments, resources)
     entries = [entry for experiment in experiments for entry in trained_entries(experiment)]
     export(resources.workspace, "baselines", entries)
@@ -97,17 +97,6 @@ def _score(experiments: Sequence[Experiment], stage: str, resources: Resources) 
 
 def _all_studies(resources: Resources) -> list[Experiment]:
     return planned(resources.workspace.studies, resources)
-
-
-def _early_part(whole: Experiment, resources: Resources) -> Experiment:
-    """Return the rows that come first, without the figures, which would delay the first report."""
-    return whole.only(early_models(whole.outline.name, resources)).without_figures()
-
-
-def _late_part(whole: Experiment, resources: Resources) -> Experiment:
-    early = early_models(whole.outline.name, resources)
-    others = {model for model in resources.models.entries if model not in early}
-    return whole.only(others).without_figures()
 
 
 def _execute_all(experiments: Sequence[Experiment], resources: Resources) -> Execution:

@@ -1,6 +1,6 @@
 """A report to commit: its pages, and the data from which they render on any machine.
 
-It has no photos, reference captions, vocabulary or weights. `data/` is laid out like the store.
+It has no photos, reference captions, vocabulary or weights.
 """
 
 import shutil
@@ -22,6 +22,7 @@ from bench.reporting.studies import render_overview
 from bench.store.files import Document
 from bench.store.records import Checkpoint, RunRecord, document_path, load_predictions
 from bench.store.scores import Scores
+from bench.store.snapshots import ARCHIVE, pack, snapshot_data
 from bench.store.store import Entry, Store
 from bench.store.workspace import Workspace
 
@@ -38,17 +39,16 @@ def save_snapshot(workspace: Workspace) -> Report:
         for row in result.rows:
             documents.update(_documents(row, workspace.store))
 
-    data = workspace.snapshot
     with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder)
         for entry, document in documents.items():
-            document.save(document_path(Store(Path(folder)), *entry))
+            document.save(document_path(Store(data), *entry))
         for place, result in enumerate(results):
-            result.without_photos().save(Path(folder, "studies", f"{place:03}-{result.name}.json"))
-        if data.exists():
-            shutil.rmtree(data.parent)
-        shutil.copytree(folder, data)
-    data.chmod(data.parent.stat().st_mode)  # a temporary folder is private
-    return _render_as_kept(workspace)
+            result.without_photos().save(data / "studies" / f"{place:03}-{result.name}.json")
+
+        pack(data, workspace.snapshot / ARCHIVE)
+        _remove_all_but_archive(workspace.snapshot)
+        return _render_as_kept(data, workspace)
 
 
 def render_snapshot(workspace: Workspace) -> Report:
@@ -56,35 +56,43 @@ def render_snapshot(workspace: Workspace) -> Report:
 
     If the dataset is here, a second copy of the pages gets its photos and references.
     """
-    kept = _render_as_kept(workspace)
-    site = _site(workspace, workspace.profile_name + WITH_PHOTOS)
-    if site.folder.exists():
-        shutil.rmtree(site.folder)
+    with snapshot_data(workspace.snapshot) as data:
+        kept = _render_as_kept(data, workspace)
+        site = _site(data, workspace, workspace.profile_name + WITH_PHOTOS)
+        if site.folder.exists():
+            shutil.rmtree(site.folder)
 
-    pages = kept.pages
-    albums = _LocalCopies(workspace)
-    if workspace.params.photos and albums.cover(kept.results, site.store):
-        site.write(".gitignore", "*\n")
-        pages = [*pages, render_overview(kept.results, site, albums)]
+        pages = kept.pages
+        albums = _LocalCopies(workspace)
+        if workspace.params.photos and albums.cover(kept.results, site.store):
+            site.write(".gitignore", "*\n")
+            pages = [*pages, render_overview(kept.results, site, albums)]
     render_index(workspace)
     return Report(pages, kept.results)
 
 
-def _render_as_kept(workspace: Workspace) -> Report:
-    data = workspace.snapshot
+def _remove_all_but_archive(snapshot: Path) -> None:
+    for path in snapshot.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != ARCHIVE:
+            path.unlink()
+
+
+def _render_as_kept(data: Path, workspace: Workspace) -> Report:
     results = []
     for path in sorted(data.glob("studies/*.json")):
         results.append(judged_by_todays_rules(StudyResult.load(path), Store(data)))
     if not results:
-        raise UserError(f"There is no snapshot in {data.parent}. `--snapshot` makes one.")
-    site = _site(workspace, workspace.profile_name)
+        raise UserError(f"There is no snapshot in {workspace.snapshot}. `--snapshot` makes one.")
+    site = _site(data, workspace, workspace.profile_name)
     overview = render_overview(results, site, _NoAlbums(workspace))
     render_index(workspace)
     return Report([overview], results)
 
 
-def _site(workspace: Workspace, folder: str) -> Site:
-    return replace(site_in(workspace, "snapshots", folder), store=Store(workspace.snapshot))
+def _site(data: Path, workspace: Workspace, folder: str) -> Site:
+    return replace(site_in(workspace, "snapshots", folder), store=Store(data))
 
 
 class _NoAlbums(Albums):

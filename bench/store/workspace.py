@@ -65,8 +65,8 @@ class Workspace:
 
     @property
     def snapshot(self) -> Path:
-        """The data of this profile's snapshot, which are laid out like a store."""
-        return self.root / "reports" / "snapshots" / self.profile_name / "data"
+        """The folder of this profile's snapshot."""
+        return self.root / "reports" / "snapshots" / self.profile_name
 
     @property
     def ablations(self) -> Path:

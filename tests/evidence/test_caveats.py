@@ -3,14 +3,16 @@
 import json
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
 
 from bench.experiment.measure.analysis import judged_by_todays_rules
 from bench.experiment.results import StudyResult
+from bench.store.snapshots import ARCHIVE, unpack
 from bench.store.store import Store
-from tests.reporting.test_flickr8k_snapshot import FOLDER, STORE, STUDIES
+from tests.snapshot import FOLDER, STUDIES, studies_in
 
 STUDY = """
 extends: base
@@ -24,9 +26,17 @@ claims: [{text: Mine, row: a}]
 
 
 @pytest.fixture(scope="module")
-def released_verdicts():
+def released(tmp_path_factory):
+    """Two tables of the first release's Flickr8k study, with the data of CPTR's ablations."""
+    data = tmp_path_factory.mktemp("released")
+    unpack(Path(__file__).parents[1] / "fixtures/released-flickr8k.tar.xz", data)
+    return data
+
+
+@pytest.fixture(scope="module")
+def released_verdicts(released):
     """The verdicts on CPTR's ablations, which the release stored, by today's rules."""
-    judged = judged_by_todays_rules(STUDIES["cptr_table3"], STORE)
+    judged = judged_by_todays_rules(studies_in(released)["cptr_table3"], Store(released))
     return {verdict.claim.text: verdict for verdict in judged.verdicts}
 
 
@@ -44,8 +54,8 @@ def test_a_verdict_says_why_the_table_has_no_mark(released_verdicts):
     assert verdict.disagreement.startswith("The table does not mark this difference (Holm p")
 
 
-def test_an_older_verdict_counts_for_nothing_without_its_scores(tmp_path, capsys):
-    kept = judged_by_todays_rules(STUDIES["cptr_table2"], Store(tmp_path))
+def test_an_older_verdict_counts_for_nothing_without_its_scores(released, tmp_path, capsys):
+    kept = judged_by_todays_rules(studies_in(released)["cptr_table2"], Store(tmp_path))
     assert [(v.verdict, v.reason) for v in kept.verdicts] == [("inconclusive", "older rules")]
     assert "earlier version" in capsys.readouterr().err
 
@@ -121,7 +131,8 @@ def test_fixed_systems_are_judged_over_images(workspace, bench):
 
 
 def test_the_power_of_a_snapshots_study(workspace, bench):
-    shutil.copytree(FOLDER / "data", workspace / "reports/snapshots/flickr8k/data")
+    (workspace / "reports/snapshots/flickr8k").mkdir(parents=True)
+    shutil.copy(FOLDER / ARCHIVE, workspace / "reports/snapshots/flickr8k")
     found = bench("power", "scst", "--profile", "flickr8k", "--effect", 4)
     assert "CPTR, SCST minus CPTR, XE: 3 seeds on 1,000 images can detect" in found.out
     assert "more of training" in found.out

@@ -14,7 +14,7 @@ from bench.evidence.variance import SeedSpread, Spread
 from bench.store.scores import Scores
 from benchmarks.calibration import World, real_scores
 from tests.evidence.test_statistics import system
-from tests.reporting.test_flickr8k_snapshot import STUDIES, load
+from tests.snapshot import STUDIES, load
 
 REAL = real_scores()
 

@@ -17,7 +17,7 @@ from bench.data.images import small_jpeg
 from bench.data.prepare import prepare
 from bench.reporting.album import Albums
 from bench.store.store import Store
-from tests.reporting.test_flickr8k_snapshot import FOLDER
+from tests.snapshot import FOLDER
 
 STUDY = """
 title: Theirs

@@ -11,8 +11,9 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
 from bench.experiment.results import StudyResult
-from tests.reporting.test_flickr8k_snapshot import FOLDER, STUDIES
+from bench.store.snapshots import ARCHIVE
 from tests.reporting.test_reporting import TABLES, render, result_of, with_row
+from tests.snapshot import FOLDER, STUDIES
 
 AWKWARD = r"=SUM(A1) 100% a_b & #1 {x} ~^ \input{x} $5 <b>|[é]* "
 
@@ -83,10 +84,11 @@ def test_csv_and_markdown_keep_text_as_text_and_numbers_as_numbers(resources, wo
 
 def test_the_committed_pages_are_those_that_todays_code_renders(workspace, bench):
     copy = workspace / "reports/snapshots/flickr8k"
-    shutil.copytree(FOLDER / "data", copy / "data")
+    copy.mkdir(parents=True)
+    shutil.copy(FOLDER / ARCHIVE, copy)
     assert bench("report", "--from-snapshot", "--profile", "flickr8k").status == 0
     for file in FOLDER.glob("*.*"):
-        if file.suffix == ".csv":  # its last digits depend on the processor
+        if file.suffix in (".csv", ".xz"):  # a CSV's last digits depend on the processor
             continue
         texts = [(folder / file.name).read_text("utf-8") for folder in (FOLDER, copy)]
         if file.suffix == ".html":

@@ -1,4 +1,4 @@
-"""The committed study. Its files are of format version 1, which every later release must open."""
+"""The committed study is whole, follows from its data, and is what the profile trains."""
 
 import csv
 import re
@@ -12,28 +12,18 @@ from bench.config.overrides import flatten
 from bench.config.scaffold import create_workspace
 from bench.experiment.expand.settings import resolve
 from bench.experiment.resources import Resources
-from bench.experiment.results import StudyResult
 from bench.store.chain import code_key
 from bench.store.predictions import Predictions
-from bench.store.records import Checkpoint, RunRecord, document_path
+from bench.store.records import Checkpoint, RunRecord
 from bench.store.scores import Scores
-from bench.store.store import Store
 from bench.store.workspace import Workspace
 from tests.evidence.test_statistics import aggregated
+from tests.snapshot import DATA, FOLDER, STUDIES, load
 from tests.tiny import AS_RELEASED
-
-ROOT = Path(__file__).parents[2]
-FOLDER = ROOT / "reports/snapshots/flickr8k"
-STORE = Store(FOLDER / "data")
-STUDIES = {r.name: r for r in map(StudyResult.load, sorted(FOLDER.glob("data/studies/*.json")))}
-
-
-def load(document, kind, key):
-    return document.load(document_path(STORE, kind, key))
 
 
 def test_it_has_every_study_and_model():
-    assert list(STUDIES) == Workspace.open(root=ROOT).params.studies
+    assert list(STUDIES) == Workspace.open("flickr8k", FOLDER.parents[2]).studies
     rows = [row for study in STUDIES.values() for row in study.rows if row.predictions]
     assert {row.model for row in rows} == set(Models().entries)
 
@@ -76,6 +66,6 @@ def test_its_runs_are_those_of_todays_profile_or_say_that_they_are_not(tmp_path)
 
 def test_it_holds_no_photo_reference_or_vocabulary():
     assert not any(e.photo or e.references for s in STUDIES.values() for e in s.examples)
-    assert not any(Checkpoint.load(p).vocabulary for p in FOLDER.glob("data/checkpoints/*/*"))
-    for file in filter(Path.is_file, FOLDER.rglob("*")):
+    assert not any(Checkpoint.load(p).vocabulary for p in DATA.glob("checkpoints/*/*"))
+    for file in filter(Path.is_file, [*FOLDER.rglob("*"), *DATA.rglob("*")]):
         assert not re.search(rb"image/jpeg|/9j/4", file.read_bytes()), file

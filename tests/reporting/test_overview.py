@@ -6,7 +6,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from bench.reporting.drawing import MOST_NAMED, Plot, Series
-from tests.reporting.test_flickr8k_snapshot import FOLDER
+from tests.snapshot import FOLDER
 
 
 def soup(name):

@@ -1,11 +1,15 @@
 import shutil
 import subprocess
 import sys
+import tarfile
 
+import pytest
 from PIL import Image
 from ruamel.yaml import YAML
 
 from bench.config.scaffold import create_workspace
+from bench.errors import UserError
+from bench.store.snapshots import ARCHIVE, pack, snapshot_data
 
 
 def files(folder):
@@ -24,10 +28,13 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     assert "snapshots/tiny/index.html" in (workspace / "reports/index.html").read_text()
 
     kept = files(workspace / "reports/snapshots/tiny")
-    assert {name.split("/")[1] for name in kept if name.startswith("data/")} == {
+    with snapshot_data(workspace / "reports/snapshots/tiny") as data:
+        documents = files(data)
+    assert {name.split("/")[0] for name in documents} == {
         *("studies", "runs", "checkpoints", "predictions", "scores")
     }
-    text = b"".join(kept.values()).decode()
+    pages = {name: content for name, content in kept.items() if name != ARCHIVE}
+    text = b"".join((pages | documents).values()).decode()
     for trace in (
         "data:image/jpeg",
         '"photo": "/',
@@ -41,8 +48,8 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     elsewhere = tmp_path / "elsewhere"
     create_workspace(elsewhere)
     shutil.copy(workspace / "params.yaml", elsewhere)
-    data = "reports/snapshots/tiny/data"
-    shutil.copytree(workspace / data, elsewhere / data)
+    (elsewhere / "reports/snapshots/tiny").mkdir(parents=True)
+    (elsewhere / "reports/snapshots/tiny" / ARCHIVE).write_bytes(kept[ARCHIVE])
     command = [sys.executable, "-m", "bench", "report", "--from-snapshot"]
     subprocess.run(command, cwd=elsewhere, check=True, capture_output=True)
     assert files(elsewhere / "reports/snapshots/tiny") == kept
@@ -53,6 +60,12 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     assert page.count("data:image/jpeg") == page.count("<b>References</b>") == 6
     assert "put back from your dataset, which is the one that its runs used" in page
     assert (copy / ".gitignore").read_text() == "*\n"
+
+    # A second snapshot of the same runs changes nothing for git, and clears away the old layout.
+    (workspace / "reports/snapshots/tiny/data/studies").mkdir(parents=True)
+    (workspace / "reports/snapshots/tiny/data/studies/000-old.json").write_text("{}")
+    assert bench("report", "--snapshot").status == 0
+    assert files(workspace / "reports/snapshots/tiny") == kept
 
     shutil.rmtree(workspace / ".store/predictions")
     shutil.rmtree(workspace / "outputs/tiny/score/scores")
@@ -81,3 +94,27 @@ def test_photos_come_back_only_from_a_dataset_that_has_the_images(workspace, ben
     outcome = bench("report", "--from-snapshot")
     assert (outcome.status, copy.exists()) == (0, False)
     assert "No copy with photos is rendered" in outcome.err
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 0.95])
+def test_an_archive_that_was_cut_short_is_refused(tmp_path, kept):
+    (tmp_path / "studies").mkdir()
+    for number in range(3):
+        (tmp_path / f"studies/{number}.json").write_text(str(list(range(number, 20_000))))
+    pack(tmp_path, tmp_path / ARCHIVE)
+    whole = (tmp_path / ARCHIVE).read_bytes()
+    (tmp_path / ARCHIVE).write_bytes(whole[: int(kept * len(whole))])
+    with pytest.raises(UserError, match="is damaged"), snapshot_data(tmp_path):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("../a.json", tarfile.REGTYPE), ("studies/a.json", tarfile.SYMTYPE)]
+)
+def test_an_archive_with_anything_but_documents_is_refused(tmp_path, name, kind):
+    member = tarfile.TarInfo(name)
+    member.type = kind
+    with tarfile.open(tmp_path / ARCHIVE, "w:xz") as archive:
+        archive.addfile(member)
+    with pytest.raises(UserError, match="is no snapshot's data"), snapshot_data(tmp_path):
+        pass

@@ -20,15 +20,14 @@ from bench.experiment.measure.systems import ScoredSystem
 from bench.experiment.published import cell_values, read_published
 from bench.experiment.results import StudyResult
 from bench.progress import say
+from bench.store.snapshots import snapshot_data
 from bench.store.store import Store
 from bench.store.workspace import Workspace
 
 
 def forecast_study(name: str, effect: float | None, workspace: Workspace) -> list[Forecast]:
     """Return the power of a study's comparisons, from its stored result with the most seeds."""
-    path, store = _best_pilot(Path(name).stem, workspace)
-    say(f"The pilot is {path.relative_to(workspace.root)}.")
-    result = judged_by_todays_rules(StudyResult.load(path), store)
+    result = _best_pilot(Path(name).stem, workspace)
     if result.has_older_tests:
         raise UserError(f"The store lacks the scores of {name}. Run it again.")
 
@@ -73,8 +72,8 @@ def forecast_systems(
     return found
 
 
-def _best_pilot(name: str, workspace: Workspace) -> tuple[Path, Store]:
-    """Return the stored result of a study or a sweep, and the store that has its scores."""
+def _best_pilot(name: str, workspace: Workspace) -> StudyResult:
+    """Return the stored result of a study or a sweep, and say where it is from."""
     profile = workspace.profile_name
     paths = [
         workspace.outputs / stage / "studies" / f"{name}.json" for stage in ("score", "preview")
@@ -86,11 +85,15 @@ def _best_pilot(name: str, workspace: Workspace) -> tuple[Path, Store]:
             paths.append(path)
     found = [path for path in paths if path.is_file()]
     if found:
-        return max(found, key=_measured_seeds), workspace.store
+        path = max(found, key=_measured_seeds)
+        say(f"The pilot is {path.relative_to(workspace.root)}.")
+        return judged_by_todays_rules(StudyResult.load(path), workspace.store)
 
-    for path in workspace.snapshot.glob("studies/*.json"):
-        if path.stem.partition("-")[2] == name:
-            return path, Store(workspace.snapshot)
+    with snapshot_data(workspace.snapshot) as data:
+        for path in data.glob("studies/*.json"):
+            if path.stem.partition("-")[2] == name:
+                say(f"The pilot is in {workspace.snapshot.relative_to(workspace.root)}.")
+                return judged_by_todays_rules(StudyResult.load(path), Store(data))
     raise UserError(
         f"There is no stored result of {name!r} in profile {profile}. For a study, run a pilot "
         f"first: bench ablate {name} --profile {profile} --seeds {PILOT_SEEDS}. "
