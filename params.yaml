@@ -135,17 +135,27 @@ profiles:
         dictionary_size: 1000
         sentences: {epochs: 1, lr: 4e-3, batch_captions: 50}
         dictionary: {epochs: 1, lr: 4e-3, batch_captions: 50}
+    more_studies: [learning_rates, architectures, encoders]
+    # docs/results.md gives the reasons for this design.
     in_studies:
+      seeds: 2
       main_seeds: 3
-      ensembles: [fpdt]
+      ensembles: [fpdt, xtransformer]
       set:
         data.train_images: 1500
         vocabulary.prior: true
         stage: xe
-        xe: {epochs: 5, lr: 1.5e-3, warmup_steps: 100, decay: [[5, 0.2]], batch_captions: 50, val_beam: 1}
+        xe:
+          epochs: 12
+          patience: 2
+          lr: 1.5e-3
+          warmup_steps: 100
+          decay: [[5, 0.4], [7, 0.1]]
+          batch_captions: 50
+          val_beam: 1
         scst: {epochs: 2, lr: 1e-4, val_beam: 1}
       models:
-        cptr: {decoder_dim: 128, head_dim: 32}
+        cptr: {decoder_dim: 128, head_dim: 32, xe.lr: 7.5e-4}
         fpdt: {decoder_dim: 128}
         # The papers' own SCST gains nothing on so short a schedule (docs/results.md).
         cptr, fpdt:
