@@ -10,7 +10,7 @@ KARPATHY_IMAGES = 5_000
 SERVER_IMAGES = 40_775
 
 # The standard deviation, over images, of the difference between two systems' CIDEr.
-RELATED_SYSTEMS_SD = 37.0
+RELATED_SYSTEMS_SD = 34.0
 """The median over the pairs of rows of CPTR's ablation table, in the Flickr8k study."""
 UNRELATED_SYSTEMS_SD = 59.0
 """Between PureT's and a sparse ORT's released captions of the Karpathy test split."""

@@ -109,4 +109,4 @@ def test_the_spread_between_related_systems_is_the_snapshots():
 def test_what_5000_images_could_show(margin, words):
     note = reach_note(margin, is_online=False)
     assert note.startswith(f"Estimate: 5,000 test images {words}")
-    assert "±1.0 to ±1.6" in note
+    assert "±0.9 to ±1.6" in note

@@ -10,8 +10,9 @@ import pytest
 from bench.config.models import Models
 from bench.config.overrides import flatten
 from bench.config.scaffold import create_workspace
-from bench.experiment.expand.settings import resolve
+from bench.experiment.expand.rows import resolve_rows
 from bench.experiment.resources import Resources
+from bench.experiment.study import load_study
 from bench.store.chain import code_key
 from bench.store.predictions import Predictions
 from bench.store.records import Checkpoint, RunRecord
@@ -19,11 +20,11 @@ from bench.store.scores import Scores
 from bench.store.workspace import Workspace
 from tests.evidence.test_statistics import aggregated
 from tests.snapshot import DATA, FOLDER, STUDIES, load
-from tests.tiny import AS_RELEASED
 
 
 def test_it_has_every_study_and_model():
-    assert list(STUDIES) == Workspace.open("flickr8k", FOLDER.parents[2]).studies
+    shared = Workspace.open(root=FOLDER.parents[2]).params.studies
+    assert list(STUDIES)[: len(shared)] == shared
     rows = [row for study in STUDIES.values() for row in study.rows if row.predictions]
     assert {row.model for row in rows} == set(Models().entries)
 
@@ -46,22 +47,31 @@ def test_each_number_follows_from_the_per_image_statistics(name):
                 assert list(load(Predictions, "predictions", key).captions) == seed.images
 
 
-def xe_settings(settings):
-    kept = {"model": True, "data": True, "phases": {"xe"}}
+def training_settings(settings):
+    kept = {"model": True, "data": True, "phases": set(settings.phases_to_run())}
     return flatten(settings.model_dump(include=kept, exclude_unset=True))
 
 
-def test_its_runs_are_those_of_todays_profile_or_say_that_they_are_not(tmp_path):
+def test_its_runs_are_those_of_todays_profile_or_the_manual_says_that_they_are_not(tmp_path):
     create_workspace(tmp_path)
     resources = Resources(Workspace.open("flickr8k", tmp_path))
-    for name, scaled in (("headline", False), ("cptr_table2", True), ("fpdt_table2", True)):
-        for row in STUDIES[name].rows:
+    earlier = set()
+    for name, result in STUDIES.items():
+        study = load_study(resources.workspace.ablations, name)
+        for row, today in zip(result.rows, resolve_rows(study, {}, {}, resources), strict=True):
+            if not row.runs:
+                continue
             run = load(RunRecord, "runs", row.runs[0])
             entry = resources.models.entry(row.model)
-            today = resolve(row.model, resources, scaled=scaled).settings
-            assert xe_settings(run.settings).items() <= xe_settings(today).items()
-            outdated = run.is_outdated(code_key(entry), entry.setting_names)
-            assert outdated == (row.model in AS_RELEASED)
+            todays = training_settings(today.first_run.settings)
+            is_same = training_settings(run.settings).items() <= todays.items()
+            is_outdated = run.is_outdated(code_key(entry), entry.setting_names)
+            if not is_same or is_outdated or row.seeds != today.result.seeds:
+                earlier.add(name)
+
+    manual = (FOLDER.parents[2] / "docs/results.md").read_text("utf-8")
+    (listed,) = re.findall(r"(?m)^\| Short schedule \|(.*?)\|", manual)
+    assert earlier == set(re.findall(r"`(\w+)`", listed))
 
 
 def test_it_holds_no_photo_reference_or_vocabulary():

@@ -40,7 +40,8 @@ def test_each_scst_row_is_compared_with_its_own_xe_row():
     differences = [line.td.text for line in page.select(".comparison tbody tr")]
     margins = [margin.text for margin in page.select(".claims .margin")]
     assert differences == ["control", margins[0], "control", margins[1]]
-    assert not page.select(".measured .mark")
+    marked = page.select(".measured tbody tr:has(.mark) .label")
+    assert [label.text for label in marked] == ["CPTR, SCST", "FPDT, SCST"]
 
 
 def test_the_forest_plot_draws_each_figure_at_its_place_on_the_axis(page):
