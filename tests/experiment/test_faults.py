@@ -160,6 +160,7 @@ def test_a_stop_in_the_middle_of_an_epoch_loses_no_step(workspace, bench, tmp_pa
     assert stored_weights(other) == stored_weights(workspace)
 
 
+@pytest.mark.long
 def test_workers_outlast_a_bug_and_a_kill_and_share_what_runs_have_in_common(
     workspace, bench, tmp_path, monkeypatch
 ):

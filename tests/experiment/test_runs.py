@@ -160,6 +160,7 @@ def test_a_run_of_an_older_revision_is_marked_and_still_decodes(workspace, bench
     assert "older revision" in outcome.err
 
 
+@pytest.mark.long
 def test_the_manuals_page_on_adding_a_model_works_in_a_fresh_workspace(
     bench, tmp_path, monkeypatch
 ):

@@ -82,6 +82,7 @@ def test_csv_and_markdown_keep_text_as_text_and_numbers_as_numbers(resources, wo
 # The committed snapshot has real marks, seeds, folded columns and rows that were not run.
 
 
+@pytest.mark.long
 def test_the_committed_pages_are_those_that_todays_code_renders(workspace, bench):
     copy = workspace / "reports/snapshots/flickr8k"
     copy.mkdir(parents=True)

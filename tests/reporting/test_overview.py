@@ -63,6 +63,7 @@ def test_the_forest_plot_draws_each_figure_at_its_place_on_the_axis(page):
         assert [(x - ticks[0]) / unit for x in drawn] == pytest.approx(stated, abs=0.15)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("width", [390, 1280])
 def test_every_tables_last_column_can_be_read_beside_its_rows_name(page, width):
     page.set_viewport_size({"width": width, "height": 800})

@@ -33,7 +33,7 @@ def differences(paper: Mapping[str, Any], settings: RunSettings, model: ModelSet
     ours["phases"] = {name: ours["phases"][name] for name in settings.phases_to_run()}
 
     # An encoder that the model does not read is no part of the run.
-    if "pixels" not in model.inputs():
+    if not _reads_vit(model):
         del ours["vit"]
     if not detected_inputs(settings, model):
         del ours["detector"]
@@ -69,8 +69,12 @@ def detected_inputs(settings: RunSettings, model: ModelSettings) -> list[str]:
     return [name for name in dict.fromkeys(inputs) if name in _DETECTED]
 
 
+def _reads_vit(model: ModelSettings) -> bool:
+    return "pixels" in possible_inputs(model)
+
+
 def _vit_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
-    if settings.vit is None or "pixels" not in model.inputs():
+    if settings.vit is None or not _reads_vit(model):
         return []
     remarks = Vit(settings.vit).remarks()
     if settings.vit.frozen:
