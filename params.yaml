@@ -157,6 +157,7 @@ profiles:
       models:
         cptr: {decoder_dim: 128, head_dim: 32, xe.lr: 7.5e-4}
         fpdt: {decoder_dim: 128}
+        xtransformer: {xe.lr: 7.5e-4}
         # The papers' own SCST gains nothing on so short a schedule (docs/results.md).
         cptr, fpdt:
           scst: {baseline: leave_one_out, samples: 8, batch_images: 10, epochs: 5, lr: 3e-4, decay: [[5, 0.3]]}

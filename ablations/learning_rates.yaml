@@ -17,6 +17,9 @@ rows:
   - {group: Transformers with an encoder, label: "M2, 7.5e-4", model: m2, set: {xe.lr: 7.5e-4}, against: "M2, 1.5e-3"}
   - {group: Transformers with an encoder, label: "M2, 1.5e-3", model: m2, set: {xe.lr: 1.5e-3}}
   - {group: Transformers with an encoder, label: "M2, 3e-3", model: m2, set: {xe.lr: 3e-3}, against: "M2, 1.5e-3"}
+  - {group: Bilinear attention, label: "X-Transformer, 7.5e-4", model: xtransformer, set: {xe.lr: 7.5e-4}, against: "X-Transformer, 1.5e-3"}
+  - {group: Bilinear attention, label: "X-Transformer, 1.5e-3", model: xtransformer, set: {xe.lr: 1.5e-3}}
+  - {group: Bilinear attention, label: "X-Transformer, 3e-3", model: xtransformer, set: {xe.lr: 3e-3}, against: "X-Transformer, 1.5e-3"}
   - {group: CPTR's decoder, label: "CPTR, 7.5e-4", model: cptr, set: {reads: regions, xe.lr: 7.5e-4}, against: "CPTR, 1.5e-3"}
   - {group: CPTR's decoder, label: "CPTR, 1.5e-3", model: cptr, set: {reads: regions, xe.lr: 1.5e-3}, baseline: true}
   - {group: CPTR's decoder, label: "CPTR, 3e-3", model: cptr, set: {reads: regions, xe.lr: 3e-3}, against: "CPTR, 1.5e-3"}

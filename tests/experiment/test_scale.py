@@ -68,7 +68,7 @@ def test_the_profiles_seeds_are_for_scaled_studies_that_give_no_number(workspace
 
     assert seeds("fpdt_table2") == [2] * 9 + [3]
     assert seeds("fpdt_table2", 1) == [1] * 10
-    assert seeds("learning_rates") == [1] * 12
+    assert seeds("learning_rates") == [1] * 15
     assert seeds("headline") == [1, 1]
 
 
