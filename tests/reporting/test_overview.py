@@ -4,8 +4,10 @@ from xml.etree import ElementTree
 
 import pytest
 from bs4 import BeautifulSoup
+from PIL import Image
 
 from bench.reporting.drawing import MOST_NAMED, Plot, Series
+from benchmarks.claims_picture import PICTURE, plotted_text
 from tests.snapshot import FOLDER
 
 
@@ -33,6 +35,12 @@ def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason(
     assert "does not rank their architectures" in page.text
     assert not page.select("sup")
     assert "SCST" not in [label.text for label in page.select(".label")]
+
+
+def test_the_readmes_picture_is_of_todays_report():
+    with Image.open(PICTURE) as picture:
+        pictured = picture.text["Description"]
+    assert pictured == plotted_text(), "Run `python -m benchmarks.claims_picture`."
 
 
 def test_each_scst_row_is_compared_with_its_own_xe_row():
