@@ -21,6 +21,26 @@ class KeysValues(NamedTuple):
     """[B, 1, 1, N], or None when every token is real. A float mask is added to the logits."""
 
 
+def attend(queries: Tensor, source: KeysValues, dropout: float, is_causal: bool = False) -> Tensor:
+    """Return torch's fused attention, in the queries' shape and type.
+
+    A CPU that trains in bf16 attends in float32, because its backward pass in bf16 is up to nine
+    times slower.
+    """
+    keys, values, mask = source
+    trains_in_bf16 = queries.requires_grad and queries.dtype == torch.bfloat16
+    if not (queries.is_cpu and trains_in_bf16):
+        return scaled_dot_product_attention(queries, keys, values, mask, dropout, is_causal)
+
+    if mask is not None and mask.is_floating_point():
+        mask = mask.float()
+    with torch.autocast("cpu", enabled=False):
+        attended = scaled_dot_product_attention(
+            queries.float(), keys.float(), values.float(), mask, dropout, is_causal
+        )
+    return attended.to(queries.dtype)
+
+
 class Attention(nn.Module):
     """Multi-head attention in two calls: `project` once for an image, then `forward` for queries.
 
@@ -83,8 +103,7 @@ class Attention(nn.Module):
         padded = packing.pad(self.query(x))  # [B, ..., D]
         queries = self._split(padded.flatten(1, -2))  # [B, heads, Q, head width]
         dropout = self.dropout if self.training else 0.0
-        keys, values, mask = source
-        attended = scaled_dot_product_attention(queries, keys, values, mask, dropout)
+        attended = attend(queries, source, dropout)
         joined = attended.transpose(1, 2).reshape(padded.shape)  # [B, ..., D]
         output: Tensor = self.output(packing.pack(joined))
         return output

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 
 from bench.data.vocabulary import START
-from bench.layers.attention import AddNorm, Attention, feed_forward
+from bench.layers.attention import AddNorm, Attention, KeysValues, attend, feed_forward
 from bench.layers.interface import Captioner, Inputs, State
 from bench.layers.linear import Linear
 from bench.layers.packing import Packing
@@ -59,9 +59,7 @@ class CausalAttention(nn.Module):
 
         # Padding comes after every real word, so the causal mask hides it too.
         dropout = self.dropout if self.training else 0.0
-        attended = scaled_dot_product_attention(
-            queries, keys, values, dropout_p=dropout, is_causal=past is None
-        )
+        attended = attend(queries, KeysValues(keys, values, None), dropout, is_causal=past is None)
         joined = attended.transpose(1, 2).reshape(*packing.mask.shape, -1)  # [B, K, T, D]
         return self.output(packing.pack(joined)), keys_values
 
