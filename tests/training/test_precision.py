@@ -9,7 +9,8 @@ from bench.data.prepare import prepare
 from bench.features.detector import Detector
 from bench.features.extraction import Extracted
 from bench.launch import stopping
-from bench.launch.precision import choose_precision
+from bench.launch.precision import autocast, choose_precision
+from bench.layers.attention import KeysValues, attend
 from bench.store.records import Checkpoint, document_path, find_run, load_predictions
 from bench.store.store import Store
 from bench.training.checkpoints import copy_weights
@@ -76,6 +77,24 @@ def test_casts_kept_for_decoding_cut_no_gradient_of_scst(baseline, tmp_path):
         weights = each.model.named_parameters()
         with_gradients[precision] = {name for name, w in weights if w.grad is not None}
     assert with_gradients["bf16"] == with_gradients["float32"]
+
+
+@pytest.mark.parametrize("masking", ["none", "causal", "padding", "bias"])
+def test_training_in_bf16_attends_as_float32_does_on_the_same_numbers(masking):
+    numbers = torch.randn(4, 2, 3, 8, 8, generator=torch.Generator().manual_seed(0)).bfloat16()
+
+    def attended_and_gradients(dtype):
+        leaf = numbers.to(dtype, copy=True).requires_grad_()
+        queries, keys, values, bias = leaf
+        mask = {"padding": torch.arange(8)[None] < 5, "bias": bias}.get(masking)
+        with autocast(CPU, "bf16" if dtype == torch.bfloat16 else "float32"):
+            attended = attend(queries, KeysValues(keys, values, mask), 0.0, masking == "causal")
+        attended.sum().backward()
+        assert attended.dtype == dtype
+        return torch.cat([attended[None], leaf.grad]).bfloat16()
+
+    expected = attended_and_gradients(torch.float32)
+    assert torch.equal(attended_and_gradients(torch.bfloat16), expected)
 
 
 def test_features_go_on_in_the_precision_that_they_began_with(tmp_path, tiny_detector):
