@@ -40,6 +40,12 @@ class Claim(Section):
             return -interval.low
         return max(interval.high, -interval.low) - self.within
 
+    def miss(self, interval: Difference) -> float:
+        """Return how far the difference itself lies outside the claim, whatever its interval."""
+        if self.within is None:
+            return -interval.difference
+        return abs(interval.difference) - self.within
+
     def refutation(self, interval: Difference) -> float:
         """Return how far all of an interval lies outside the claim. Above 0, it refutes it."""
         if not interval.has_interval:
@@ -143,8 +149,14 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
             undoing.append(overturning_sd(widened[worst], refutations[worst], lone_seeds, wider))
     else:
         showed = "supported" if max(shortfalls) < 0 else "inconclusive"
-        worst = shortfalls.index(max(shortfalls))
         decisive = list(range(len(rivals)))
+
+        # The margin is that over the strongest rival, as a paper's is. The widest interval may be
+        # a weak rival's, whose margin would flatter the row.
+        undecided = [place for place in decisive if shortfalls[place] >= 0]
+        misses = [claim.miss(lead(each, higher_is_better)) for each in intervals]
+        worst = max(undecided or decisive, key=lambda place: misses[place])
+
         for interval, shortfall, spread in zip(intervals, shortfalls, spreads, strict=True):
             if showed == "supported" and spread.lone_seeds:
                 undoing.append(overturning_sd(interval, -shortfall, spread.lone_seeds))

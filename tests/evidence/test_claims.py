@@ -47,6 +47,26 @@ def test_verdicts(margins, half_width, within, expected):
 
 
 @pytest.mark.parametrize(
+    ("margins", "half_widths", "within", "expected", "shown"),
+    [
+        ([9, 13], [1, 10], None, "supported", 9),
+        ([4, -0.3], [10, 1], None, "inconclusive", -0.3),
+        ([2, 4], [1, 10], None, "inconclusive", 4),  # the first is decided, and explains nothing
+        ([0.1, -0.9], [5, 1], 1.0, "inconclusive", -0.9),
+    ],
+)
+def test_the_margin_is_over_the_strongest_rival_and_not_the_noisiest(
+    margins, half_widths, within, expected, shown
+):
+    rows = [np.full(400, 50.0)]
+    for margin, half_width in zip(margins, half_widths, strict=True):
+        rows.append(50 - margin + NOISE * half_width * 20 / 1.966)
+    systems = [system(row, is_fixed=True) for row in rows]
+    found = judge(Claim(text="", row="", within=within), [0, 1, 2], systems)
+    assert (found.verdict, found.difference.difference) == (expected, pytest.approx(shown))
+
+
+@pytest.mark.parametrize(
     ("margin", "within", "finding"),
     [
         (252, None, "ahead, on one seed"),
