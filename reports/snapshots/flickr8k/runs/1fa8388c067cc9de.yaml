@@ -1,0 +1,134 @@
+version: 1
+model: "sgae"
+profile: "flickr8k"
+set:
+  precision: "auto"
+  micro_batch: null
+  compile: false
+  activation_checkpointing: false
+  loader_workers: null
+  seed: 0
+  stage: "xe"
+  data.path: "data/flickr8k"
+  data.images: null
+  data.skip_bad_images: false
+  data.without_images: false
+  data.train_images: 1500
+  data.demo_images: [400, 100, 100]
+  data.image_column: null
+  data.caption_column: null
+  data.split_column: null
+  vocabulary.min_count: 5
+  vocabulary.max_words: 20
+  vocabulary.prior: true
+  vit: null
+  detector.weights: "facebook/detr-resnet-50"
+  detector.backbone: "resnet50.a1_in1k"
+  detector.resolution: 224
+  detector.min_score: 0.2
+  detector.min_regions: 10
+  detector.max_regions: 50
+  imported.path: null
+  imported.grid: null
+  imported.regions: null
+  imported.boxes: null
+  imported.max_regions: 50
+  imported.unreadable: []
+  cnns: null
+  attributes: null
+  graphs.images: null
+  graphs.predicates: 20
+  graphs.captions: null
+  decoder_dim: 128
+  dropout: 0.1
+  scheduled_sampling: 0.25
+  sampling_every: 5
+  attention_dim: 128
+  word_dim: null
+  dictionary_size: 1000
+  sentences.epochs: 1
+  sentences.lr: 0.004
+  sentences.optimizer: "adam"
+  sentences.betas: [0.9, 0.999]
+  sentences.epsilon: 1e-08
+  sentences.warmup_epochs: 0
+  sentences.warmup_steps: 0
+  sentences.inverse_sqrt: false
+  sentences.decay: []
+  sentences.decay_every: [5, 0.8]
+  sentences.clip_norm: null
+  sentences.clip_value: 0.1
+  sentences.patience: null
+  sentences.select: "last"
+  sentences.val_beam: 1
+  sentences.pretraining: true
+  sentences.objective: "xe"
+  sentences.batch_captions: 50
+  sentences.captions_per_image: 5
+  sentences.label_smoothing: 0.0
+  dictionary.epochs: 1
+  dictionary.lr: 0.004
+  dictionary.optimizer: "adam"
+  dictionary.betas: [0.9, 0.999]
+  dictionary.epsilon: 1e-08
+  dictionary.warmup_epochs: 0
+  dictionary.warmup_steps: 0
+  dictionary.inverse_sqrt: false
+  dictionary.decay: []
+  dictionary.decay_every: [5, 0.8]
+  dictionary.clip_norm: null
+  dictionary.clip_value: 0.1
+  dictionary.patience: null
+  dictionary.select: "last"
+  dictionary.val_beam: 1
+  dictionary.pretraining: true
+  dictionary.objective: "xe"
+  dictionary.batch_captions: 50
+  dictionary.captions_per_image: 5
+  dictionary.label_smoothing: 0.0
+  xe.epochs: 12
+  xe.lr: 0.004
+  xe.optimizer: "adam"
+  xe.betas: [0.9, 0.999]
+  xe.epsilon: 1e-08
+  xe.warmup_epochs: 0
+  xe.warmup_steps: 100
+  xe.inverse_sqrt: false
+  xe.decay: [[5, 0.4], [7, 0.1]]
+  xe.decay_every: null
+  xe.clip_norm: 1.0
+  xe.clip_value: 0.1
+  xe.patience: 2
+  xe.select: "best"
+  xe.val_beam: 1
+  xe.pretraining: false
+  xe.objective: "xe"
+  xe.batch_captions: 50
+  xe.captions_per_image: 5
+  xe.label_smoothing: 0.0
+  scst.epochs: 2
+  scst.lr: 0.0001
+  scst.optimizer: "adam"
+  scst.betas: [0.9, 0.999]
+  scst.epsilon: 1e-08
+  scst.warmup_epochs: 0
+  scst.warmup_steps: 0
+  scst.inverse_sqrt: false
+  scst.decay: []
+  scst.decay_every: [5, 0.8]
+  scst.clip_norm: 1.0
+  scst.clip_value: 0.1
+  scst.patience: null
+  scst.select: "best"
+  scst.val_beam: 1
+  scst.pretraining: false
+  scst.objective: "scst"
+  scst.batch_images: 10
+  scst.baseline: "greedy"
+  scst.samples: 5
+  scst.dropout: true
+  scst.mean_over: "captions"
+  decode.beam: 5
+  decode.batch_images: 50
+  score.max_refs: null
+  authors: null
