@@ -133,7 +133,7 @@ def test_fixed_systems_are_judged_over_images(workspace, bench):
 def test_the_power_of_a_snapshots_study(workspace, bench):
     (workspace / "reports/snapshots/flickr8k").mkdir(parents=True)
     shutil.copy(FOLDER / ARCHIVE, workspace / "reports/snapshots/flickr8k")
-    found = bench("power", "scst", "--profile", "flickr8k", "--effect", 4)
+    found = bench("power", "scst", "--profile", "flickr8k", "--effect", 3)
     assert "CPTR, SCST minus CPTR, XE: 3 seeds on 1,000 images can detect" in found.out
     assert "more of training" in found.out
     assert "0.01 or more" in bench("power", "scst", "--effect", 0).err

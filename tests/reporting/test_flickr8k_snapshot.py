@@ -56,6 +56,7 @@ def test_its_runs_are_those_of_todays_profile_or_the_manual_says_that_they_are_n
     create_workspace(tmp_path)
     resources = Resources(Workspace.open("flickr8k", tmp_path))
     earlier = set()
+    current_runs = set()
     for name, result in STUDIES.items():
         study = load_study(resources.workspace.ablations, name)
         for row, today in zip(result.rows, resolve_rows(study, {}, {}, resources), strict=True):
@@ -66,8 +67,15 @@ def test_its_runs_are_those_of_todays_profile_or_the_manual_says_that_they_are_n
             todays = training_settings(today.first_run.settings)
             is_same = training_settings(run.settings).items() <= todays.items()
             is_outdated = run.is_outdated(code_key(entry), entry.setting_names)
-            if not is_same or is_outdated or row.seeds != today.result.seeds:
+            if is_same and not is_outdated:
+                current_runs.add(row.runs[0])
+            if row.seeds != today.result.seeds:
                 earlier.add(name)
+
+    # Rows such as t = 1 and no fusion share a run, whose record has the settings of only one.
+    for name, result in STUDIES.items():
+        if not {row.runs[0] for row in result.rows if row.runs} <= current_runs:
+            earlier.add(name)
 
     manual = (FOLDER.parents[2] / "docs/results.md").read_text("utf-8")
     (listed,) = re.findall(r"(?m)^\| Short schedule \|(.*?)\|", manual)

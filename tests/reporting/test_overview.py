@@ -92,6 +92,7 @@ def test_navigation_copying_and_dark_mode(page):
     page.click("nav summary")
     page.click("nav >> text=FPDT Table 2")
     page.click(".measured tr:has-text('Up-Down') .score >> nth=0")
+    page.click("tr:target a[href^='runs/'] >> nth=0")  # a row of several seeds lists its runs
     assert page.inner_text("h1").startswith("updown after XE")
     page.click(".copy")
     assert page.evaluate("navigator.clipboard.readText()") == page.inner_text("pre")
