@@ -133,7 +133,8 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
     widened = [difference(system, rival, metric, wider) for rival in rivals]
     spreads = [difference_spread(system, rival, metric) for rival in rivals]
     higher_is_better = system.samples[metric].higher_is_better
-    shortfalls = [claim.shortfall(lead(each, higher_is_better)) for each in intervals]
+    leads = [lead(each, higher_is_better) for each in intervals]
+    shortfalls = [claim.shortfall(each) for each in leads]
     refutations = [claim.refutation(lead(each, higher_is_better)) for each in widened]
 
     showed: Outcome
@@ -154,8 +155,7 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
         # The margin is that over the strongest rival, as a paper's is. The widest interval may be
         # a weak rival's, whose margin would flatter the row.
         undecided = [place for place in decisive if shortfalls[place] >= 0]
-        misses = [claim.miss(lead(each, higher_is_better)) for each in intervals]
-        worst = max(undecided or decisive, key=lambda place: misses[place])
+        worst = max(undecided or decisive, key=lambda place: claim.miss(leads[place]))
 
         for interval, shortfall, spread in zip(intervals, shortfalls, spreads, strict=True):
             if showed == "supported" and spread.lone_seeds:

@@ -15,8 +15,10 @@ NOISE = np.tile([-1.0, 1.0], 200)
 
 
 def verdict(margins, half_width, within=None, is_fixed=True):
-    """For a row that leads others by these margins, each with about that 95% interval."""
-    rows = [np.full(400, 50.0), *(50 - gap + NOISE * half_width * 20 / 1.966 for gap in margins)]
+    """For a row that leads others by these margins, with one 95% half-width or one for each."""
+    rows = [np.full(400, 50.0)]
+    for gap, width in np.broadcast(margins, half_width):
+        rows.append(50 - gap + NOISE * width * 20 / 1.966)
     systems = [system(row, is_fixed=is_fixed) for row in rows]
     return judge(Claim(text="", row="", within=within), list(range(len(rows))), systems)
 
@@ -58,11 +60,7 @@ def test_verdicts(margins, half_width, within, expected):
 def test_the_margin_is_over_the_strongest_rival_and_not_the_noisiest(
     margins, half_widths, within, expected, shown
 ):
-    rows = [np.full(400, 50.0)]
-    for margin, half_width in zip(margins, half_widths, strict=True):
-        rows.append(50 - margin + NOISE * half_width * 20 / 1.966)
-    systems = [system(row, is_fixed=True) for row in rows]
-    found = judge(Claim(text="", row="", within=within), [0, 1, 2], systems)
+    found = verdict(margins, half_widths, within)
     assert (found.verdict, found.difference.difference) == (expected, pytest.approx(shown))
 
 

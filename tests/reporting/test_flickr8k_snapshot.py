@@ -47,16 +47,18 @@ def test_each_number_follows_from_the_per_image_statistics(name):
                 assert list(load(Predictions, "predictions", key).captions) == seed.images
 
 
-def training_settings(settings):
-    kept = {"model": True, "data": True, "phases": set(settings.phases_to_run())}
-    return flatten(settings.model_dump(include=kept, exclude_unset=True))
+def training_settings(settings, model_class):
+    """Equivalent settings, such as t = 1 and no fusion, share a run, so they come out equal."""
+    kept = {"data": True, "phases": set(settings.phases_to_run())}
+    model = model_class.model_validate(settings.model).canonical()
+    dumped = settings.model_dump(include=kept, exclude_unset=True)
+    return flatten(dumped | {"model": model.model_dump(exclude_unset=True)})
 
 
 def test_its_runs_are_those_of_todays_profile_or_the_manual_says_that_they_are_not(tmp_path):
     create_workspace(tmp_path)
     resources = Resources(Workspace.open("flickr8k", tmp_path))
     earlier = set()
-    current_runs = set()
     for name, result in STUDIES.items():
         study = load_study(resources.workspace.ablations, name)
         for row, today in zip(result.rows, resolve_rows(study, {}, {}, resources), strict=True):
@@ -64,18 +66,12 @@ def test_its_runs_are_those_of_todays_profile_or_the_manual_says_that_they_are_n
                 continue
             run = load(RunRecord, "runs", row.runs[0])
             entry = resources.models.entry(row.model)
-            todays = training_settings(today.first_run.settings)
-            is_same = training_settings(run.settings).items() <= todays.items()
+            model_class = type(today.first_run.model_settings)
+            todays = training_settings(today.first_run.settings, model_class)
+            is_same = training_settings(run.settings, model_class).items() <= todays.items()
             is_outdated = run.is_outdated(code_key(entry), entry.setting_names)
-            if is_same and not is_outdated:
-                current_runs.add(row.runs[0])
-            if row.seeds != today.result.seeds:
+            if not is_same or is_outdated or row.seeds != today.result.seeds:
                 earlier.add(name)
-
-    # Rows such as t = 1 and no fusion share a run, whose record has the settings of only one.
-    for name, result in STUDIES.items():
-        if not {row.runs[0] for row in result.rows if row.runs} <= current_runs:
-            earlier.add(name)
 
     manual = (FOLDER.parents[2] / "docs/results.md").read_text("utf-8")
     (listed,) = re.findall(r"(?m)^\| Short schedule \|(.*?)\|", manual)
