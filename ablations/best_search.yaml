@@ -1,4 +1,4 @@
-# It chose the settings of best.yaml: bench search best_search --profile flickr8k --trials 10 --seeds 2
+# bench search best_search --profile flickr8k --trials 10 --seeds 2
 version: 1
 title: "A small decoder on a frozen SigLIP: a search, XE only"
 split: val
