@@ -23,8 +23,7 @@ from tests.snapshot import DATA, FOLDER, STUDIES, load
 
 
 def test_it_has_every_study_and_model():
-    shared = Workspace.open(root=FOLDER.parents[2]).params.studies
-    assert list(STUDIES)[: len(shared)] == shared
+    assert list(STUDIES) == Workspace.open("flickr8k", FOLDER.parents[2]).studies
     rows = [row for study in STUDIES.values() for row in study.rows if row.predictions]
     assert {row.model for row in rows} == set(Models().entries)
 
@@ -55,10 +54,9 @@ def training_settings(settings, model_class):
     return flatten(dumped | {"model": model.model_dump(exclude_unset=True)})
 
 
-def test_its_runs_are_those_of_todays_profile_or_the_manual_says_that_they_are_not(tmp_path):
+def test_its_runs_are_those_of_todays_profile(tmp_path):
     create_workspace(tmp_path)
     resources = Resources(Workspace.open("flickr8k", tmp_path))
-    earlier = set()
     for name, result in STUDIES.items():
         study = load_study(resources.workspace.ablations, name)
         for row, today in zip(result.rows, resolve_rows(study, {}, {}, resources), strict=True):
@@ -68,14 +66,24 @@ def test_its_runs_are_those_of_todays_profile_or_the_manual_says_that_they_are_n
             entry = resources.models.entry(row.model)
             model_class = type(today.first_run.model_settings)
             todays = training_settings(today.first_run.settings, model_class)
-            is_same = training_settings(run.settings, model_class).items() <= todays.items()
-            is_outdated = run.is_outdated(code_key(entry), entry.setting_names)
-            if not is_same or is_outdated or row.seeds != today.result.seeds:
-                earlier.add(name)
+            where = f"{name}: {row.label}"
+            assert training_settings(run.settings, model_class).items() <= todays.items(), where
+            assert not run.is_outdated(code_key(entry), entry.setting_names), where
+            assert row.seeds == today.result.seeds, where
 
-    manual = (FOLDER.parents[2] / "docs/results.md").read_text("utf-8")
-    (listed,) = re.findall(r"(?m)^\| Short schedule \|(.*?)\|", manual)
-    assert earlier == set(re.findall(r"`(\w+)`", listed))
+
+def test_no_claim_rests_on_one_seed_and_only_those_on_40_references_are_not_run():
+    for study in STUDIES.values():
+        for verdict in study.verdicts:
+            if verdict.claim.references == "c40":
+                assert verdict.verdict == "not run"
+            else:
+                assert verdict.verdict != "not run"
+                assert verdict.seeds >= 2
+
+
+def test_it_is_small_enough_for_git():
+    assert sum(file.stat().st_size for file in FOLDER.rglob("*") if file.is_file()) < 25_000_000
 
 
 def test_it_holds_no_photo_reference_or_vocabulary():

@@ -28,8 +28,7 @@ def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason(
     assert [line.split(" ·")[0].split(":")[0] for line in lines] == verdicts
     assert all("1,500 training images" in line for line in lines if "not run" not in line)
     assert {line for line in lines if "not run" in line} == {
-        "not run: each image needs 40 references, and this dataset has fewer",
-        "not run: the profile trains no ensemble of X-Transformer",
+        "not run: each image needs 40 references, and this dataset has fewer"
     }
     assert [name.text for name in page.select(".departures h3")] == ["CPTR", "FPDT"]
     assert "does not rank their architectures" in page.text
