@@ -135,7 +135,7 @@ profiles:
         dictionary_size: 1000
         sentences: {epochs: 1, lr: 4e-3, batch_captions: 50}
         dictionary: {epochs: 1, lr: 4e-3, batch_captions: 50}
-    more_studies: [learning_rates, architectures, encoders]
+    more_studies: [learning_rates, architectures, encoders, best_captioner]
     # docs/results.md gives the reasons for this design.
     in_studies:
       seeds: 2

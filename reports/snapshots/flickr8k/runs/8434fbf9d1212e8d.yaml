@@ -1,0 +1,94 @@
+version: 1
+model: "cptr"
+profile: "flickr8k"
+set:
+  precision: "auto"
+  micro_batch: null
+  compile: false
+  activation_checkpointing: false
+  loader_workers: null
+  seed: 1
+  stage: "scst"
+  data.path: "data/flickr8k"
+  data.images: null
+  data.skip_bad_images: false
+  data.without_images: false
+  data.train_images: null
+  data.demo_images: [400, 100, 100]
+  data.image_column: null
+  data.caption_column: null
+  data.split_column: null
+  vocabulary.min_count: 5
+  vocabulary.max_words: 20
+  vocabulary.prior: true
+  vit.pretrain: "google/siglip-base-patch16-224"
+  vit.resolution: 224
+  vit.frozen: true
+  vit.dropout: 0.1
+  detector.weights: "facebook/detr-resnet-50"
+  detector.backbone: "resnet50.a1_in1k"
+  detector.resolution: 224
+  detector.min_score: 0.2
+  detector.min_regions: 10
+  detector.max_regions: 50
+  imported.path: null
+  imported.grid: null
+  imported.regions: null
+  imported.boxes: null
+  imported.max_regions: 50
+  imported.unreadable: []
+  cnns: null
+  attributes: null
+  graphs: null
+  decoder_layers: 3
+  decoder_dim: 256
+  head_dim: 32
+  feed_forward_ratio: 4
+  dropout: 0.3
+  reads: "patches"
+  xe.epochs: 8
+  xe.lr: 0.00034
+  xe.optimizer: "adam"
+  xe.betas: [0.9, 0.999]
+  xe.epsilon: 1e-08
+  xe.warmup_epochs: 0
+  xe.warmup_steps: 100
+  xe.inverse_sqrt: false
+  xe.decay: [[5, 0.4], [7, 0.1]]
+  xe.decay_every: null
+  xe.clip_norm: 1.0
+  xe.clip_value: null
+  xe.patience: 2
+  xe.select: "best"
+  xe.val_beam: 1
+  xe.pretraining: false
+  xe.objective: "xe"
+  xe.batch_captions: 50
+  xe.captions_per_image: 5
+  xe.label_smoothing: 0.1
+  scst.epochs: 1
+  scst.lr: 0.0001
+  scst.optimizer: "adam"
+  scst.betas: [0.9, 0.999]
+  scst.epsilon: 1e-08
+  scst.warmup_epochs: 0
+  scst.warmup_steps: 0
+  scst.inverse_sqrt: false
+  scst.decay: []
+  scst.decay_every: null
+  scst.clip_norm: 1.0
+  scst.clip_value: null
+  scst.patience: null
+  scst.select: "last"
+  scst.val_beam: 1
+  scst.pretraining: false
+  scst.objective: "scst"
+  scst.batch_images: 10
+  scst.baseline: "leave_one_out"
+  scst.samples: 8
+  scst.dropout: false
+  scst.mean_over: "captions"
+  decode.beam: 3
+  decode.batch_images: 50
+  score.max_refs: null
+  authors: null
