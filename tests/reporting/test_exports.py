@@ -190,7 +190,8 @@ def test_csv_has_the_pages_cells_marks_p_values_and_notes(name):
         own = [shown.footnotes[int(link.text) - 1] for link in row.select("sup a")]
         own += [note for note in shown.footnotes if note.startswith("Every model")]
         assert line["footnotes"] == " ".join(own)
-        assert line["training images"] == ("6000" if name == "headline" else "1500")
+        has_all_images = name in ("headline", "best_captioner")
+        assert line["training images"] == ("6000" if has_all_images else "1500")
         p = line.get(f"CIDEr{ending} p (Holm)")
         text = p and ("<0.001" if float(p) < 0.001 else f"{float(p):.3f}")
         p_values.append(f"{text or ''} {line.get(f'CIDEr{ending} mark', '')}".strip())
