@@ -151,7 +151,7 @@ def test_latex_prints_the_pages_cells_marks_and_notes(name, program, tmp_path):
         return re.sub(r"[^A-Za-z0-9.*°]", "", unicodedata.normalize("NFKC", text))
 
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\hyphenpenalty=10000"
-    start += r"\pdfpageheight=99cm\begin{document}"
+    start += r"\paperheight=99cm\pdfpageheight=99cm\begin{document}"
     table = (FOLDER / f"{name}.tex").read_text("utf-8")
     (tmp_path / "one.tex").write_text(f"{start}\n{table}\\end{{document}}", "utf-8")
     command = [program("pdflatex"), "-halt-on-error", "-interaction=batchmode", "one.tex"]
