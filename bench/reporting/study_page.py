@@ -6,8 +6,9 @@ from bench.experiment.server import server_results
 from bench.reporting.claims import ShownClaim
 from bench.reporting.csv_export import as_csv
 from bench.reporting.explorer import system_id, systems_of
-from bench.reporting.exports import as_latex, as_markdown
 from bench.reporting.forest import forests
+from bench.reporting.latex_export import as_latex
+from bench.reporting.markdown_export import as_markdown
 from bench.reporting.plots import axis_plots, cost_plots, search_plots
 from bench.reporting.published import difference_table, published_table
 from bench.reporting.site import Site

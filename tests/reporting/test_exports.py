@@ -11,6 +11,8 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
 from bench.experiment.results import StudyResult
+from bench.reporting.latex_export import as_latex
+from bench.reporting.layout import Column, Table, TableRow
 from bench.store.snapshots import ARCHIVE
 from tests.reporting.test_reporting import TABLES, render, result_of, with_row
 from tests.snapshot import FOLDER, STUDIES
@@ -41,15 +43,48 @@ def test_the_latex_of_every_table_compiles(resources, workspace, program):
     assert done.returncode == 0, done.stdout[-2000:]
 
 
-def test_latex_prints_dashes_and_quotation_marks_as_they_were_typed(resources, workspace, program):
+@pytest.fixture
+def typeset(program, tmp_path):
+    """Returns the text that exported LaTeX prints, and fails if a float is taller than its page."""
+
+    def printed_text(latex, options="10pt"):
+        start = rf"\documentclass[{options}]{{article}}\usepackage{{booktabs,graphicx}}"
+        start += r"\hyphenpenalty=10000\begin{document}"
+        (tmp_path / "one.tex").write_text(f"{start}\n{latex}\\end{{document}}", "utf-8")
+        command = [program("pdflatex"), "-halt-on-error", "-interaction=batchmode", "one.tex"]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+        assert b"Float too large" not in (tmp_path / "one.log").read_bytes()
+        command = [program("pdftotext"), "-raw", "one.pdf", "-"]
+        return subprocess.check_output(command, cwd=tmp_path, text=True)
+
+    return printed_text
+
+
+def test_latex_prints_dashes_and_quotation_marks_as_they_were_typed(resources, workspace, typeset):
     result = result_of(resources, "fpdt_threshold")
     typed = 'a--b---c "d" ``e !`f'
     render(result.model_copy(update={"title": typed}))
     (table,) = workspace.glob("reports/sweeps/*/*.tex")
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (workspace / "one.tex").write_text(f"{start}\n{table.read_text()}\\end{{document}}")
-    subprocess.run([program("pdflatex"), "-interaction=batchmode", "one.tex"], check=True)
-    assert typed in subprocess.check_output([program("pdftotext"), "one.pdf", "-"], text=True)
+    assert typed in typeset(table.read_text())
+
+
+@pytest.mark.parametrize("options", ["10pt", "11pt", "10pt,twocolumn"])
+def test_a_long_latex_table_goes_on_over_pages_and_loses_nothing(typeset, options):
+    # As many rows as the largest sweep has. They are narrow, so LaTeX does not shrink them.
+    rows = [TableRow(f"Group {n // 150}", [f"Row {n}"], [float(n)]) for n in range(1000)]
+    footnotes = tuple(f"Note {n} says how one row differs from its paper." * 3 for n in range(60))
+    table = Table(["Model"], [Column("CIDEr")], rows, footnotes=footnotes)
+    note = "This one remark is longer than a page. " * 200
+    printed = typeset(as_latex(table, "A long caption. " * 20, [note]), options)
+
+    assert re.findall(r"Row (\d+) (\d+)\.0", printed) == [(str(n), str(n)) for n in range(1000)]
+    assert re.findall(r"\[(\d+)\]", printed) == [str(n) for n in range(1, 61)]
+    assert printed.count("remark") == 200
+    for page in printed.split("\f")[1:-1]:
+        assert page.startswith("Table 1, continued")
+        first_row = re.search(r"Row (\d+)", page)
+        if first_row:
+            assert f"Model CIDEr\nGroup {int(first_row[1]) // 150}\n{first_row[0]}" in page
 
 
 def test_csv_and_markdown_keep_text_as_text_and_numbers_as_numbers(resources, workspace):
@@ -145,20 +180,12 @@ def test_markdown_has_the_pages_cells_marks_and_notes(name):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_latex_prints_the_pages_cells_marks_and_notes(name, program, tmp_path):
+def test_latex_prints_the_pages_cells_marks_and_notes(name, typeset):
     def letters(text):
         """Without what typesetting changes: spaces, and the shapes of ligatures and signs."""
         return re.sub(r"[^A-Za-z0-9.*°]", "", unicodedata.normalize("NFKC", text))
 
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\hyphenpenalty=10000"
-    start += r"\paperheight=99cm\pdfpageheight=99cm\begin{document}"
-    table = (FOLDER / f"{name}.tex").read_text("utf-8")
-    (tmp_path / "one.tex").write_text(f"{start}\n{table}\\end{{document}}", "utf-8")
-    command = [program("pdflatex"), "-halt-on-error", "-interaction=batchmode", "one.tex"]
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
-    command = [program("pdftotext"), "-raw", "one.pdf", "-"]
-    printed = letters(subprocess.check_output(command, cwd=tmp_path, text=True))
-
+    printed = letters(typeset((FOLDER / f"{name}.tex").read_text("utf-8")))
     shown = Shown(name)
     for row in shown.rows:
         assert letters("".join(shown.heads(row) + shown.cells(row))) in printed
