@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 from bs4 import BeautifulSoup
 
-from bench.experiment.measure.analysis import judged_by_todays_rules
-from bench.experiment.results import StudyResult
+from bench.experiment.measure.analysis import analyse, judged_by_todays_rules
+from bench.experiment.results import ALL_REFERENCES, FAILED, PENDING, Measured, StudyResult
+from bench.reporting.claims import shown_claims
 from bench.store.snapshots import ARCHIVE, unpack
 from bench.store.store import Store
-from tests.snapshot import FOLDER, STUDIES, studies_in
+from bench.store.workspace import Workspace
+from tests.snapshot import DATA, FOLDER, STUDIES, studies_in
 
 STUDY = """
 extends: base
@@ -74,6 +76,28 @@ def test_the_committed_pages_show_every_verdict_with_its_caveats():
             assert claim.select_one(".advice code").text.startswith("bench ")
     (lead,) = (claim for claim in claims if "CNN+RNN" in claim.text)
     assert "The features differ: patches of a ViT" in lead.text
+
+
+@pytest.mark.parametrize(
+    ("study", "measured", "reason"),
+    [
+        ("fpdt_table3", None, "the profile trains no ensemble of X-Transformer"),
+        ("fpdt_table2", None, "there is no run of X-Transformer"),
+        ("fpdt_table3", Measured(missing=PENDING), "X-Transformer is still to be trained"),
+        ("fpdt_table3", Measured(missing=FAILED), "the run of X-Transformer failed"),
+        ("fpdt_table3", Measured(missing="no references"), "the split has no references"),
+    ],
+)
+def test_a_claim_that_was_not_run_says_why(workspace, study, measured, reason):
+    result = STUDIES[study]
+    (verdict,) = result.verdicts
+    rows = [result.rows[place] for place in result.rows_of(verdict.claim)]
+    cells = {} if measured is None else {ALL_REFERENCES: measured}
+    rows[1] = rows[1].model_copy(update={"measured": cells})
+
+    judged = analyse(result.model_copy(update={"rows": rows}), Store(DATA))
+    (shown,) = shown_claims(judged, Workspace.open())
+    assert str(shown).splitlines()[0].endswith(f": not run, because {reason}")
 
 
 def test_from_one_seed_to_a_verdict_by_the_pages_own_command(workspace, bench):
