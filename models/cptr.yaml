@@ -4,7 +4,7 @@ about:
   standing: Written from the paper alone
   vocabulary: 9488 # the paper gives none; this is the usual size for the Karpathy split
   departures:
-    - The encoder is pre-norm, as its pretrained weights are; the paper's Eq. 4 is post-norm.
+    - The ViT, if CPTR reads one, is pre-norm like its weights; the paper's Eq. 4 is post-norm.
     - Word embeddings are multiplied by the root of their width, on which the paper is silent.
     - The paper does not say how many captions of one image a batch holds; the recipe takes 5.
 stage: scst
