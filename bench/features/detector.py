@@ -21,6 +21,7 @@ from bench.features.importing import Imported
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source
 from bench.features.weights import hub_file, timm_file
+from bench.store.hub import CONFIG, load_pretrained
 from bench.store.keys import file_checksum
 from bench.store.revisions import REVISIONS
 
@@ -50,7 +51,7 @@ class Detector:
 
     def identity(self) -> dict[str, Any]:
         settings = self.settings
-        files = [hub_file(settings.weights), hub_file(settings.weights, "config.json")]
+        files = _detr_files(settings.weights)
         if settings.backbone:
             files.append(timm_file(settings.backbone))
         checksums = [file_checksum(file) for file in files]
@@ -155,6 +156,14 @@ def pool_features(
     }
 
 
+def _detr_files(name: str) -> list[Path]:
+    """Return a DETR's weights and its configuration, and download whichever is not cached.
+
+    Loading needs both. Without the second, transformers would build its default network.
+    """
+    return [hub_file(name), hub_file(name, CONFIG)]
+
+
 def _load_detr(name: str) -> Any:
     """Return the DETR of a folder or hub repository, and refuse one that lacks any weight."""
     from transformers import DetrForObjectDetection
@@ -162,11 +171,11 @@ def _load_detr(name: str) -> Any:
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    loaded: Any = DetrForObjectDetection.from_pretrained(
-        hub_file(name).parent, use_safetensors=True, output_loading_info=True
+
+    weights, _ = _detr_files(name)
+    detr, missing = load_pretrained(
+        DetrForObjectDetection, weights.parent, name, use_safetensors=True
     )
-    detr, report = loaded
-    missing = sorted(report["missing_keys"])
     if missing:
         raise UserError(f"{name} is not a DETR detector: it lacks {first_few(missing, 3)}.")
     return detr

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from bench.errors import UserError, first_few
 from bench.features.extractor import Normalise
 from bench.features.patch_encoder import PatchEncoder, bears_dropout
-from bench.store.hub import model_checksum
+from bench.store.hub import load_pretrained, model_checksum
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ class TransformersVit:
         try:
             if not pretrained:
                 return AutoModel.from_config(config, dtype=torch.float32)
-            vit, report = AutoModel.from_pretrained(
-                self.folder, config=config, dtype=torch.float32, output_loading_info=True
+            vit, lacking = load_pretrained(
+                AutoModel, self.folder, self.name, config=config, dtype=torch.float32
             )
         except (ValueError, OSError, RuntimeError) as error:
             raise UserError(f"transformers cannot load {self.name}: {error!s:.300}") from error
-        missing = sorted(name for name in report["missing_keys"] if not name.startswith("pooler."))
+        missing = [name for name in lacking if not name.startswith("pooler.")]
         if missing:
             raise UserError(f"{self.name} lacks weights of its encoder: {first_few(missing, 3)}.")
         return vit

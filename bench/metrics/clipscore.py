@@ -12,7 +12,7 @@ from bench.errors import UserError
 from bench.metrics.registry import Array, Metric, References
 from bench.progress import progress_bar
 from bench.store.files import read_json
-from bench.store.hub import CONFIG, model_checksum, model_folder
+from bench.store.hub import CONFIG, load_pretrained, model_checksum, model_folder
 from bench.store.keys import digest
 
 PREFIX = "A photo depicts "
@@ -123,9 +123,9 @@ class ClipScore(Metric):
         import torch
         from transformers import AutoModel
 
-        network, report = AutoModel.from_pretrained(
-            self._folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        network, missing = load_pretrained(
+            AutoModel, self._folder, self.model, dtype=torch.float32, trust_remote_code=False
         )
-        if report["missing_keys"] or not hasattr(network, "get_text_features"):
+        if missing or not hasattr(network, "get_text_features"):
             raise UserError(f"{self.model} is no whole model that embeds both photos and text.")
         return network.to("cuda" if torch.cuda.is_available() else "cpu")

@@ -1,8 +1,9 @@
-"""Finding a pretrained model's files, in a folder or on the Hugging Face hub."""
+"""Finding and loading a pretrained model's files, in a folder or on the Hugging Face hub."""
 
 from pathlib import Path
+from typing import Any
 
-from bench.errors import UserError
+from bench.errors import UserError, first_few
 from bench.progress import say
 from bench.store.files import read_json
 from bench.store.keys import digest, file_checksum
@@ -60,6 +61,24 @@ def model_checksum(folder: Path) -> str:
     """Return a checksum of a model's weights, and of the configuration of it and its processors."""
     configurations = sorted(folder.glob("*config.json"))
     return digest([file_checksum(file) for file in [*weight_files(folder), *configurations]])
+
+
+def load_pretrained(kind: Any, folder: Path, name: str, **options: Any) -> tuple[Any, list[str]]:
+    """Return a network of a transformers class, and the names of the weights that its files lack.
+
+    Weights that do not fit the configuration are refused. `name` is what the message calls it.
+    """
+    network, report = kind.from_pretrained(
+        folder,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # transformers' own error would not name them
+        **options,
+    )
+
+    misfits = sorted(key for key, *_ in report["mismatched_keys"])
+    if misfits:
+        raise UserError(f"The weights of {name} do not fit its {CONFIG}: {first_few(misfits, 3)}.")
+    return network, sorted(report["missing_keys"])
 
 
 def _is_whole(folder: Path) -> bool:

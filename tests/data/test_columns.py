@@ -168,7 +168,7 @@ def test_no_sheet_and_no_cell_of_a_workbook_is_dropped_in_silence(tmp_path):
         pd.DataFrame({"what": ["2.jpg"], "words": "a"}).to_excel(book, sheet_name="test")
     with pytest.raises(UserError, match="the sheet test has no header"):
         splits(tmp_path / "sheets.xlsx")
-    rows = [["image", "caption"], ["1.jpg", "a", "b"]]
+    rows = [["image", "caption", None], ["1.jpg", "a", "b"]]
     pd.DataFrame(rows).to_excel(tmp_path / "wide.xlsx", header=False, index=False)
     with pytest.raises(UserError, match="row 2 has more cells"):
         splits(tmp_path / "wide.xlsx")

@@ -171,6 +171,15 @@ def test_missing_weights_are_not_made_up(tmp_path):
         vit(tmp_path, 32).build()
 
 
+def test_weights_of_another_shape_are_not_made_up(tmp_path):
+    saved(tmp_path, "dinov2")
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["mlp_ratio"] += 1
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=r"do not fit its config\.json: .*mlp"):
+        vit(tmp_path, 32).build()
+
+
 @pytest.mark.parametrize("frozen", [True, False])
 def test_a_grid_of_encoders_runs_frozen_or_trained_at_whole_patches(frozen, workspace):
     saved(workspace / "mae", "vit_mae")

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -97,6 +100,34 @@ def test_a_failed_download_gives_no_random_weights(monkeypatch):
         vit("vit21k", 32).build()
 
 
+@torch.no_grad()
+def test_a_detector_loads_from_an_empty_cache(tmp_path, tiny_detector, monkeypatch):
+    def download(repository, name):
+        return shutil.copy(tiny_detector / name, tmp_path)
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    pixels = torch.full((1, 3, 64, 64), 100, dtype=torch.uint8)
+
+    (downloaded,) = Detector(DetectorSettings(weights="someone/detr")).load(CPU)(pixels)
+    (local,) = Detector(DetectorSettings(weights=str(tiny_detector))).load(CPU)(pixels)
+
+    np.testing.assert_array_equal(downloaded["regions"], local["regions"])
+
+
+def test_a_detector_without_its_own_configuration_is_refused(tmp_path, tiny_detector):
+    shutil.copy(tiny_detector / "model.safetensors", tmp_path)
+    detector = Detector(DetectorSettings(weights=str(tmp_path)))
+    with pytest.raises(UserError, match=r"has no config\.json"):
+        detector.load(CPU)
+
+    config = json.loads((tiny_detector / "config.json").read_text())
+    config["num_queries"] += 1
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=r"do not fit its config\.json: .*query_position"):
+        detector.load(CPU)
+
+
 def test_regions_are_pooled_from_the_grids_own_map():
     feature_map = torch.zeros(2, 14, 14)
     feature_map[0, :6, 8:], feature_map[1, 8:, :6] = 1, 1  # top right; bottom left
@@ -120,8 +151,6 @@ def test_between_10_and_50_regions_above_the_threshold_are_kept(confident, kept)
 
 @torch.no_grad()
 def test_the_real_detector_finds_cocos_objects(real_data):
-    import json
-
     from torchvision.ops import box_convert, box_iou
 
     coco = json.loads((real_data / "formats/coco/annotations/instances_val2017.json").read_text())

@@ -19,7 +19,7 @@ from bench.launch.device import default_device
 from bench.launch.precision import choose_precision
 from bench.progress import progress_bar
 from bench.store.files import read_json, write_json
-from bench.store.hub import model_folder
+from bench.store.hub import load_pretrained, model_folder
 from bench.store.keys import digest
 from bench.store.predictions import Predictions
 from bench.store.records import once
@@ -83,15 +83,18 @@ class _Captioner:
         folder = model_folder(settings.model)
         try:
             self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-            loaded: Any = AutoModelForImageTextToText.from_pretrained(
-                folder, dtype=dtype, trust_remote_code=False, output_loading_info=True
+            model, missing = load_pretrained(
+                AutoModelForImageTextToText,
+                folder,
+                settings.model,
+                dtype=dtype,
+                trust_remote_code=False,
             )
         except (ValueError, OSError, ImportError) as error:
             raise UserError(
                 f"{settings.model} is no captioner that loads: {error!s:.300}"
             ) from error
-        model, report = loaded
-        if report["missing_keys"]:
+        if missing:
             raise UserError(f"{settings.model} lacks some of its weights.")
         _set_options(self._processor.image_processor, settings.processor)
 
