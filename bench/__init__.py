@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bench import started  # noqa: F401 (it notes the time)
 from bench.errors import BenchError, UserError
 
 if TYPE_CHECKING:

@@ -1,11 +1,15 @@
 """Messages and progress bars, on standard error. Standard output is for results."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NoReturn
 
 from tqdm import tqdm
 
 _shown = {"messages": True, "bars": True}
+_collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
 
 
 def silence(everything: bool, bars: bool = False) -> None:
@@ -16,6 +20,37 @@ def silence(everything: bool, bars: bool = False) -> None:
 def say(message: str) -> None:
     if _shown["messages"]:
         tqdm.write(f"{message}\n", file=sys.stderr, end="")  # one write, or lines would mix
+
+
+def note(message: str) -> None:
+    """Say something about a result, once in a command. The result's `notes` have it too."""
+    collectors = _collectors.get()
+    if not collectors or message not in collectors[0]:
+        say(message)
+    for notes in collectors:
+        if message not in notes:
+            notes.append(message)
+
+
+def warn(message: str) -> None:
+    """Note a trouble that changes no number. One that does is a `Doubt`."""
+    note(f"Warning: {message}")
+
+
+@contextmanager
+def collecting_notes() -> Iterator[list[str]]:
+    """Yield a list that gains every note which is made inside the block."""
+    notes: list[str] = []
+    token = _collectors.set((*_collectors.get(), notes))
+    try:
+        yield notes
+    finally:
+        _collectors.reset(token)
+
+
+def notes_so_far() -> list[str]:
+    """Return what the innermost `collecting_notes` has."""
+    return list(_collectors.get()[-1]) if _collectors.get() else []
 
 
 def progress_bar(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from bench.data.manifest import Dataset, Manifest, ManifestImage
+from bench.data.manifest import Dataset
+from bench.store.manifests import Manifest, ManifestImage
 
 PHOTO_SIZE = (640, 480)
 _DISTINCT_PHOTOS = 32

@@ -7,6 +7,7 @@ from math import sqrt
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from bench.errors import UserError
 from bench.layers import (
@@ -37,6 +38,8 @@ class M2Settings(Sizes):
     """`vocabulary.prior` needs one, so it adds one."""
     xavier: bool = False
     """The weights start at Xavier's values, and the biases of attention and gates at zero."""
+    padded_regions: Whole = 0
+    """Images are padded to this many rows of zeros, and none is masked, as in the authors' code."""
 
     def inputs(self) -> tuple[str, ...]:
         return ("regions",)
@@ -102,6 +105,7 @@ class M2(TransformerCaptioner):
 
     def __init__(self, settings: M2Settings, context: Context) -> None:
         super().__init__()
+        self.padded_regions = settings.padded_regions
         self.encoder = settings.encoder(context.widths["regions"], settings.memory_slots)
         self.decoder = MeshedDecoder(settings, context)
         if settings.xavier:
@@ -118,6 +122,11 @@ class M2(TransformerCaptioner):
 
     def encode(self, inputs: Inputs) -> list[list[KeysValues]]:
         regions, mask = inputs["regions"]  # [B, N, 2048]
+        if self.padded_regions:
+            missing = max(0, self.padded_regions - regions.shape[1])
+            regions = pad(regions * mask[..., None], (0, 0, 0, missing))
+            is_row = torch.arange(regions.shape[1], device=mask.device) < self.padded_regions
+            mask = pad(mask, (0, missing)) | is_row
         packing = Packing(mask)
         levels = self.encoder(regions, packing)[1:]
         return self.decoder.read([levels] * len(self.decoder.layers), packing)

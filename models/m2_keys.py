@@ -70,8 +70,6 @@ KEYS = Keys(
     unused=["*.running_*"],  # the state of their beam search
     max_words=20,
     max_regions=50,
-    notes=[
-        "The authors' code attends to the padding of images with fewer than 50 regions, and drops "
-        "a word that repeats the last. Neither is done here."
-    ],
+    pads_regions=True,
+    notes=["The authors' test script drops a word that repeats the last. That is not done here."],
 )

@@ -1,9 +1,14 @@
 """The Object Relation Transformer (Herdade et al., 2019): box geometry biases self-attention."""
 
+from typing import Self, cast
+
 import torch
+from pydantic import model_validator
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from bench.layers import Context, Inputs, KeysValues, Packing, Share, TransformerCaptioner
+from bench.layers.pre_norm import PreNormEncoderLayer
 
 from .transformer import StyledSizes
 
@@ -14,6 +19,14 @@ _SMALLEST = 1e-3
 class OrtSettings(StyledSizes):
     box_offset: Share = 0.0
     """Is added to each box's width and height, which are fractions of the image's."""
+    extra_skip: bool = False
+    """The authors' `legacy_extra_skip`, with which their released SCST model was trained."""
+
+    @model_validator(mode="after")
+    def _skips_in_pre_norm(self) -> Self:
+        if self.extra_skip and not self.pre_norm:
+            raise ValueError("extra_skip needs pre_norm")
+        return self
 
     def inputs(self) -> tuple[str, ...]:
         return ("regions", "boxes")
@@ -34,6 +47,14 @@ def geometry(boxes: Tensor, offset: float = 0.0) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], -1)
 
 
+class SkippingLayer(PreNormEncoderLayer):
+    """Adds the attention's input to its result, before the output projection."""
+
+    def attend(self, x: Tensor, packing: Packing, bias: Tensor | None) -> Tensor:
+        weight = cast(Tensor, self.attention.output.weight)
+        return super().attend(x, packing, bias) + linear(x, weight)  # the projection is linear
+
+
 class Ort(TransformerCaptioner):
     Settings = OrtSettings
 
@@ -41,7 +62,9 @@ class Ort(TransformerCaptioner):
         super().__init__()
         self.heads = settings.heads
         self.box_offset = settings.box_offset
-        self.encoder = settings.encoder(context.widths["regions"])
+        self.encoder = settings.encoder(
+            context.widths["regions"], layer=SkippingLayer if settings.extra_skip else None
+        )
         self.encoder_norm = settings.encoder_norm()
 
         # Each head of each layer has one row, which the authors' code draws as a layer of its own.

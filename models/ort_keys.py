@@ -31,5 +31,4 @@ KEYS = replace(
     markers=[*transformer_keys.KEYS.markers, f"{_FIRST_HEADS}.0.weight", f"{_FIRST_HEADS}.0.bias"],
     table={**transformer_keys.KEYS.table, "geometry": _geometry},
     sizes=sizes,
-    notes=["Weights from before the authors' option `legacy_extra_skip` decode as if it were off."],
 )

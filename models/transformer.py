@@ -94,7 +94,9 @@ class StyledSizes(Sizes):
     xavier: bool = False
     """The weights start at Xavier's values, except for the features' projection."""
 
-    def encoder(self, input_dim: int, slots: int = 0) -> Encoder:
+    def encoder(
+        self, input_dim: int, slots: int = 0, layer: type[EncoderLayer] | None = None
+    ) -> Encoder:
         encoder = Encoder(
             input_dim=input_dim,
             layers=self.encoder_layers,
@@ -103,7 +105,7 @@ class StyledSizes(Sizes):
             inner=self.inner,
             dropout=self.dropout,
             slots=slots,
-            layer=PreNormEncoderLayer if self.pre_norm else EncoderLayer,
+            layer=layer or (PreNormEncoderLayer if self.pre_norm else EncoderLayer),
             input_dropout=self.feature_dropout,
             input_norm=not self.pre_norm,
         )

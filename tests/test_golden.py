@@ -2,6 +2,7 @@
 
 If a test here fails, the same key would now name another result. Raise the revision (in
 `bench/store/revisions.py`, or in the model's recipe), then record the new revision and values.
+`python -m tests.vouch` runs these tests before it lets changed code keep its keys.
 """
 
 import json
@@ -11,15 +12,11 @@ import pytest
 import torch
 from PIL import Image
 
-from bench.config.phases import Phase, ScstPhase, XePhase
 from bench.config.settings import (
     AttributeSettings,
     DataSettings,
-    DecodeSettings,
     DetectorSettings,
-    ScoreSettings,
     VitSettings,
-    VocabularySettings,
 )
 from bench.data.images import square_pixels
 from bench.data.prepare import prepare
@@ -37,7 +34,7 @@ from bench.layers import Batch
 from bench.metrics.scorer import Scorer
 from bench.store.chain import code_key
 from bench.store.keys import derived_seed, digest
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import PARTS
 from bench.store.store import Store
 from tests import tiny
 from tests.features.test_importing import write_captions, write_hdf5
@@ -83,46 +80,6 @@ TODAYS_RECIPES = {
 }
 """GOLDEN has these models' losses with the settings of the first release."""
 
-DEFAULTS = {
-    VocabularySettings: {"min_count": 5, "max_words": 20, "prior": False},
-    VitSettings: {"frozen": False, "dropout": 0.0},
-    DetectorSettings: {
-        "weights": "facebook/detr-resnet-50",
-        "backbone": None,
-        "resolution": 384,
-        "min_score": 0.2,
-        "min_regions": 10,
-        "max_regions": 50,
-    },
-    AttributeSettings: {
-        "instances": "grid",
-        "words": 1000,
-        "folds": 4,
-        "epochs": 3,
-        "lr": 0.001,
-        "batch_images": 32,
-    },
-    Phase: {
-        "optimizer": "adam",
-        "betas": (0.9, 0.999),
-        "epsilon": 1e-08,
-        "warmup_epochs": 0,
-        "warmup_steps": 0,
-        "inverse_sqrt": False,
-        "decay": (),
-        "decay_every": None,
-        "clip_norm": None,
-        "clip_value": None,
-        "patience": None,
-        "select": "best",
-        "val_beam": 1,
-        "pretraining": False,
-    },
-    XePhase: {"captions_per_image": 5, "label_smoothing": 0.0},
-    ScstPhase: {"dropout": False, "mean_over": "captions"},
-    DecodeSettings: {"batch_images": 50},
-    ScoreSettings: {"max_refs": None},
-}
 TOLERANCES = {"attributes": 5e-3}
 """Where 2e-4 is too tight. With three images some gradients are rounding errors, which Adam scales
 up to whole steps, so the predictor's result differs by about 0.15% between kinds of processor."""
@@ -139,8 +96,8 @@ def demo(folder):
 
 def data(folder):
     names = [f"{number}.png" for number in range(12)]
-    for name in names:
-        Image.new("L", (1, 1)).save(folder / name)
+    for shade, name in enumerate(names):
+        Image.new("L", (1, 1), shade).save(folder / name)
     lines = [f'{name}#0\tIt\'s No. {name[:-4]} -- (really), "1 1/2"!\n' for name in names]
     (folder / "x.token").write_text("".join(lines))
     manifest = prepare(DataSettings(path=str(folder / "x.token")), Store(folder / "s")).manifest
@@ -250,34 +207,21 @@ def check(name, revision, values):
     assert values == expected, f"Raise the revision of {name}"
 
 
-@pytest.mark.parametrize("name", REVISIONS)
+@pytest.mark.parametrize("name", PARTS)
 def test_a_step_computes_what_its_revision_did(name, tmp_path):
-    check(name, REVISIONS[name], MEASURES[name](tmp_path))
+    check(name, PARTS[name].number, MEASURES[name](tmp_path))
 
 
 @pytest.mark.parametrize("name", tiny.MODELS.entries)
 def test_a_model_computes_what_its_revision_did(name):
     entry = tiny.MODELS.entry(name)
     check(name, entry.about.revision, model_loss(name, **tiny.AS_RELEASED.get(name, {})))
-    assert code_key(entry) == f"{name}@{entry.about.revision}"
+    assert code_key(entry).partition("+")[0] == f"{name}@{entry.about.revision}"
 
 
 @pytest.mark.parametrize("name", tiny.AS_RELEASED)
 def test_a_recipe_with_newer_settings_computes_what_it_did(name):
     assert model_loss(name) == pytest.approx([TODAYS_RECIPES[name]], rel=2e-4)
-
-
-def test_no_default_changes():
-    """Keys leave defaults out, so another default would reuse runs made with the old one."""
-    for section, recorded in DEFAULTS.items():
-        assert {name: section.model_fields[name].default for name in recorded} == recorded
-
-
-def test_every_default_is_recorded():
-    for section in DEFAULTS:
-        recorded = {name for base in section.__mro__ for name in DEFAULTS.get(base, {})}
-        optional = {name for name, field in section.model_fields.items() if not field.is_required()}
-        assert optional <= recorded, f"Add the new defaults of {section.__name__} to DEFAULTS"
 
 
 def test_hashes_and_seeds_do_not_change():

@@ -26,9 +26,10 @@ from bench.experiment.measure import measure, measure_run
 from bench.experiment.resources import Resources
 from bench.launch import ranks
 from bench.launch.launchers import open_launcher
-from bench.progress import say
+from bench.progress import collecting_notes, say
 from bench.reporting.pages import render, render_pending
 from bench.store.files import write_text
+from bench.store.privacy import shareable
 from bench.store.workspace import Location, Workspace
 
 Settings = Mapping[str, Any]
@@ -39,6 +40,7 @@ def train(
     *,
     settings: Settings | None = None,
     profile: str | None = None,
+    as_is: bool = False,
     workspace: Location = ".",
 ) -> TrainOutcome:
     """Train one run, then decode and score the validation and test splits.
@@ -47,7 +49,7 @@ def train(
     """
     with _inside(workspace), ranks.joined():
         recipe = RecipeFile.named(os.fspath(model))
-        with Resources(Workspace.open(profile or recipe.profile)) as resources:
+        with Resources(Workspace.open(profile or recipe.profile), as_is) as resources:
             wanted = expand_recipe(recipe, _typed(settings), resources)
             execute(wanted, resources)
             # Under torchrun every rank trains and decodes, and the first one alone scores.
@@ -68,6 +70,7 @@ def ablate(
     dry_run: bool = False,
     metric: str | None = None,
     profile: str | None = None,
+    as_is: bool = False,
     workspace: Location = ".",
 ) -> SweepOutcome:
     """Run a study, a grid of settings, or a study crossed with a grid, and write its page.
@@ -79,7 +82,7 @@ def ablate(
     )
     with (
         _inside(workspace),
-        Resources(Workspace.open(profile)) as resources,
+        Resources(Workspace.open(profile), as_is) as resources,
         open_launcher(resources.workspace, resources, jobs, launcher) as opened_launcher,
     ):
         experiment = expand_ablation(ablation, resources)
@@ -109,6 +112,7 @@ def search(
     jobs: int | None = None,
     launcher: LauncherName | None = None,
     profile: str | None = None,
+    as_is: bool = False,
     workspace: Location = ".",
 ) -> SearchOutcome:
     """Search settings with Optuna, then test the winner against the default on fresh seeds.
@@ -127,7 +131,7 @@ def search(
     space = parse_space(params or {})
     with (
         _inside(workspace),
-        Resources(Workspace.open(profile)) as resources,
+        Resources(Workspace.open(profile), as_is) as resources,
         open_launcher(resources.workspace, resources, jobs, launcher) as opened_launcher,
     ):
         chosen_study = search_study(_name(study), model, space, resources)
@@ -143,7 +147,8 @@ def search(
         page = render(result, resources.workspace)
 
         recipe = page.with_name("best.yaml")
-        write_text(recipe, winners_recipe(named, found.best, resources).text())
+        best = winners_recipe(named, found.best, resources)
+        write_text(recipe, shareable(best, resources.workspace).text())
         journal = journal_path(resources.store, named.name)
         failures = [*found.failures, *execution.failures.values()]
         return outcomes.of_search(result, page, recipe, journal, failures, resources.workspace.root)
@@ -151,10 +156,13 @@ def search(
 
 @contextmanager
 def _inside(workspace: Location) -> Iterator[None]:
-    """Work in a workspace's folder, from which all relative paths in its settings start."""
+    """Work in a workspace's folder, from which all relative paths in its settings start.
+
+    The notes that are made meanwhile are collected for the outcome.
+    """
     if not Path(workspace).is_dir():
         raise UserError(f"The workspace {workspace} is not a folder.")
-    with chdir(workspace):
+    with chdir(workspace), collecting_notes():
         yield
 
 

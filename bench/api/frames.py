@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bench.config.settings import Split
-from bench.data.manifest import Manifest
-from bench.data.prepare import manifest_path
 from bench.errors import UserError
 from bench.evidence.statistics import per_image_scores
 from bench.metrics.scorer import Scorer
+from bench.store.manifests import Manifest, manifest_path
 from bench.store.records import (
     Checkpoint,
     RunRecord,

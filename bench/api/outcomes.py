@@ -16,8 +16,10 @@ from bench.experiment.resources import Resources
 from bench.experiment.results import ResultRow, StudyResult
 from bench.experiment.values import Captioning, Projection
 from bench.launch.job import Failure
+from bench.progress import notes_so_far
 from bench.reporting.claims import shown_claims
 from bench.reporting.columns import columns
+from bench.reporting.tables import doubt_notes
 from bench.reporting.terminal import cost_table, cost_totals, run_scores, study_tables
 from bench.store.records import document_path, scst_setback
 from bench.store.scores import Scores
@@ -31,6 +33,8 @@ class Outcome:
     """What the command prints."""
     json: Any
     """What the command prints with `--json`."""
+    notes: list[str]
+    """What was noted on the way, such as each doubt that was overridden."""
 
     def __repr__(self) -> str:
         return self.text
@@ -76,17 +80,22 @@ def of_training(
         if captioning.split not in by_split:
             path = document_path(store, "predictions", captioning.key)
             lines.append(f"{captioning.split} has no references. Its captions: {path}")
+    lines += map(str, run.doubts)
+    notes = notes_so_far()
     setback = scst_setback(store, run) if by_split else ""
     if setback:
         lines.append(f"Warning: {setback}")
+        notes.append(setback)
     lines.append("Departures from the paper's recipe:")
     lines += [f"  {departure}" for departure in run.departures or ["none"]]
 
     totals = {str(split): scores.scores for split, scores in by_split.items()}
+    signatures = {str(split): scores.signature for split, scores in by_split.items()}
     return TrainOutcome(
         table=pd.DataFrame(rows),
         text="\n".join(lines),
-        json={"run": run.id, "scores": totals},
+        json={"run": run.id, "scores": totals, "signatures": signatures, "notes": notes},
+        notes=notes,
         run=run.id,
         scores=totals,
     )
@@ -99,16 +108,19 @@ def of_sweep(
     failures: Iterable[Failure],
     workspace: Workspace,
 ) -> SweepOutcome:
+    notes = notes_so_far()
+    notes += [text for text in doubt_notes(result) if not text.startswith(tuple(notes))]
     table_rows = []
     json_rows = []
     for row, is_cached in zip(result.rows, cached, strict=True):
         if row.seeds:
             table_rows.append(_table_row(row, is_cached))
-            json_rows.append(_json_row(row, is_cached, result))
+            json_rows.append(_json_row(row, is_cached, result) | {"notes": notes})
     return SweepOutcome(
         table=pd.DataFrame(table_rows),
         text=study_tables(result, shown_claims(result, workspace)),
         json=json_rows,
+        notes=notes,
         page=page,
         failures=list(dict.fromkeys(failures)),
     )
@@ -117,6 +129,8 @@ def of_sweep(
 def of_dry_run(
     outline: StudyResult, cached: Sequence[bool], projection: Projection
 ) -> SweepOutcome:
+    totals = f"{cached_note(outline, cached)}\n{cost_totals(projection)}"
+    notes = [*notes_so_far(), totals]
     table_rows = []
     json_rows = []
     for row, is_cached, cost in zip(outline.rows, cached, projection.rows, strict=True):
@@ -124,13 +138,12 @@ def of_dry_run(
             seconds = round(cost.extracting + cost.training, 1)
             projected = {"seconds": seconds, "bytes": round(cost.size)}
             table_rows.append(_table_row(row, is_cached) | projected)
-            json_rows.append(_json_row(row, is_cached, outline) | projected)
-
-    totals = f"{cached_note(outline, cached)}\n{cost_totals(projection)}"
+            json_rows.append(_json_row(row, is_cached, outline) | projected | {"notes": notes})
     return SweepOutcome(
         table=pd.DataFrame(table_rows),
         text=f"{cost_table(table_rows)}\n\n{totals}",
         json=json_rows,
+        notes=notes,
         page=None,
         failures=[],
     )
@@ -177,7 +190,9 @@ def of_search(
             "gain": gain.model_dump() if gain else None,
             "recipe": str(recipe.relative_to(root)),
             "journal": str(journal),
+            "notes": notes_so_far(),
         },
+        notes=notes_so_far(),
         page=page,
         failures=list(dict.fromkeys(failures)),
         best=summary.best,
@@ -232,6 +247,7 @@ def _json_row(row: ResultRow, is_cached: bool, result: StudyResult) -> dict[str,
         "scores": {name: estimate.score for name, estimate in by_name.items()},
         "intervals": {name: [estimate.low, estimate.high] for name, estimate in by_name.items()},
         "against_baseline": comparisons,
+        "signatures": [each.signature for each in row.measured.values() if each.signature],
     }
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from bench.config.models import Models
 from bench.config.overrides import flatten, short_name
-from bench.progress import say
+from bench.progress import warn
 from bench.store.listing import DAMAGED, list_runs
 from bench.store.records import find_run
 from bench.store.workspace import Location, Workspace
@@ -52,7 +52,7 @@ def results(*, profile: str | None = None, workspace: Location = ".") -> "pd.Dat
     rows = []
     for run in list_runs(Workspace.open(profile, Path(workspace)), profile):
         if run["status"] == DAMAGED:
-            say(f"Warning: run {run['run']} is left out. {run['cause']}")
+            warn(f"Run {run['run']} is left out. {run['cause']}")
         identity = {name: run[name] for name in ("run", "model", "profile", "outdated")}
         settings = {}
         for name, value in flatten(run["settings"]).items():

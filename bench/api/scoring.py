@@ -7,6 +7,7 @@ from bench.config.settings import SpiceSettings, Split
 from bench.evidence.estimates import Difference, Estimate
 from bench.evidence.statistics import differences, estimates
 from bench.experiment.measure.systems import FileColumns, References, Scoring, System
+from bench.progress import collecting_notes
 from bench.store.workspace import Location
 
 
@@ -16,10 +17,19 @@ class ScoreResult:
     seeds: int
     signature: str
     estimates: dict[str, Estimate]
+    notes: list[str]
+    doubts: list[str]
+    """Those of the notes that bear on what the scores mean."""
 
     @property
     def scores(self) -> dict[str, float]:
         return {metric: estimate.score for metric, estimate in self.estimates.items()}
+
+
+class Comparison(dict[str, Difference]):
+    """A minus B, by metric."""
+
+    notes: list[str]
 
 
 def score(
@@ -35,8 +45,10 @@ def score(
     pred_image_column: str | None = None,
     ref_column: str | None = None,
     ref_image_column: str | None = None,
+    ref_separator: str | None = None,
     images: Location | None = None,
     meteor: bool = True,
+    as_is: bool = False,
 ) -> ScoreResult:
     """Return the scores, multiplied by 100, each with its 95% interval.
 
@@ -44,16 +56,23 @@ def score(
     for several seeds. `references` is a dataset or a mapping to lists; a run brings its own,
     and so does a `profile`. Four arguments name the files' columns. `images` is the folder of the
     photos, for a metric that needs them. METEOR takes most of the time, and may be left out.
+    Doubtful captions or images raise `UserError`, unless they are to be scored `as_is`.
     """
-    columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    columns = FileColumns(
+        pred_column, pred_image_column, ref_column, ref_image_column, ref_separator
+    )
     photos = None if images is None else Path(images)
     scoring = Scoring(
-        references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor
+        references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor, as_is
     )
-    (system,) = scoring.score(predictions)
+    with collecting_notes() as notes:
+        (system,) = scoring.score(predictions)
     first = system.seeds[0]
     intervals = estimates(system.resampled())
-    return ScoreResult(len(first.images), len(system.seeds), first.signature, intervals)
+    doubts = list(dict.fromkeys(map(str, system.doubts)))
+    return ScoreResult(
+        len(first.images), len(system.seeds), first.signature, intervals, notes, doubts
+    )
 
 
 def compare(
@@ -70,19 +89,26 @@ def compare(
     pred_image_column: str | None = None,
     ref_column: str | None = None,
     ref_image_column: str | None = None,
+    ref_separator: str | None = None,
     images: Location | None = None,
     meteor: bool = True,
+    as_is: bool = False,
     shared_images: bool = False,
-) -> dict[str, Difference]:
+) -> Comparison:
     """Return A minus B for each metric, paired over images. The arguments are those of `score`.
 
     `pred_column` may name one column for each system. With `shared_images`, images that only one
     system has are left out instead of refused.
     """
-    columns = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    columns = FileColumns(
+        pred_column, pred_image_column, ref_column, ref_image_column, ref_separator
+    )
     photos = None if images is None else Path(images)
     scoring = Scoring(
-        references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor
+        references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor, as_is
     )
-    first, second = scoring.score(a, b, shared_images=shared_images)
-    return differences(first.resampled(), second.resampled())
+    with collecting_notes() as notes:
+        first, second = scoring.score(a, b, shared_images=shared_images)
+    found = Comparison(differences(first.resampled(), second.resampled()))
+    found.notes = notes
+    return found

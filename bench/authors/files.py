@@ -16,7 +16,6 @@ _VOCABULARIES = ("infos*.pkl", "vocab.pkl", "*.vocab", "*vocabulary.txt")
 # Options that change what is computed, but leave no trace in the tensors, and the values we follow.
 _FOLLOWED = {
     "norm_att_feat": 0,
-    "legacy_extra_skip": 0,
     "out_res": 0,
     "bos_idx": 0,
     "eos_idx": 0,
@@ -49,6 +48,8 @@ class Companions:
             settings["vocabulary.max_words"] = length
         if "DATA_LOADER.MAX_FEAT" in options and options["DATA_LOADER.MAX_FEAT"] > 0:
             settings["imported.max_regions"] = options["DATA_LOADER.MAX_FEAT"]
+        if model == "ort" and "legacy_extra_skip" in options:
+            settings["model.extra_skip"] = bool(options["legacy_extra_skip"])
         if model == "aoanet" and "num_heads" in options:
             settings["model.heads"] = options["num_heads"]
         if model == "transformer" and options:

@@ -87,6 +87,8 @@ class Keys:
     max_words: int = 16
     """The length at which their code stops decoding, if the files do not say."""
     max_regions: int = 1024
+    pads_regions: bool = False
+    """Whether their code pads every image to `max_regions` rows, and attends to the padding."""
     notes: Sequence[str] = ()
     """Where their weights decode differently here."""
     refusal: str = ""

@@ -10,6 +10,7 @@ from bench.cli import data, doctor, power, runs, scoring, store, studies, sweeps
 from bench.errors import BenchError, UserError
 from bench.launch import stopping
 from bench.launch.allocator import keep_freed_memory
+from bench.progress import collecting_notes
 
 app = typer.Typer(
     help="Reproduce and ablate the CPTR and FPDT image-captioning papers.",
@@ -50,7 +51,7 @@ def main() -> None:
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not cost the result
         sys.stdout.reconfigure(errors="backslashreplace")
-    with stopping.on_signals(signal.SIGINT, signal.SIGTERM) as received:
+    with stopping.on_signals(signal.SIGINT, signal.SIGTERM) as received, collecting_notes():
         try:
             app(prog_name="bench")
         except BaseException as error:

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from bench.progress import notes_so_far
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Profile = Annotated[str | None, typer.Option(help="A profile of params.yaml, instead of its own.")]
 Set = Annotated[
@@ -19,11 +21,19 @@ Jobs = Annotated[
 Launcher = Annotated[
     Literal["local", "slurm"] | None, typer.Option(help="Instead of that in params.yaml.")
 ]
+AsIs = Annotated[
+    bool, typer.Option("--as-is", help="Go on in spite of a doubt, and mark the result.")
+]
 Mirror = Annotated[str | None, typer.Option(help="An address with the archives, by their names.")]
 
 
 def show(as_json: bool, value: Any, text: str) -> None:
-    """Print a command's result, as one JSON value or as text."""
+    """Print a command's result, as text or as one JSON value whose objects have its notes."""
+    notes = {"notes": notes_so_far()}
+    if isinstance(value, list):
+        value = [each | notes | each for each in value]
+    else:
+        value = value | notes | value
     print(json.dumps(value, allow_nan=False) if as_json else text)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bench.cli.common import Json, Mirror, Profile, show
+from bench.cli.common import AsIs, Json, Mirror, Profile, show
 from bench.errors import UserError
 
 if TYPE_CHECKING:
@@ -23,20 +23,22 @@ def data(
     split_column: Annotated[
         str | None, typer.Option(help="Its column of splits, or `none` for a seeded split.")
     ] = None,
+    caption_separator: Annotated[
+        str | None, typer.Option(help="The text between captions that share a cell.")
+    ] = None,
     to: Annotated[Path | None, typer.Option(help="Download here. Default: data/NAME.")] = None,
     mirror: Mirror = None,
+    as_is: AsIs = False,
     profile: Profile = None,
     as_json: Json = False,
 ) -> None:
     """Detect a dataset's format and check it, or download one and check that."""
-    from bench.data.checking import survey
     from bench.data.columns import Wanted
     from bench.data.download import download_dataset
-    from bench.data.listing import SPLITS
     from bench.data.readers import read_listing
-    from bench.data.tokenizer import tokenize_groups
-    from bench.data.words import summarise_words
-    from bench.progress import say
+    from bench.data.survey import survey
+    from bench.doubts import settle
+    from bench.progress import note
 
     vocabulary = _vocabulary_settings(profile)
     if str(path) == "download" and name:
@@ -44,21 +46,21 @@ def data(
         download_dataset(name, path, mirror)
     elif name or to or mirror or (str(path) == "download" and not path.exists()):
         raise UserError("Use `bench data PATH`, or `bench data download coco` or `flickr8k`.")
-    listing = read_listing(path, Wanted("dataset", image_column, caption_column, split_column))
-    for note in listing.notes:
-        say(note)
-    found = survey(listing, images)
-    sizes = ", ".join(f"{count:,} {split}" for split, count in found["images"].items())
-    lines = [f"{listing.format}: {sizes} images; {found['captions']:,} captions."]
+    wanted = Wanted(
+        "dataset", image_column, caption_column, split_column, separator=caption_separator
+    )
+    listing = read_listing(path, wanted)
+    for text in listing.notes:
+        note(text)
+    found = survey(listing, images, vocabulary)
+    settle([doubt for doubt in listing.doubts if doubt.stops], as_is)
 
-    by_split: dict[str, list[str]] = {split: [] for split in SPLITS}
-    tokenized = tokenize_groups([image.captions for image in listing.images.values()])
-    for image, texts in zip(listing.images.values(), tokenized, strict=True):
-        by_split[image.split or "train"] += texts
-    words = summarise_words(by_split, vocabulary)
-    lines += words.lines() if words else []
-    found["words"] = words.model_dump(mode="json") if words else None
-    show(as_json, found, "\n".join(lines + [f"Problem: {text}" for text in found["problems"]]))
+    sizes = ", ".join(f"{count:,} {split}" for split, count in found.images.items())
+    lines = [f"{listing.format}: {sizes} images; {found.captions:,} captions."]
+    lines += found.words.lines() if found.words else []
+    lines += [f"Problem: {text}" for text in found.problems]
+    words = found.words.model_dump(mode="json") if found.words else None
+    show(as_json, found._asdict() | {"words": words}, "\n".join(lines))
 
 
 def _vocabulary_settings(profile: str | None) -> "VocabularySettings":

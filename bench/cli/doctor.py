@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from bench.cli.common import Json, Profile, Set, check_workspace, show
+from bench.cli.common import AsIs, Json, Profile, Set, check_workspace, show
 from bench.errors import UserError
+from bench.progress import notes_so_far
 
 
 def doctor(
@@ -13,6 +14,7 @@ def doctor(
         list[str] | None, typer.Argument(help="Default: the studies of params.yaml.")
     ] = None,
     settings: Set = None,
+    as_is: AsIs = False,
     profile: Profile = None,
     as_json: Json = False,
 ) -> None:
@@ -29,7 +31,7 @@ def doctor(
     from bench.store.workspace import Workspace
 
     workspace = Workspace.open(profile)
-    with Resources(workspace) as resources, open_launcher(workspace, resources) as launcher:
+    with Resources(workspace, as_is) as resources, open_launcher(workspace, resources) as launcher:
         checkup = examine(studies or workspace.studies, typed, resources, launcher)
 
     projection = checkup.projection
@@ -37,7 +39,7 @@ def doctor(
         "passed": checkup.passed,
         "problems": [problem._asdict() for problem in checkup.problems],
         "skipped": checkup.skipped,
-        "notes": checkup.notes,
+        "notes": [*checkup.notes, *notes_so_far()],
         "seconds": round(projection.seconds, 1) if projection else None,
         "bytes": round(projection.peak_bytes) if projection else None,
     }

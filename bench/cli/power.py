@@ -5,18 +5,19 @@ from typing import Annotated
 
 import typer
 
-from bench.cli.common import Json, Profile, show
+from bench.cli.common import AsIs, Json, Profile, show
 from bench.cli.scoring import (
     MaxRefs,
     PredImageColumn,
     RefColumn,
     RefImageColumn,
     Refs,
+    RefSeparator,
     RunSplit,
     seeds_of,
 )
 from bench.errors import UserError
-from bench.progress import say
+from bench.progress import notes_so_far
 
 
 def power(
@@ -41,6 +42,8 @@ def power(
     pred_image_column: PredImageColumn = None,
     ref_column: RefColumn = None,
     ref_image_column: RefImageColumn = None,
+    ref_separator: RefSeparator = None,
+    as_is: AsIs = False,
     profile: Profile = None,
     as_json: Json = False,
 ) -> None:
@@ -51,9 +54,11 @@ def power(
 
     if effect is not None and not (isfinite(effect) and effect >= 0.01):
         raise UserError(f"--effect is {effect}, and must be a CIDEr difference of 0.01 or more.")
-    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column, ref_separator)
     if b is not None:
-        scoring = Scoring(refs, max_refs, split, None, profile=profile, columns=named, meteor=False)
+        scoring = Scoring(
+            refs, max_refs, split, None, profile=profile, columns=named, meteor=False, as_is=as_is
+        )
         first, second = scoring.score(seeds_of(a), seeds_of(b))
         forecasts = [forecast_systems(first, second, effect, fixed)]
     elif fixed or refs or max_refs or any(named) or split != "test":
@@ -62,6 +67,5 @@ def power(
         forecasts = forecast_study(a, effect, Workspace.open(profile))
 
     text = "\n\n".join(map(str, forecasts))
-    show(as_json, [forecast.as_json() for forecast in forecasts], text)
-    if as_json:
-        say(text)  # JSON has no place for the effect, the time or the assumptions
+    value = [each.as_json() | {"notes": [*notes_so_far(), str(each)]} for each in forecasts]
+    show(as_json, value, text)

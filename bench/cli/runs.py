@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from bench.cli.common import Json, Profile, Runs, Set, check_profile, check_workspace, show
+from bench.cli.common import AsIs, Json, Profile, Runs, Set, check_profile, check_workspace, show
 from bench.errors import UserError
 from bench.progress import say
 from bench.reporting.columns import columns
@@ -43,6 +43,7 @@ def features(
         bool, typer.Option("--weights-only", help="Only download the pretrained weights.")
     ] = False,
     settings: Set = None,
+    as_is: AsIs = False,
     profile: Profile = None,
 ) -> None:
     """Extract or import features ahead of training, or fetch weights for an offline node."""
@@ -58,7 +59,7 @@ def features(
     from bench.experiment.resources import Resources
     from bench.launch.launchers import open_launcher
 
-    with Resources(workspace) as resources, open_launcher(workspace, resources) as launcher:
+    with Resources(workspace, as_is) as resources, open_launcher(workspace, resources) as launcher:
         needed = needed_runs(model, typed, resources)
         if weights_only:
             fetch_weights([run for run, _ in needed], resources.store)
@@ -71,7 +72,11 @@ def features(
 
 
 def train(
-    model: Model, settings: Set = None, profile: Profile = None, as_json: Json = False
+    model: Model,
+    settings: Set = None,
+    as_is: AsIs = False,
+    profile: Profile = None,
+    as_json: Json = False,
 ) -> None:
     """Train one run, then decode and score the validation and test splits."""
     from bench.config.overrides import parse_assignments
@@ -83,7 +88,7 @@ def train(
     from bench.launch import ranks
 
     with ranks.joined():
-        trained = experiments.train(model, settings=typed, profile=profile)
+        trained = experiments.train(model, settings=typed, as_is=as_is, profile=profile)
         if ranks.leading():
             show(as_json, trained.json, trained.text)
 
@@ -119,6 +124,7 @@ def evaluate(
     run: Runs,
     split: Annotated[Literal["train", "val", "test"], typer.Option()] = "test",
     settings: Set = None,
+    as_is: AsIs = False,
     profile: Profile = None,
     as_json: Json = False,
 ) -> None:
@@ -132,29 +138,36 @@ def evaluate(
     typed = parse_assignments(settings or [])
 
     from bench.evidence.statistics import estimates, resample
-    from bench.experiment.execute.evaluation import evaluate_split, evaluation_settings
+    from bench.experiment.execute.evaluation import (
+        data_of_profile,
+        evaluate_split,
+        evaluation_settings,
+    )
     from bench.experiment.measure.scores import score_captions
     from bench.experiment.resources import Resources
     from bench.launch import ranks
     from bench.reporting.terminal import run_scores
 
-    with ranks.joined(), Resources(workspace) as resources:
-        chosen = evaluation_settings(runs, typed, resources)
-        key = evaluate_split(runs, split, chosen, resources)
+    changes = data_of_profile(runs, typed, workspace) if profile else typed
+    with ranks.joined(), Resources(workspace, as_is) as resources:
+        chosen, of_runs = evaluation_settings(runs, changes, resources)
+        key, of_data = evaluate_split(runs, split, chosen, resources)
         if not ranks.leading():
             return
         dataset = resources.dataset(chosen.data)
         scored = score_captions(key, dataset, split, chosen.score.max_refs, resources)
 
-    totals = {}
+    doubts = list(dict.fromkeys([*of_data, *of_runs]))
+    value: dict[str, object] = {"scores": {}, "signature": None}
     described = "It has no references, so no scores."
     if scored:
-        totals = scored.scores.scores
-        intervals = estimates(resample([scored.scores], known=resources.scorer.known))
-        described = run_scores({split: scored.scores}, {split: intervals})
+        scores = scored.scores.marked(doubts)
+        value = {"scores": scores.scores, "signature": scores.signature}
+        intervals = estimates(resample([scores], known=resources.scorer.known))
+        described = run_scores({split: scores}, {split: intervals})
     path = document_path(workspace.store, "predictions", key)
-    text = f"The {split} split of {chosen.data.path}\n{described}\nCaptions: {path}"
-    show(as_json, {"scores": totals}, text)
+    lines = [f"The {split} split of {chosen.data.path}", described, *map(str, doubts)]
+    show(as_json, value, "\n".join([*lines, f"Captions: {path}"]))
 
 
 def caption(

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from bench.cli.common import Json, Mirror, Profile, Runs, Set, show
+from bench.cli.common import AsIs, Json, Mirror, Profile, Runs, Set, show
 from bench.errors import UserError
-from bench.progress import say
+from bench.progress import note, warn
 from bench.reporting.columns import by_metric, columns
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ ScoringProfile = Annotated[
 PredImageColumn = Annotated[str | None, typer.Option(help="The predictions' column of images.")]
 RefColumn = Annotated[str | None, typer.Option(help="The references' column.")]
 RefImageColumn = Annotated[str | None, typer.Option(help="The references' column of images.")]
+RefSeparator = Annotated[str | None, typer.Option(help="The text between references in one cell.")]
 Images = Annotated[Path | None, typer.Option(help="The photos' folder, if a metric needs them.")]
 Meteor = Annotated[bool, typer.Option(help="METEOR takes most of the time.")]
 CoreNlp = Annotated[str | None, typer.Option(help="For SPICE: the folder of CoreNLP's jars.")]
@@ -44,10 +45,12 @@ def score(
     pred_image_column: PredImageColumn = None,
     ref_column: RefColumn = None,
     ref_image_column: RefImageColumn = None,
+    ref_separator: RefSeparator = None,
     images: Images = None,
     meteor: Meteor = True,
     corenlp: CoreNlp = None,
     java: Java = None,
+    as_is: AsIs = False,
     profile: ScoringProfile = None,
     as_json: Json = False,
 ) -> None:
@@ -66,8 +69,10 @@ def score(
         pred_image_column=pred_image_column,
         ref_column=ref_column,
         ref_image_column=ref_image_column,
+        ref_separator=ref_separator,
         images=images,
         meteor=meteor,
+        as_is=as_is,
     )
     intervals = {metric: [each.low, each.high] for metric, each in found.estimates.items()}
     value = {
@@ -77,6 +82,7 @@ def score(
         "intervals": intervals,
     }
     lines = [by_metric({"score": found.estimates}), found.signature, coverage_note(found.seeds)]
+    lines += found.doubts
     _note_missing_intervals(missing_interval_note(found.estimates.values()), lines, as_json)
     show(as_json, value, "\n".join(lines))
 
@@ -93,6 +99,7 @@ def compare(
     pred_image_column: PredImageColumn = None,
     ref_column: RefColumn = None,
     ref_image_column: RefImageColumn = None,
+    ref_separator: RefSeparator = None,
     shared_images: Annotated[
         bool, typer.Option("--shared-images", help="Take only the images that both have.")
     ] = False,
@@ -100,6 +107,7 @@ def compare(
     meteor: Meteor = True,
     corenlp: CoreNlp = None,
     java: Java = None,
+    as_is: AsIs = False,
     profile: ScoringProfile = None,
     as_json: Json = False,
 ) -> None:
@@ -109,7 +117,7 @@ def compare(
     from bench.evidence.verdicts import reading
     from bench.experiment.measure.systems import FileColumns, Scoring
 
-    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column)
+    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column, ref_separator)
     scoring = Scoring(
         refs,
         max_refs,
@@ -119,6 +127,7 @@ def compare(
         columns=named,
         photos=images,
         meteor=meteor,
+        as_is=as_is,
     )
     scored_a, scored_b = scoring.score(seeds_of(a), seeds_of(b), shared_images=shared_images)
     first = scored_a.resampled()
@@ -148,8 +157,9 @@ def compare(
         lines.append(
             f"In CIDEr, A against B is {reading(cider, cider.p < 0.05, spread.lone_seeds)}."
         )
-    note = missing_interval_note([*found.values(), *of_a.values(), *of_b.values()])
-    _note_missing_intervals(note, lines, as_json)
+    lines += map(str, dict.fromkeys([*scored_a.doubts, *scored_b.doubts]))
+    missing = missing_interval_note([*found.values(), *of_a.values(), *of_b.values()])
+    _note_missing_intervals(missing, lines, as_json)
     value = {metric: difference.model_dump() for metric, difference in found.items()}
     show(as_json, value, "\n".join(lines))
 
@@ -164,13 +174,16 @@ def submit(
     ] = None,
     out: Annotated[Path, typer.Option(help="The zip to write.")] = Path("results.zip"),
     settings: Set = None,
+    as_is: AsIs = False,
     profile: Profile = None,
 ) -> None:
-    """Caption val2014 and test2014, and write the COCO test server's zip."""
+    """The COCO test server has closed. Caption val2014 and test2014, and write the zip it took."""
     from bench.config.overrides import parse_assignments
+    from bench.metrics.submission import CLOSED
     from bench.store.records import find_ensemble
     from bench.store.workspace import Workspace
 
+    note(CLOSED)
     workspace = Workspace.open(profile)
     runs = find_ensemble(workspace.store, run)
     typed = parse_assignments(settings or [])
@@ -181,7 +194,7 @@ def submit(
     from bench.experiment.resources import Resources
     from bench.launch import ranks
 
-    with ranks.joined(), Resources(workspace) as resources:
+    with ranks.joined(), Resources(workspace, as_is) as resources:
         name = name or runs[0].model.replace("_", "")
         counts = submitting.submit(runs, coco, name, out, typed, resources)
         if not ranks.leading():
@@ -194,7 +207,8 @@ def import_scores(
     file: Annotated[Path, typer.Argument(help="The server's zip, or its test2014 scores.")],
     run: Runs,
     references: Annotated[
-        Literal["c5", "c40"] | None, typer.Option(help="For a file that does not say which it has.")
+        list[str] | None,
+        typer.Option(metavar="c5|c40", help="Once for each set of scores that has no label."),
     ] = None,
     profile: Profile = None,
 ) -> None:
@@ -206,7 +220,7 @@ def import_scores(
 
     workspace = Workspace.open(profile)
     runs = find_ensemble(workspace.store, run)
-    scores = read_server_scores(file, references)
+    scores = read_server_scores(file, references or [])
     path = save_server_scores(workspace, runs, scores).relative_to(workspace.root)
     print(columns([{"references": label, **values} for label, values in scores.items()]))
     print(f"Saved as {path}. `dvc repro` or `bench report` shows it in profile {runs[0].profile}.")
@@ -246,12 +260,11 @@ def spice_graphs(
     print(f"Wrote the graphs of {count:,} captions. Use them with --set graphs.captions={out}")
 
 
-def _note_missing_intervals(note: str, lines: list[str], as_json: bool) -> None:
-    """JSON has no place for the note, so there it goes to standard error."""
-    if note and as_json:
-        say(f"Warning: {note}")
-    elif note:
-        lines.append(note)
+def _note_missing_intervals(text: str, lines: list[str], as_json: bool) -> None:
+    if text and as_json:
+        warn(text)
+    elif text:
+        lines.append(text)
 
 
 def seeds_of(system: str) -> list[str]:

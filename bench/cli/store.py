@@ -7,7 +7,7 @@ import typer
 
 from bench.cli.common import Json, Profile, show
 from bench.errors import UserError
-from bench.progress import say, size
+from bench.progress import note, size
 from bench.reporting.columns import columns
 
 
@@ -43,8 +43,9 @@ def runs(
         from bench.experiment.usage import users_of_runs
         from bench.store.removal import remove_runs
 
-        freed = remove_runs(workspace, [each["run"] for each in found], users_of_runs)
-        say(f"Removed {len(found):,} runs, of {size(freed)}.")
+        removed = remove_runs(workspace, [each["run"] for each in found], users_of_runs, bool(run))
+        found = [each for each in found if each["run"] in removed.runs]
+        note(f"Removed {len(found):,} runs, of {size(removed.size)}.")
         # A damaged run's cause tells the user to remove it, which is now done.
         found = [each | {"cause": None} if each["status"] == DAMAGED else each for each in found]
 
@@ -66,7 +67,7 @@ def _listing(found: list[dict[str, Any]]) -> str:
 
     causes = []
     for run in found:
-        causes += [f"{run['run']}: {run[note]}" for note in ("cause", "warning") if run[note]]
+        causes += [f"{run['run']}: {run[name]}" for name in ("cause", "warning") if run[name]]
     return "\n".join([columns(rows), "", *causes]) if causes else columns(rows)
 
 
@@ -89,11 +90,11 @@ def export(
             ids += [each for row in rows if row.predictions for each in row.runs + row.imported]
         else:
             ids.append(name)
-    store = Workspace.open(profile).store
-    records = {record.id: record for record in (find_run(store, each) for each in ids)}
+    workspace = Workspace.open(profile)
+    records = {record.id: record for record in (find_run(workspace.store, each) for each in ids)}
     if not records:
         raise UserError("That sweep has no finished runs.")
-    export_runs(store, list(records.values()), out)
+    export_runs(workspace, list(records.values()), out)
     print(f"Wrote {len(records):,} runs to {out}, of {size(out.stat().st_size)}.")
 
 
@@ -101,9 +102,9 @@ def import_(
     file: Annotated[Path, typer.Argument(help="A file that `bench export` wrote.")],
     profile: Profile = None,
 ) -> None:
-    """Take a colleague's runs into the store. Nothing in it is overwritten."""
+    """Take a colleague's runs into the store. Only damaged files in it are replaced."""
     from bench.store.sharing import import_runs
     from bench.store.workspace import Workspace
 
-    ids = import_runs(Workspace.open(profile).store, file)
+    ids = import_runs(Workspace.open(profile), file)
     print(f"The store now has these runs: {' '.join(sorted(ids))}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bench.cli.common import Jobs, Json, Launcher, Profile, Set, check_workspace, show
+from bench.cli.common import AsIs, Jobs, Json, Launcher, Profile, Set, check_workspace, show
 from bench.progress import say
 
 StudyName = Annotated[str | None, typer.Argument(help="A study in ablations/, or a file.")]
@@ -33,6 +33,7 @@ def ablate(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only list the runs, with their time and disk.")
     ] = False,
+    as_is: AsIs = False,
     profile: Profile = None,
     as_json: Json = False,
 ) -> None:
@@ -57,14 +58,13 @@ def ablate(
         jobs=jobs,
         launcher=launcher,
         dry_run=dry_run,
+        as_is=as_is,
         profile=profile,
     )
     show(as_json, sweep.json, sweep.text)
     if sweep.page:
         page = sweep.page.relative_to(Path.cwd())
         say(f"Page, with the departures from the paper's recipe: {page}")
-    elif as_json:
-        say(sweep.text)  # JSON has no place for a dry run's totals
     raise_failures(sweep.failures)
 
 
@@ -83,6 +83,7 @@ def search(
     settings: Set = None,
     jobs: Jobs = None,
     launcher: Launcher = None,
+    as_is: AsIs = False,
     profile: Profile = None,
     as_json: Json = False,
 ) -> None:
@@ -106,6 +107,7 @@ def search(
         settings=typed,
         jobs=jobs,
         launcher=launcher,
+        as_is=as_is,
         profile=profile,
     )
     show(as_json, found.json, found.text)

@@ -7,16 +7,13 @@ from pathlib import Path
 
 from bench.errors import UserError
 
-_BUILT_IN_PACKAGE = "bench.zoo"
-
 
 @dataclass(frozen=True)
 class ModelCode:
     trees: dict[Path, str]
     """Each of the user's files that the model runs, without comments, docstrings and layout."""
-    built_in: set[str]
-    """The modules of built-in models that those import."""
-    imports_bench: bool
+    ours: set[str]
+    """The dotted names of what those import from captionbench."""
 
 
 def model_code(file: Path) -> ModelCode:
@@ -29,14 +26,12 @@ def model_code(file: Path) -> ModelCode:
     _follow_relative(file, trees)
     named = set(trees)
 
-    built_in = set()
-    imports_bench = False
+    ours = set()
     pending = list(trees)
     while pending:
         current = pending.pop(0)
-        modules = list(_absolute_modules(trees[current]))
-        built_in |= {m.split(".")[2] for m in modules if m.startswith(f"{_BUILT_IN_PACKAGE}.")}
-        imports_bench |= any(module.split(".")[0] == "bench" for module in modules)
+        modules = list(absolute_modules(trees[current]))
+        ours |= {module for module in modules if module.split(".")[0] == "bench"}
         for other in _also_run(current, trees[current], modules, file.parent):
             known = len(trees)
             _follow_relative(other, trees)
@@ -44,19 +39,20 @@ def model_code(file: Path) -> ModelCode:
 
     texts = {path: ast.unparse(tree) for path, tree in trees.items()}  # `dump` differs by version
     kept = {path: text for path, text in texts.items() if text or path in named}
-    return ModelCode(kept, built_in, imports_bench)
+    return ModelCode(kept, ours)
 
 
 def _follow_relative(file: Path, trees: dict[Path, ast.Module]) -> None:
     if file in trees or not file.is_file():
         return
-    trees[file] = _syntax_tree(file)
-    for module in _relative_modules(file, trees[file]):
+    trees[file] = syntax_tree(file)
+    for module in relative_modules(file, trees[file]):
         _follow_relative(module.parent / f"{module.name}.py", trees)
         _follow_relative(module / "__init__.py", trees)
 
 
-def _syntax_tree(file: Path) -> ast.Module:
+def syntax_tree(file: Path) -> ast.Module:
+    """Return a file's code without its docstrings."""
     try:
         tree = ast.parse(file.read_bytes(), str(file))
     except SyntaxError as error:
@@ -72,7 +68,7 @@ def _is_docstring(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
-def _relative_modules(file: Path, tree: ast.Module) -> Iterator[Path]:
+def relative_modules(file: Path, tree: ast.Module) -> Iterator[Path]:
     """Yield the path, without a suffix, of whatever a relative import may name."""
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.level:
@@ -81,7 +77,7 @@ def _relative_modules(file: Path, tree: ast.Module) -> Iterator[Path]:
             yield from (module / alias.name for alias in node.names)
 
 
-def _absolute_modules(tree: ast.Module) -> Iterator[str]:
+def absolute_modules(tree: ast.Module) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -91,7 +87,7 @@ def _absolute_modules(tree: ast.Module) -> Iterator[str]:
 
 def _also_run(file: Path, tree: ast.Module, absolute: list[str], models: Path) -> Iterator[Path]:
     """Yield the files that Python may run on its way to what this file imports."""
-    for module in _relative_modules(file, tree):
+    for module in relative_modules(file, tree):
         packages = (folder for folder in module.parents if models in folder.parents)
         yield from (package / "__init__.py" for package in packages)
     for name in absolute:

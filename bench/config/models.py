@@ -6,6 +6,7 @@ what differs, and needs no code of its own. Listing the models imports neither t
 """
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -103,11 +104,27 @@ class ModelEntry:
         about["standing"] = f"A variant of {parent.name}"
         own = validated(About, self._written.get("about", {}), f"models/{self.name}.yaml, about")
         about |= own.model_dump(exclude_unset=True)
-        changes = [f"{short_name(name)} = {shown(v)}" for name, v in self.own_changes.items()]
-        changes += ["code of its own"] * self.code_file.is_file()
-        summary = f"{self.name} is {parent.name} with {', '.join(changes) or 'no change'}."
-        about["departures"] = [*parent.about.departures, summary, *own.departures]
+        about["departures"] = own.departures
         return recipe | {"about": about}
+
+    def departures(self, settings: Mapping[str, Any] | None = None) -> list[str]:
+        """Say how it departs from its original, and how each variant from the model before it.
+
+        Given a run's `settings` by dotted name, a variant is described with the values that it ran.
+        """
+        first, *variants = self.lineage
+        found = list(first.about.departures)
+        for variant in variants:
+            values = {
+                name: (settings or {}).get(name, v) for name, v in variant.own_changes.items()
+            }
+            changes = [f"{short_name(name)} = {shown(value)}" for name, value in values.items()]
+            if variant.code_file.is_file():
+                changes.append("code of its own")
+            parent = variant.lineage[-2].name
+            found.append(f"{variant.name} is {parent} with {', '.join(changes) or 'no change'}.")
+            found += variant.about.departures
+        return found
 
     @cached_property
     def about(self) -> About:
@@ -125,7 +142,8 @@ class ModelEntry:
     @cached_property
     def borrowed(self) -> list["ModelEntry"]:
         """The built-in models that a user's model imports."""
-        entries = [ModelEntry(name, BUILT_IN) for name in sorted(self.code.built_in)]
+        names = {name.split(".")[2] for name in self.code.ours if name.startswith("bench.zoo.")}
+        entries = [ModelEntry(name, BUILT_IN) for name in sorted(names)]
         return [entry for entry in entries if entry.recipe_file.is_file()]
 
 

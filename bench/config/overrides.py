@@ -15,7 +15,12 @@ ALIASES = {
     "resolution": "vit.resolution",
     "t": "model.fusion_threshold",
 }
-COLUMN_SETTINGS = ("data.image_column", "data.caption_column", "data.split_column")
+COLUMN_SETTINGS = (
+    "data.image_column",
+    "data.caption_column",
+    "data.split_column",
+    "data.caption_separator",
+)
 _SHORT_SECTIONS = ("model.", "phases.")
 
 # These hold paths and names, so a typed value such as `2017` stays text.
@@ -151,14 +156,14 @@ class Names:
 
 
 def with_own_images(dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the overrides, with the image folder and the columns reset if `data.path` is set.
+    """Return the overrides, with the dataset's other settings reset if `data.path` is set.
 
     Those settings described the dataset that the new path replaces. The overrides may set them.
     """
     if "data.path" not in dotted:
         return dict(dotted)
-    cleared = dict.fromkeys(("data.images", *COLUMN_SETTINGS))
-    return {**cleared, **dotted}
+    cleared = dict.fromkeys(("data.images", "data.default_split", *COLUMN_SETTINGS))
+    return {**cleared, "data.as_is": False, **dotted}
 
 
 def shown(value: Any) -> str:
@@ -171,7 +176,7 @@ def layered(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str,
 
     mmengine takes any name, so the caller checks the names with `Names` first.
     """
-    from mmengine.config import Config
+    from bench.config.engine import Config
 
     config = Config(deepcopy(dict(settings)))
     config.merge_from_dict(dict(dotted))

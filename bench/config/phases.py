@@ -1,4 +1,4 @@
-"""The settings of one stretch of training. As with all settings, a default must never change."""
+"""The settings of one stretch of training."""
 
 from typing import Annotated, Literal, Self
 

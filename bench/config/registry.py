@@ -4,8 +4,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from mmengine.registry import Registry
-
+from bench.config.engine import Registry
 from bench.errors import unknown
 
 

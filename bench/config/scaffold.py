@@ -21,7 +21,19 @@ _COPIED = (
     "reports/README.md",
 )
 _DVC_IGNORED = "/config.local\n/tmp\n/cache\n"
-_GIT_IGNORED = "__pycache__/\n/.store/\n/outputs/\n/dvc_plots/\n/data/*\n!/data/README.md\n"
+_GIT_IGNORED = """\
+__pycache__/
+/.store/
+/outputs/
+/logs/
+/dvc_plots/
+/*.zip
+/data/*
+!/data/README.md
+/reports/*
+!/reports/README.md
+!/reports/snapshots/
+"""
 
 
 def create_workspace(folder: Path, profile: str | None = None) -> bool:

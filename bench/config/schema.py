@@ -1,16 +1,21 @@
 """The types that all settings are made of, and checking values against them."""
 
 from collections.abc import Mapping
+from inspect import get_annotations
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
+from bench.config.originals import ORIGINALS
 from bench.errors import UserError, unknown
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Whole = Annotated[int, Field(ge=0, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
+
+STORED = "stored"
+"""The context in which a stored document is validated."""
 
 
 class Section(BaseModel):
@@ -24,9 +29,49 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    @classmethod
+    def originals(cls) -> dict[str, Any]:
+        """Return the original value of each of the fields that captionbench declares."""
+        own = cls._users_fields()
+        found: dict[str, Any] = {}
+        for base in filter(_is_ours, cls.__mro__):
+            found = ORIGINALS.get(base.__name__, {}) | found
+        return {name: found[name] for name in cls.model_fields if name in found and name not in own}
+
     def keyed(self, *without: str) -> dict[str, Any]:
-        """Return the settings that go into a key: those off their default, except `without`."""
-        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(without))
+        """Return the settings that go into a key: those off their original, except `without`.
+
+        A user's own field has its default for its original. Their code is in the key too, so a
+        changed default of theirs gives a new key all the same.
+        """
+        own = self._users_fields()
+        keyed = self.model_dump(mode="json", include=own - set(without), exclude_defaults=True)
+
+        originals = self.originals()
+        for name, value in self.model_dump(mode="json", exclude=own | set(without)).items():
+            section = getattr(self, name)
+            if isinstance(section, Section):
+                value = section.keyed()
+            if name not in originals or value != originals[name]:
+                keyed[name] = value
+        return keyed
+
+    @classmethod
+    def _users_fields(cls) -> set[str]:
+        bases = [base for base in cls.__mro__ if not _is_ours(base)]
+        return {name for base in bases for name in get_annotations(base)} & cls.model_fields.keys()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_stored(cls, values: Any, info: ValidationInfo) -> Any:
+        """Give a stored record the original of each setting that it lacks, and not the default."""
+        if info.context == STORED and isinstance(values, dict):
+            return cls.originals() | values
+        return values
+
+
+def _is_ours(base: type) -> bool:
+    return base.__module__.startswith("bench.")
 
 
 def check_multiple(section: Section, whole: str, part: str) -> None:

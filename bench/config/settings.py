@@ -1,7 +1,6 @@
 """The settings of a run, apart from those of its model, which stand beside the model.
 
-A field's default is part of the stored formats: keys leave out values that equal their default,
-so that a new setting changes no key. Never change a default; change the recipe instead.
+Each optional field also has an original value, in `originals.py`.
 """
 
 from typing import Annotated, Any, Literal, Self
@@ -39,6 +38,12 @@ class DataSettings(Section):
     caption_column: str | None = None
     split_column: str | None = None
     """These three name a table's columns, where the usual names do not find them."""
+    caption_separator: Annotated[str, Field(min_length=1)] | None = None
+    """The text between an image's captions, where one cell holds them all."""
+    default_split: Split | None = None
+    """The split of all its images, if the dataset names none. Otherwise they get a seeded split."""
+    as_is: bool = False
+    """Go on in spite of the dataset's doubts."""
 
 
 class VocabularySettings(Section):
@@ -164,7 +169,7 @@ class AuthorsSettings(Section):
 
 
 class PassSettings(Section):
-    """How the work is computed. Like the device, these settings are in no key."""
+    """How the work is computed. These are in no key, but for a precision that is asked for."""
 
     precision: PrecisionSetting = "auto"
     """For extraction, training and decoding. `auto` is bf16 where the hardware has it."""

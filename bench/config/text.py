@@ -5,18 +5,22 @@ import json
 import zlib
 from collections import Counter
 from collections.abc import Collection
+from itertools import chain
+from math import inf
 from pathlib import Path
 from typing import Any
 
+from bs4.dammit import UnicodeDammit
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import AliasEvent
 
 from bench.errors import UserError
-from bench.progress import say
+from bench.progress import note, say
 
 MAX_TEXT_BYTES = 4 * 2**30
 MAX_YAML_BYTES = 2**20
-MAX_YAML_DEPTH = 32
+MAX_DEPTH = 32
 MAX_YAML_VALUES = 100_000
 _LARGE_BYTES = 50_000_000
 
@@ -44,30 +48,19 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, empty: bool = False) -> str:
-    """Return a file's text, and say which encoding was taken if that is not UTF-8."""
-    data = read_bytes(path, limit)
-    if not data and empty:
-        return ""
-    if not data:
-        raise UserError(f"{path} is empty.")
-    # Every command reads params.yaml, and importing the decoder would add a fifth to a quick one.
-    if data.isascii() and not data.isspace() and b"\0" not in data:
-        return data.decode()
-
-    from bs4.dammit import UnicodeDammit
-
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup or ""
-    if text and (decoded.contains_replacement_characters or "\0" in text):
-        raise UserError(f"{path} is not text. Save it as UTF-8.")
+    """Return a file's text. Unless it may be `empty`, a blank file is refused."""
+    text = decoded(read_bytes(path, limit), str(path))
     if not empty and (not text or text.isspace()):
         raise UserError(f"{path} is empty.")
-    if decoded.original_encoding != "utf-8":
-        say(
-            f"Warning: {path} is not UTF-8, and was read as {decoded.original_encoding}. "
-            "If it has another encoding, save it as UTF-8."
-        )
     return text
+
+
+def decoded(data: bytes, where: str) -> str:
+    """Return the text in a user's bytes, and note which encoding was taken if it is not UTF-8."""
+    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    if found.original_encoding not in ("utf-8", None):
+        note(f"{where} is not UTF-8, and was read as {found.original_encoding}.")
+    return found.unicode_markup or ""
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
@@ -95,11 +88,13 @@ def parse_json(text: str, where: str, unused: Collection[str] = ()) -> Any:
         return found
 
     try:
-        return json.loads(text, object_pairs_hook=mapping, strict=False)
+        value = json.loads(text, object_pairs_hook=mapping, strict=False)
     except RecursionError:
-        raise UserError(f"{where} is nested past the JSON parser's limit (about 1,000).") from None
+        raise _too_deep(where) from None
     except ValueError as error:
         raise UserError(f"{where} is not valid JSON: {error}.") from error
+    check_extent(value, where)
+    return value
 
 
 def parse_yaml(text: str, where: str) -> Any:
@@ -107,10 +102,10 @@ def parse_yaml(text: str, where: str) -> Any:
     try:
         value = YAML(typ="safe", pure=True).load(text)
     except RecursionError:
-        raise UserError(f"{where} is nested past the limit of {MAX_YAML_DEPTH} levels.") from None
+        raise _too_deep(where) from None
     except (YAMLError, ValueError) as error:
         raise UserError(f"{where} is not valid YAML: {error}") from error
-    _check_extent(value, where)
+    check_extent(value, where, MAX_YAML_VALUES)  # aliases let a small file expand without bound
     return value
 
 
@@ -122,20 +117,25 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return value
 
 
-def _check_extent(root: Any, where: str) -> None:
-    """Refuse parsed YAML that is too deep or has too many values.
+def yaml_aliases(text: str) -> list[str]:
+    """Return the aliases that valid YAML uses."""
+    events = YAML(typ="safe", pure=True).parse(text)
+    return sorted({f"*{event.anchor}" for event in events if isinstance(event, AliasEvent)})
 
-    Aliases let a small file expand without bound, or contain itself.
-    """
-    pending = [(root, 0)]
-    visited = 0
-    while pending:
-        value, depth = pending.pop()
-        visited += 1
-        if depth > MAX_YAML_DEPTH:
-            raise UserError(f"{where} is nested past the limit of {MAX_YAML_DEPTH} levels.")
-        if visited > MAX_YAML_VALUES:
-            raise UserError(f"{where} expands past the limit of {MAX_YAML_VALUES:,} values.")
-        if isinstance(value, dict | list):
-            children = value.values() if isinstance(value, dict) else value
-            pending.extend((child, depth + 1) for child in children)
+
+def check_extent(root: Any, where: str, most_values: float = inf) -> None:
+    """Refuse parsed JSON or YAML that is nested too deeply, or has too many values."""
+    level = [root] if isinstance(root, dict | list) else []
+    count = 0
+    for _ in range(MAX_DEPTH):
+        count += sum(map(len, level))
+        if count > most_values:
+            raise UserError(f"{where} expands past the limit of {most_values:,} values.")
+        children = chain.from_iterable(v.values() if type(v) is dict else v for v in level)
+        level = [child for child in children if type(child) in (dict, list)]
+    if level:
+        raise _too_deep(where)
+
+
+def _too_deep(where: str) -> UserError:
+    return UserError(f"{where} is nested past the limit of {MAX_DEPTH} levels.")

@@ -1,10 +1,12 @@
 """The captions in one cell, which may hold a list of them, or such a list written out as text."""
 
 import ast
-import json
 import re
 import warnings
 from typing import Any
+
+from bench.config.text import parse_json
+from bench.errors import UserError
 
 _CAPTION_KEYS = ("caption", "raw", "text", "sentence", "generated_text")
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -40,8 +42,8 @@ def _parsed(text: str) -> Any:
     if not is_plain_list and not _LIKE_A_LIST.fullmatch(text):
         return text
     try:
-        return json.loads(text, strict=False)
-    except (ValueError, RecursionError):
+        return parse_json(text, "a cell")
+    except UserError:
         pass
     try:
         with warnings.catch_warnings(action="ignore"):  # of a backslash that escapes nothing

@@ -1,17 +1,16 @@
 """Finding a listing's images on disk and checking that they open."""
 
+import hashlib
 import os
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from bench.data.folders import image_files
 from bench.data.images import open_image
-from bench.data.listing import SPLITS, Listed, Listing, collector_paused
+from bench.data.listing import Listing, collector_paused
 from bench.data.matching import NameIndex
 from bench.data.names import base_name
-from bench.data.text_checks import text_warnings
 from bench.errors import UserError, first_few
 from bench.progress import progress_bar
 from bench.store.keys import file_checksum
@@ -63,62 +62,36 @@ def _find_files(names: dict[str, str], on_disk: NameIndex, root: Path) -> dict[s
     return found
 
 
-def check_images(paths: dict[str, Path]) -> tuple[dict[str, str], dict[str, str]]:
-    """Decode every image. Gives the checksums of the good ones and the faults of the others."""
+class Checked(NamedTuple):
+    """What opening the images has shown, by their ids."""
 
-    def check(key: str) -> str | UserError:
+    checksums: dict[str, str]
+    """Of the files."""
+    pictures: dict[str, str]
+    """Of the pixels, which a copy keeps in another format or with other metadata."""
+    faults: dict[str, str]
+
+
+def check_images(paths: dict[str, Path]) -> Checked:
+    """Decode every image."""
+
+    def check(key: str) -> tuple[str, str] | str:
         try:
-            open_image(paths[key])
+            image = open_image(paths[key])
         except UserError as error:
-            return UserError(str(error))  # without the traceback, which holds the pixels
-        return file_checksum(paths[key])[:16]
+            return str(error)
+        pixels = hashlib.sha256(image.tobytes()).hexdigest()
+        return file_checksum(paths[key])[:16], f"{image.size} {pixels}"
 
-    checksums, faults = {}, {}
+    checked = Checked({}, {}, {})
     keys = list(paths)
     with ThreadPoolExecutor() as pool, progress_bar("Checking images", len(keys), "image") as bar:
         for start in range(0, len(keys), _CHUNK):
             chunk = keys[start : start + _CHUNK]
             for key, result in zip(chunk, pool.map(check, chunk), strict=True):
-                if isinstance(result, UserError):
-                    faults[key] = str(result)
+                if isinstance(result, str):
+                    checked.faults[key] = result
                 else:
-                    checksums[key] = result
+                    checked.checksums[key], checked.pictures[key] = result
             bar.update(len(chunk))
-    return checksums, faults
-
-
-def survey(listing: Listing, folder: Path | None) -> dict[str, Any]:
-    """What `bench data` reports: the images of each split, the captions, and the problems."""
-    listing.assign_splits()
-    images, problems = list(listing.images.values()), list(listing.problems)
-    paths = locate_images(listing, folder)
-    if not any(map(os.path.isfile, paths.values())):
-        problems.append(
-            f"None of the images is in {folder or listing.folder}. Name their folder with --images."
-        )
-    else:
-        checksums, faults = check_images(paths)
-        problems += faults.values()
-        problems += shared_pictures(listing, checksums)
-    if bare := [image.file for image in images if not image.captions]:
-        problems.append(f"{len(bare):,} images have no captions: {first_few(bare)}.")
-    if blank := [i.file for i in images if not all(map(str.strip, i.captions))]:
-        problems.append(f"{len(blank):,} images have an empty caption: {first_few(blank)}.")
-    problems += text_warnings("captions", [text for image in images for text in image.captions])
-    sizes = Counter(image.split for image in images)
-    return {
-        "images": {split: sizes[split] for split in SPLITS if sizes[split]},
-        "captions": sum(len(image.captions) for image in images),
-        "problems": problems,
-    }
-
-
-def shared_pictures(listing: Listing, checksums: dict[str, str]) -> list[str]:
-    """A problem if one picture is in two splits under two names. Official splits have a few."""
-    first: dict[str, Listed] = {}
-    pairs = []
-    for key, checksum in checksums.items():
-        image = listing.images[key]
-        if (twin := first.setdefault(checksum, image)).split != image.split:
-            pairs.append(f"{twin.file} ({twin.split}) = {image.file} ({image.split})")
-    return [f"Identical files are in different splits: {first_few(pairs, 3)}."] if pairs else []
+    return checked

@@ -52,6 +52,7 @@ _REFERENCE = re.compile(
     r"(ref|reference|gt|groundtruth|gold|truth|(true|actual|real|human|target)(?=cap))"
     rf"{_TEXT}?(s|[0-9]+)?"
 )
+_PROMPT = re.compile("prompt|question|instruction|query|input")
 _SAMPLE_ROWS = 200
 
 _OPTIONS: dict[Role, tuple[str, str]] = {
@@ -77,6 +78,8 @@ class Wanted:
     split: str | None = None
     guess_split: bool = True
     """False for a file whose name gives its split. Only a column called `split` overrides that."""
+    separator: str | None = None
+    """The text between an image's captions, where one cell holds them all."""
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Tell whether these cells name an image column and a caption column."""
@@ -157,18 +160,16 @@ def describe_columns(table: Table, columns: Columns, wanted: Wanted) -> str:
     used = {*columns.flags, *(place for places in taken.values() for place in places)}
     unused = [repr(name) for n, name in enumerate(table.header) if name and n not in used]
     rest = f" Not used: {first_few(unused)}." if unused else ""
-    note = f"{table.source}: took the {', '.join(parts)}.{rest}"
+    return f"{table.source}: took the {', '.join(parts)}.{rest}"
 
+
+def rival_columns(table: Table, columns: Columns, wanted: Wanted) -> list[str]:
+    """Return the columns that may as well be the predictions as the one that was taken for them."""
     names = [_plain(name) for name in table.header]
-    is_sure = _PREDICTION.fullmatch(names[columns.captions[0]]) or role != "predictions"
-    rivals = [] if is_sure else _other_sentences(table, [*used, *_matching(names, _REFERENCE)])
-    rivals = [place for place in rivals if place not in _caption_family(names)]
-    if rivals and not wanted.caption:
-        note += (
-            f"\nWarning: {table.header[rivals[0]]!r} holds sentences too. If those are the "
-            f"predictions, name the column with {_OPTIONS[role][1]}."
-        )
-    return note
+    if wanted.caption or not table.has_header or _PREDICTION.fullmatch(names[columns.captions[0]]):
+        return []
+    known = [columns.main, *_caption_family(names), *_matching(names, _REFERENCE, _PROMPT)]
+    return [repr(table.header[place]) for place in _other_sentences(table, known)]
 
 
 def _plain(name: str) -> str:

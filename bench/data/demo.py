@@ -3,14 +3,16 @@
 import json
 import random
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 
 from bench.data.listing import SPLITS
+from bench.store.cache import cached_value
 from bench.store.files import write_text
 from bench.store.keys import derived_seed, digest
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import revision
 from bench.store.store import Store
 
 SIZE = 192
@@ -87,23 +89,33 @@ class Scene:
 
 def write_demo(sizes: tuple[int, int, int], store: Store) -> Path:
     """Draw the scenes unless they exist, and return their Karpathy-style JSON file."""
-    key = digest("demo", REVISIONS["demo"], sizes)
+    key = digest("demo", revision("demo"), sizes)
     path = store.scratch("demo") / key / "dataset_demo.json"
     with store.lock("data", key):
-        if path.exists():
-            return path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        records = []
-        for split, size in zip(SPLITS, sizes, strict=True):
-            for number in range(size):
-                rng = random.Random(derived_seed("demo", split, number))
-                scene = Scene(
-                    rng.randint(1, len(COUNTS)),
-                    *(rng.choice(list(names)) for names in (COLOURS, SHAPES, PLACES, BACKGROUNDS)),
-                )
-                name = f"{split}-{number:05}.png"
-                scene.draw(rng).save(path.parent / name)
-                sentences = [{"raw": scene.describe(rng)} for _ in range(CAPTIONS[split])]
-                records.append({"filename": name, "split": split, "sentences": sentences})
-        write_text(path, json.dumps({"images": records}))
+        cached_value(
+            path.with_name(".drawn.json"),
+            partial(_draw, sizes, path),
+            lambda names: [path.with_name(name) for name in names],
+        )
     return path
+
+
+def _draw(sizes: tuple[int, int, int], path: Path) -> list[str]:
+    """Write the scenes and their listing, and return the names of all those files."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    names = [path.name]
+    records = []
+    for split, size in zip(SPLITS, sizes, strict=True):
+        for number in range(size):
+            rng = random.Random(derived_seed("demo", split, number))
+            scene = Scene(
+                rng.randint(1, len(COUNTS)),
+                *(rng.choice(list(kinds)) for kinds in (COLOURS, SHAPES, PLACES, BACKGROUNDS)),
+            )
+            name = f"{split}-{number:05}.png"
+            scene.draw(rng).save(path.parent / name)
+            sentences = [{"raw": scene.describe(rng)} for _ in range(CAPTIONS[split])]
+            records.append({"filename": name, "split": split, "sentences": sentences})
+            names.append(name)
+    write_text(path, json.dumps({"images": records}))
+    return names

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from bench.errors import UserError, first_few
 
 SEARCH_DEPTH = 2
 
-_SPLIT = "(?P<split>train|val|valid|validation|dev|test)"
+_SPLIT = "(?P<split>train|restval|val|valid|validation|dev|test)"
 _TABLE = r"\.(json|jsonl|csv|tsv)"
 _FAMILIES = [  # the first family that matches any file is the dataset
     r"dataset_.*\.json",
@@ -31,6 +32,7 @@ _FAMILIES += [
 _OUTPUT = re.compile(
     "(?<![a-z])(pred|preds|predictions?|generated|outputs?)(?![a-z])", re.IGNORECASE
 )
+_SHARD = re.compile(r"(.*-)([0-9]{1,6})-of-([0-9]{1,6})\b")
 _METADATA = rf"metadata({_TABLE}|\.parquet)"
 
 
@@ -53,13 +55,35 @@ def caption_files(folder: Path) -> dict[Path, Split | None]:
     return _metadata_files(folder)
 
 
-def unread_tables(folder: Path, files: Collection[Path]) -> list[str]:
-    """Return the names of further files like those that are splits, such as `eval.csv`."""
-    if len(files) < 2:
-        return []
-    suffixes = {file.suffix for file in files if file.parent == folder}
-    others = (file for file in sorted(folder.glob("[!.]*")) if file not in files)
-    return [file.name for file in others if file.suffix in suffixes]
+def unread_tables(folder: Path, files: Collection[Path]) -> list[Path]:
+    """Return the further files that lie beside those named for a split, such as `eval.csv`."""
+    parts = [file for file in files if re.search(rf"(?<![a-z]){_SPLIT}", _lower(file, folder))]
+    others = set()
+    for file in parts:
+        is_in_own_folder = known_split(file.parent.name) and file.parent != folder
+        pattern = f"../[!.]*/*{file.suffix}" if is_in_own_folder else f"[!.]*{file.suffix}"
+        others |= {Path(os.path.normpath(other)) for other in file.parent.glob(pattern)}
+    read = {Path(os.path.normpath(file)) for file in files}
+    return sorted(other for other in others - read if not _OUTPUT.search(other.name))
+
+
+def _lower(file: Path, folder: Path) -> str:
+    return file.relative_to(folder).as_posix().lower()
+
+
+def missing_shards(files: Collection[Path]) -> list[str]:
+    """Return the files that names such as `train-00000-of-00004.parquet` promise in vain."""
+    present = defaultdict(set)
+    for file in files:
+        shard = _SHARD.match(file.name)
+        if shard:
+            present[shard[1], shard[3]].add(int(shard[2]))
+    missing = []
+    for (start, total), numbers in present.items():
+        first = int(int(total) in numbers)  # some count from 1
+        absent = sorted(set(range(first, first + int(total))) - numbers)
+        missing += [f"{start}{number:0{len(total)}}-of-{total}" for number in absent]
+    return missing
 
 
 def _metadata_files(folder: Path) -> dict[Path, Split | None]:

@@ -13,6 +13,7 @@ from bench.errors import UserError
 
 MAX_PIXELS = 100_000_000
 THUMBNAIL = 256
+_FOURTEEN_BITS = 64  # in the high byte
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS decides
@@ -25,6 +26,8 @@ def open_image(path: Path) -> Image.Image:
         with Image.open(path, formats=FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise too_large
+            # Pillow keeps only the high byte of 16-bit colours.
+            has_16_bits = any(";16" in str(tile.args) for tile in file.tile)
             image = ImageOps.exif_transpose(file)
     except Image.DecompressionBombError:
         raise too_large from None
@@ -36,6 +39,12 @@ def open_image(path: Path) -> Image.Image:
         raise UserError(f"{path} has floating-point pixels, whose range is unknown.")
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip instead of scaling
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+        has_16_bits = True
+    if has_16_bits and np.asarray(image.convert("RGB")).max() < _FOURTEEN_BITS:
+        raise UserError(
+            f"{path} uses at most 14 of its 16 bits, so it would be seen as nearly black. "
+            "Scale it to the whole range, or save it with 8 bits."
+        )
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

@@ -1,6 +1,7 @@
 """What every reader produces: images with their captions, before any image is opened."""
 
 import gc
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,8 +12,8 @@ from typing import NamedTuple
 
 from bench.config.settings import Split
 from bench.data.names import ImageName, folder_of, image_id, is_file_name, without_suffix
+from bench.doubts import Doubt
 from bench.errors import UserError
-from bench.store.keys import digest
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 SPLIT_NAMES: dict[str, Split] = {
@@ -68,21 +69,13 @@ class Listing:
     folder: Path
     """Where to look for the images when the user names no folder."""
     images: dict[str, Listed]
-    problems: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """How the files were read, such as which columns were taken."""
 
-    def assign_splits(self) -> None:
-        """Split 80/10/10 by image if the source gave no split. The ids alone decide."""
-        without = [image for image in self.images.values() if image.split is None]
-        if not without:
-            return
-        if len(without) < len(self.images):
-            raise UserError(f"{without[0].file} has no split, but other images do.")
-        held_out = max(1, len(without) // 10) if len(without) >= 3 else 0
-        for rank, image in enumerate(sorted(without, key=lambda image: digest("split", image.id))):
-            image.split = "test" if rank < held_out else "val" if rank < 2 * held_out else "train"
-        self.problems.append("No split was given, so the images got a seeded 80/10/10 split.")
+    @property
+    def has_splits(self) -> bool:
+        return any(image.split for image in self.images.values())
 
 
 def gather_images(records: Iterable[Record], one_split: bool = True) -> dict[str, Listed]:
@@ -94,8 +87,9 @@ def gather_images(records: Iterable[Record], one_split: bool = True) -> dict[str
     images: dict[str, Listed] = {}
     for short, group in namesakes.items():
         distinct = _tell_apart(group)
-        for own in distinct:
-            image = _joined(short if len(distinct) == 1 else own[0].name.main, own, one_split)
+        keys = [short] if len(distinct) == 1 else _relative([own[0].name.main for own in distinct])
+        for key, own in zip(keys, distinct, strict=True):
+            image = _joined(key, own, one_split)
             if image.id in images:
                 raise UserError(
                     f"{images[image.id].file} and {image.file} both have the id {image.id}. "
@@ -103,6 +97,14 @@ def gather_images(records: Iterable[Record], one_split: bool = True) -> dict[str
                 )
             images[image.id] = image
     return images
+
+
+def _relative(names: list[str]) -> list[str]:
+    """Return absolute paths from their common folder on, because an id is shown in reports."""
+    if not all(name.startswith("/") for name in names):
+        return names
+    common = posixpath.commonpath([folder_of(name) or "/" for name in names])
+    return [posixpath.relpath(name, common) for name in names]
 
 
 def _tell_apart(records: list[Record]) -> list[list[Record]]:

@@ -1,4 +1,4 @@
-"""The manifest: the one form that every dataset takes before anything else reads it."""
+"""The one form that every dataset takes before anything else reads it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,48 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from bench.config.settings import Split
 from bench.data.matching import ImageIndex, by_image
 from bench.data.names import image_name
+from bench.doubts import Doubt
 from bench.errors import UserError
-from bench.store.files import Document
-from bench.store.formats import Format
 from bench.store.keys import digest
-from bench.store.revisions import REVISIONS
-
-
-class ManifestImage(BaseModel):
-    id: str
-    split: Split
-    checksum: str
-    references: list[str]
-    """PTB tokens joined by spaces, in the source's order."""
-    listed_file: str | None = None
-    listed_id: str | None = None
-    """What the listing calls the image. These are in no key, and older manifests lack them."""
-
-    @property
-    def file(self) -> str:
-        return self.listed_file or self.id
-
-    @property
-    def given_id(self) -> str | None:
-        return self.listed_id if self.listed_file else self.id
-
-
-class Manifest(Document):
-    """Images by split, and in a seeded order within one, so that any prefix is a fair sample."""
-
-    FORMAT = Format("manifest")
-
-    images: list[ManifestImage]
-    skipped: list[str] = []
-
-    def content_key(self) -> str:
-        content = [(i.id, i.split, i.checksum, i.references) for i in self.images]
-        return digest("data", REVISIONS["data"], content)
+from bench.store.manifests import Manifest
 
 
 @dataclass(frozen=True)
@@ -57,6 +22,10 @@ class Dataset:
     key: str
     manifest: Manifest
     files: list[Path] | None
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        return self.manifest.doubts
 
     @property
     def photos(self) -> list[Path]:

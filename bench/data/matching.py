@@ -18,7 +18,7 @@ from bench.data.names import (
     without_suffix,
 )
 from bench.errors import UserError, first_few
-from bench.progress import say
+from bench.progress import warn
 
 Reading = dict[str, str]
 """One way to understand a file's ids: the stored id of the image that each would mean."""
@@ -200,7 +200,7 @@ class ImageIndex:
         if stems_fit and not ids_fit and (needed or 2 * len(as_ids) < len(as_stems)):
             return as_stems
         if ids_fit and (self._is_one_split(as_ids) or not self._is_one_split(as_stems)):
-            say(f"Warning: in {where}, {clash}. Such numbers were taken as the dataset's ids.")
+            warn(f"In {where}, {clash}. Such numbers were taken as the dataset's ids.")
             return as_ids
         raise UserError(
             f"In {where}, {clash}, and the file does not show which is meant. "

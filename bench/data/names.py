@@ -1,5 +1,6 @@
 """How files name an image: by an id, by a file name, or by both."""
 
+import hashlib
 import re
 from numbers import Integral
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from bench.errors import UserError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm")
+_PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+[0-9]{4}_|coco_)?0*([0-9]+)(?:\.0)?")
 
 
@@ -36,8 +38,24 @@ def spelled(name: object) -> str:
         name = int(name)
     if isinstance(name, bool) or not isinstance(name, str | Integral) or not str(name).strip():
         raise UserError(f"{name!r:.80} is not an image id: expected a whole number or a name.")
-    text = str(name).strip().replace("\\", "/").removeprefix("./")
+    text = without_query(str(name).strip()).replace("\\", "/").removeprefix("./")
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text  # pandas' 42.0
+
+
+def without_query(name: str) -> str:
+    """Return a name without the password and the query of a web address, which may be secret.
+
+    Where only the query tells one picture from another, a hash stands for it.
+    """
+    if "?" not in name and "@" not in name:
+        return name
+    name = _PASSWORD.sub("", name)
+    address, _, query = name.partition("?")
+    if query and is_file_name(address):
+        return address
+    if query and "://" in address:
+        return f"{address}/{hashlib.sha256(query.encode()).hexdigest()[:16]}"
+    return name
 
 
 def is_file_name(name: str) -> bool:

@@ -1,15 +1,16 @@
 """Reading a dataset into a listing: its files and its splits. `formats/` reads each file."""
 
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from bench.config.settings import Split
 from bench.config.text import numbered_lines, read_text
 from bench.data.columns import NO_SPLIT, Wanted
-from bench.data.folders import SEARCH_DEPTH, caption_files, image_files, unread_tables
+from bench.data.folders import caption_files, image_files, missing_shards, unread_tables
 from bench.data.formats import FLICKR_TOKENS, CaptionFile, FileRecords, read_records
 from bench.data.listing import (
     SPLIT_NAMES,
@@ -20,8 +21,9 @@ from bench.data.listing import (
     known_split,
 )
 from bench.data.matching import ImageIndex
-from bench.data.names import ImageName, image_name, without_suffix
-from bench.errors import UserError, first_few
+from bench.data.names import ImageName, base_name, image_id, image_name, without_suffix
+from bench.doubts import Doubt, doubt_of
+from bench.errors import UserError
 
 _FLICKR_LIST = re.compile(
     r"(?:.*[._])?(train|dev|val|valid|validation|test)(?:images)?\.txt", re.IGNORECASE
@@ -54,15 +56,13 @@ def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
             f"Left out {rejected:,} captions that {path} marks as rejected or precanned."
         )
     files_listed = Counter(image.file for image in images.values())
-    repeated = [file for file, count in files_listed.items() if count > 1]
-    if repeated:
-        listing.notes.append(
-            f"Warning: {len(repeated):,} files have several ids, and count as several images: "
-            f"{first_few(repeated)}. If the ids number the captions, name the files' column."
-        )
-    unread = unread_tables(path, files) if path.is_dir() else []
-    if unread:
-        listing.notes.append(f"Warning: {first_few(unread)} in {path} is not part of the dataset.")
+    repeated = [base_name(file) for file, count in files_listed.items() if count > 1]
+    listing.doubts += doubt_of("several_ids", repeated)
+    listing.doubts += [doubt for source in sources for doubt in source.doubts]
+    if path.is_dir():
+        listing.doubts += _left_unread(path, files, listing, wanted)
+    if wanted.separator:
+        _part_captions(listing, wanted.separator)
     if splits_matter:
         if len(files) == 1 and not any(image.split for image in images.values()):
             _split_by_lists(listing, next(iter(files)))
@@ -70,6 +70,34 @@ def read_listing(path: Path, wanted: Wanted | None = None) -> Listing:
     elif wanted.role == "dataset":
         listing.images = {key: replace(image, split=None) for key, image in images.items()}
     return listing
+
+
+def _left_unread(
+    folder: Path, files: Collection[Path], listing: Listing, wanted: Wanted
+) -> list[Doubt]:
+    """Return the doubts about parts of a folder's dataset that the listing does not have."""
+    unread = []
+    for file in unread_tables(folder, files):
+        try:
+            records = read_records(CaptionFile(file, replace(wanted, split=NO_SPLIT))).records
+        except UserError:
+            continue  # it is no file of captions
+        if any(
+            each.captions and image_id(each.name.main) not in listing.images for each in records
+        ):
+            unread.append(os.path.relpath(file, folder))
+    name = folder.absolute().name
+    return [
+        *doubt_of("unread_files", unread, name),
+        *doubt_of("missing_shards", missing_shards(files), name),
+    ]
+
+
+def _part_captions(listing: Listing, separator: str) -> None:
+    separator = separator.replace("\\n", "\n").replace("\\t", "\t")  # as a shell passes them on
+    for image in listing.images.values():
+        parts = [part.strip() for text in image.captions for part in text.split(separator)]
+        image.captions = [part for part in parts if part]
 
 
 def _read_file(path: Path, split: Split | None, root: Path, wanted: Wanted) -> FileRecords:
@@ -111,14 +139,8 @@ def _read_sidecars(root: Path) -> FileRecords:
             f"Found no captions in {root}: no Karpathy, COCO or Flickr file, no "
             "captions.csv, and no .txt files beside images. Name the caption file itself."
         )
-    unused = _unused_text_files(root, records)
-    note = ""
-    if unused:
-        note = (
-            f"Warning: {len(unused):,} text files have no image beside them that can be read, "
-            f"within {SEARCH_DEPTH} folders of {root}: {first_few(unused)}."
-        )
-    return FileRecords("Images with text files", records, note)
+    doubts = doubt_of("unused_text", _unused_text_files(root, records))
+    return FileRecords("Images with text files", records, doubts=doubts)
 
 
 def _unused_text_files(root: Path, records: list[Record]) -> list[str]:
@@ -159,9 +181,7 @@ def _split_by_lists(listing: Listing, captions: Path) -> None:
     if unsplit:
         files = sorted(image.file for image in unsplit.values())
         files.sort(key=lambda name: name.lower().endswith(".jpg"))
-        listing.problems.append(
-            f"Left out {len(files):,} captioned names that are in no split: {first_few(files)}."
-        )
+        listing.doubts += doubt_of("in_no_split", [base_name(file) for file in files])
 
 
 def _split_by_folders(listing: Listing) -> None:

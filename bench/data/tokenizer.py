@@ -6,6 +6,7 @@ wrong image after one that holds a line separator.
 
 import subprocess
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS, STANFORD_CORENLP_3_4_1_JAR
 
@@ -23,7 +24,8 @@ def tokenize(captions: Sequence[str]) -> list[str]:
 
     # The tokenizer answers line for line, so no caption may hold a line separator of any kind.
     single_lines = [" ".join(caption.split()) for caption in captions]
-    lines = _run_tokenizer(single_lines)
+    # An accented letter is one character or two, which look the same and must match.
+    lines = _run_tokenizer([normalize("NFC", line) for line in single_lines])
 
     tokenized = []
     for line in lines:

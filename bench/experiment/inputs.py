@@ -1,6 +1,6 @@
 """What one run reads: its model's code, its dataset's images and its features."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from bench.config.models import ModelEntry
@@ -11,8 +11,10 @@ from bench.experiment.resources import Resources
 from bench.features.source import TrainingSet
 from bench.features.sources import Sources
 from bench.layers import ModelSettings
-from bench.layers.registry import model_settings
+from bench.layers.registry import settings_of_run
 from bench.store.chain import MemberIdentity, checkpoint_keys, code_key
+from bench.store.precisions import key_in_precision
+from bench.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class RunInputs:
     train_rows: list[int]
     val_rows: list[int]
     sources: Sources
+    store: Store
 
     def rows(self, splits: Iterable[Split] = ()) -> list[int]:
         """Return the images that the run reads to train, and then to decode these splits."""
@@ -38,9 +41,11 @@ class RunInputs:
         """Return the shards that are still to be extracted, by the key of their features."""
         return self.sources.lacking(self.dataset, self.rows(splits))
 
-    def checkpoint_keys(self) -> dict[str, str]:
+    def checkpoint_keys(self, planned: Collection[str] = ()) -> dict[str, str]:
+        """Return each phase's key. A job gives the keys that were `planned` for it."""
         if self.settings.authors:
             return {AUTHORS: self.settings.authors.checkpoint}
+        asked = self.settings.precision
         return checkpoint_keys(
             self.settings,
             data=self.dataset.key,
@@ -48,6 +53,9 @@ class RunInputs:
             features=self.sources.identities(),
             code=code_key(self.entry),
             model=self.model_settings.canonical().keyed(),
+            in_precision=lambda key, earlier: key_in_precision(
+                self.store, "checkpoints", key, asked, planned, earlier
+            ),
         )
 
     def identity(self) -> MemberIdentity:
@@ -59,11 +67,13 @@ class RunInputs:
 def open_inputs(model: str, settings: RunSettings, resources: Resources) -> RunInputs:
     """Read a run's dataset, and find its sources of features. No feature is extracted."""
     entry = resources.models.entry(model)
-    own_settings = model_settings(entry, settings.model)
+    own_settings = settings_of_run(entry, settings)
     dataset = resources.dataset(settings.data)
     train_rows, val_rows = ([], []) if settings.authors else _training_rows(settings, dataset)
     sources = Sources(own_settings, settings, resources.store, TrainingSet(dataset, train_rows))
-    return RunInputs(entry, settings, own_settings, dataset, train_rows, val_rows, sources)
+    return RunInputs(
+        entry, settings, own_settings, dataset, train_rows, val_rows, sources, resources.store
+    )
 
 
 def _training_rows(settings: RunSettings, dataset: Dataset) -> tuple[list[int], list[int]]:

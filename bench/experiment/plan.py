@@ -20,7 +20,7 @@ from bench.store.files import read_json, write_json, write_text
 from bench.store.formats import Format
 from bench.store.keys import digest
 from bench.store.records import is_stored
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import PARTS, edited_modules
 
 _FORMAT = Format("plan")
 
@@ -100,7 +100,7 @@ def _experiment_path(name: str, study: Study, resources: Resources) -> Path:
     named = {study.model, *(row.model for row in study.rows)}
     models = [entry for entry in resources.models.entries.values() if entry.name in named]
     origin = digest(
-        [version("captionbench"), REVISIONS],
+        [version("captionbench"), PARTS, edited_modules()],
         {
             name: metric.higher_is_better
             for name, metric in by_column(resources.scorer.known).items()

@@ -7,7 +7,9 @@ from bench.config.models import Models
 from bench.config.settings import DataSettings
 from bench.data.manifest import Dataset
 from bench.data.prepare import prepare
+from bench.doubts import settle
 from bench.metrics.scorer import Scorer
+from bench.store.revisions import pin_code
 from bench.store.workspace import Workspace
 
 
@@ -17,8 +19,12 @@ class Resources:
     Use it in a `with` block, which ends the scorer's Java. Nothing here decides a result.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, as_is: bool = False, is_worker: bool = False) -> None:
+        """`as_is` overrides every doubt. A worker's command has settled them already."""
+        pin_code()
         self.workspace = workspace
+        self.as_is = as_is
+        self._is_worker = is_worker
         self.store = workspace.store
         self.models = Models(workspace.root)
         self._datasets: dict[DataSettings, Dataset] = {}
@@ -28,7 +34,10 @@ class Resources:
         """Return the whole dataset that these settings name, checked and tokenized."""
         whole = settings.model_copy(update={"train_images": None})
         if whole not in self._datasets:
-            self._datasets[whole] = prepare(whole, self.store)
+            dataset = prepare(whole, self.store)
+            if not self._is_worker:
+                settle(dataset.doubts, self.as_is or whole.as_is, "data.as_is: true")
+            self._datasets[whole] = dataset
         return self._datasets[whole]
 
     @cached_property
@@ -44,4 +53,4 @@ class Resources:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process is sent only the workspace, and opens the rest for itself."""
-        return Resources, (self.workspace,)
+        return Resources, (self.workspace, self.as_is, True)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from bench.config.schema import Count, Section
 from bench.config.settings import DataSettings
+from bench.doubts import Doubt
 from bench.errors import UserError, unknown
 from bench.evidence.estimates import Difference, Estimate
 from bench.evidence.variance import SeedSpread, Spread
@@ -71,6 +72,7 @@ class DataSummary(Frozen):
     key: str
     name: str
     images: dict[str, int]
+    doubts: list[Doubt] = []
 
     def __str__(self) -> str:
         sizes = ", ".join(f"{count:,} {split}" for split, count in self.images.items())
@@ -97,7 +99,7 @@ class Measured(Frozen):
     against_shuffled: Difference | None = None
     missing: str = ""
     warnings: list[str] = []
-    """What in the text of outside predictions makes the scores doubtful."""
+    """What an earlier version found doubtful in outside predictions. Today a row has `doubts`."""
 
     def stored_by_seed(self, seeds: int) -> list[list[str]]:
         """Return each seed's keys: one for the official metrics, and one for each other."""
@@ -144,12 +146,15 @@ class ResultRow(Frozen):
     """Those of the departures that are not settings, for the table's footnotes."""
     setbacks: list[str] = []
     """For each of its runs that SCST left below its start, a sentence that says so."""
+    doubts: list[Doubt] = []
     measured: dict[str, Measured] = {}
     """By references: "c5", "c40", or ALL_REFERENCES."""
     diagnostics: dict[str, float] = {}
     parameters: int | None = None
     seconds: float | None = None
     """Of training and validation, for one seed. An ensemble's members add up in both."""
+    precisions: list[str] = []
+    """Those of its features, its training and its decoding. An earlier version kept none."""
     alias: str = Field("", exclude=True)
     """What the pages call it, where its label would mislead."""
     is_outdated: bool = Field(False, exclude=True)

@@ -6,15 +6,17 @@ results into `outputs/`. torch takes seconds to import, so a stage imports what 
 it has found work to do.
 """
 
+import os
 from collections.abc import Sequence
 
-from bench.config.text import read_yaml
+from bench.config.text import read_text, read_yaml, yaml_aliases
+from bench.errors import UserError, first_few
 from bench.experiment.exports import emptied, export, trained_entries
 from bench.experiment.plan import early_part, late_part, planned, write_plan
 from bench.experiment.resources import Resources
 from bench.experiment.values import Execution, Experiment
 from bench.launch.job import raise_failures
-from bench.progress import say
+from bench.progress import warn
 from bench.store.dvc_cache import why_stored_twice
 from bench.store.files import write_text
 from bench.store.records import is_stored
@@ -25,10 +27,11 @@ from bench.store.workspace import Workspace
 def data_stage(resources: Resources) -> None:
     """Read and check the profile's dataset."""
     workspace = resources.workspace
+    _refuse_aliases_in_experiment(workspace)
     _warn_of_blind_pipeline(workspace)
     reason = why_stored_twice(workspace.root)
     if reason:
-        say(f"Warning: {reason} Run `dvc config cache.type hardlink,reflink,copy`.")
+        warn(f"{reason} Run `dvc config cache.type hardlink,reflink,copy`.")
 
     dataset = resources.dataset(workspace.profile.data)
     export(workspace, "data", [("data", dataset.key)])
@@ -118,12 +121,24 @@ def _execute_all(experiments: Sequence[Experiment], resources: Resources) -> Exe
     return execution
 
 
+def _refuse_aliases_in_experiment(workspace: Workspace) -> None:
+    """`dvc exp run -S` loses a change to a value that has an alias, and reports success."""
+    if "DVC_EXP_BASELINE_REV" not in os.environ:
+        return
+    aliases = yaml_aliases(read_text(workspace.root / "params.yaml"))
+    if aliases:
+        raise UserError(
+            f"params.yaml has YAML aliases ({first_few(aliases)}), with which `dvc exp run -S` can "
+            "lose a change. Write their values out. Models can share a key, as in `cptr, fpdt:`."
+        )
+
+
 def _warn_of_blind_pipeline(workspace: Workspace) -> None:
     """An older `dvc.yaml` still runs, but watches only the caption files under `data/`."""
     path = workspace.root / "dvc.yaml"
     stages = read_yaml(path).get("stages", {}) if path.is_file() else {}
     if "plan" in stages and not stages["plan"].get("always_changed"):
-        say(
-            "Warning: this dvc.yaml misses changes to images, and to files outside data/ or behind "
+        warn(
+            "This dvc.yaml misses changes to images, and to files outside data/ or behind "
             "a link. Add `always_changed: true` to its stages `data` and `plan`."
         )

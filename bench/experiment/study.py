@@ -1,6 +1,6 @@
 """A study: one YAML file in `ablations/` that lists the rows of one table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,19 +9,21 @@ from pydantic import Field, JsonValue, StrictFloat, StrictInt
 from bench.config.params import MAX_SEEDS
 from bench.config.schema import Count, Section, Whole, validated
 from bench.config.text import read_yaml
+from bench.doubts import Doubt, settle
 from bench.errors import UserError, unknown
 from bench.evidence.verdicts import Claim
 from bench.experiment.results import PaperTable
 
 BASE = "base"
 """The study that `bench ablate` starts from when it is given none."""
+IN_A_ROW = "`as_is: true` in the study's row"
 
 
 class CaptionerSettings(Section):
     """A pretrained captioner that transformers loads, and how it decodes."""
 
     model: str
-    """A hub id, or a folder."""
+    """A hub id, which may end in `@COMMIT`, or a folder."""
     prompt: Annotated[str, Field(max_length=10_000)] | None = None
     """An instruction for a chat model, or the start of the caption for any other."""
     beam: Annotated[Count, Field(le=64)] = 1
@@ -55,8 +57,14 @@ class Row(Section):
     """The id or label of a control row of its own, which it is compared with instead."""
     fixed: bool = False
     """It stands for one very system and not for a method, so it needs no seeds, and has one."""
+    as_is: bool = False
+    """Go on in spite of the doubts about its captions or its features."""
     main: bool = False
     """It gets at least the profile's `main_seeds`."""
+
+    def settle(self, doubts: Iterable[Doubt], as_is: bool) -> None:
+        """Refuse the row's doubts, unless it or the command says to go on as is."""
+        settle(doubts, as_is or self.as_is, IN_A_ROW)
 
     @property
     def files(self) -> list[str]:

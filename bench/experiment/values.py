@@ -10,7 +10,7 @@ from bench.experiment.results import ALL_REFERENCES, PENDING, StudyResult
 from bench.experiment.study import CaptionerSettings
 from bench.launch.job import Failure
 from bench.store.files import Frozen
-from bench.store.records import RunSpec, is_stored, untrained_phases
+from bench.store.records import RunSpec, has_captions, is_stored, untrained_phases
 from bench.store.store import Store
 
 
@@ -24,6 +24,10 @@ class Captioning(Frozen):
     illustrated: bool = False
     """Whether the first run's attention or fusion maps are wanted too."""
 
+    def is_stored_in(self, store: Store) -> bool:
+        """Tell whether the store has the captions, and the weights that made them."""
+        return has_captions(store, self.key, [run.checkpoint for run in self.runs])
+
 
 class PretrainedCaptioning(Frozen):
     """A request for the captions of one split, from a pretrained captioner."""
@@ -33,6 +37,7 @@ class PretrainedCaptioning(Frozen):
     split: Split
     precision: PrecisionSetting
     key: str
+    as_is: bool = False
 
 
 class Experiment(Frozen):
@@ -77,8 +82,8 @@ class Experiment(Frozen):
         trained = []
         for row, seeds in zip(self.outline.rows, self.seeds, strict=True):
             runs = [run for captioning in seeds for run in captioning.runs]
-            has_captions = all(is_stored(store, "predictions", key) for key in row.file_keys)
-            trained.append(has_captions and not any(untrained_phases(store, run) for run in runs))
+            has_files = all(is_stored(store, "predictions", key) for key in row.file_keys)
+            trained.append(has_files and not any(untrained_phases(store, run) for run in runs))
         return trained
 
     def only(self, models: Container[str]) -> Self:

@@ -29,7 +29,7 @@ from bench.progress import say
 from bench.store.files import Document
 from bench.store.formats import Format
 from bench.store.keys import derived_seed, digest
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import revision
 
 
 class PredictedWords(Document):
@@ -70,14 +70,15 @@ class Attributes(Source):
             return self.origin
         assert self.origin is not None
         parts = [self.origin.key, self.instances.identity(), self.settings.keyed()]
-        return digest("word predictor", parts, REVISIONS[self.revision])
+        parts += self.instances.precision_in_key(self.origin.dataset)
+        return digest("word predictor", parts, revision(self.revision))
 
     def identity(self) -> dict[str, Any]:
         return self.instances.identity() | {"predictor": self.predictor_key}
 
     def key(self, dataset: Dataset) -> str:
         parts = [dataset.key, self.instances.key(dataset), self.predictor_key]
-        return digest("features", parts, REVISIONS[self.revision])
+        return digest("features", parts, revision(self.revision))
 
     def keys(self, dataset: Dataset) -> list[str]:
         return [*self.instances.keys(dataset), self.predictor_key, self.key(dataset)]

@@ -21,7 +21,7 @@ from bench.features.store import FeatureStore
 from bench.store.files import Document
 from bench.store.formats import Format
 from bench.store.keys import digest
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import revision
 from bench.store.store import Store
 
 RARE = 0
@@ -82,7 +82,7 @@ class CaptionGraphs(Source):
             "graphs": self.store.checksum(self.path) if self.path else "parsed",
             "training": self.training.key,
             "min_count": self.min_count,
-            "revision": REVISIONS[self.revision],
+            "revision": revision(self.revision),
         }
 
     def key(self, dataset: Dataset) -> str:

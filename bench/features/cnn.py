@@ -11,9 +11,9 @@ from bench.features.extraction import Extracted
 from bench.features.extractor import Features, Network, Normalise, half
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source
-from bench.features.weights import timm_file
+from bench.features.weights import timm_file, timm_overlay
 from bench.store.keys import file_checksum
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import revision
 
 
 class _LastMap(nn.Module):
@@ -29,8 +29,7 @@ class _LastMap(nn.Module):
 
 def load_cnn(name: str) -> nn.Module:
     """From uint8 pixels to [images, channels, height, width]."""
-    source = {"file": str(timm_file(name))}
-    return _LastMap(_create(name, pretrained=True, pretrained_cfg_overlay=source))
+    return _LastMap(_create(name, pretrained=True, pretrained_cfg_overlay=timm_overlay(name)))
 
 
 def _create(name: str, **options: Any) -> Any:
@@ -60,7 +59,7 @@ class Cnn:
             "cnn": self.name,
             "weights": file_checksum(timm_file(self.name)),
             "resolution": self.resolution,
-            "revision": REVISIONS[self.REVISION],
+            "revision": revision(self.REVISION),
         }
 
     def load(self, device: torch.device) -> Network:

@@ -20,10 +20,10 @@ from bench.features.extractor import Features, Network, Normalise, half
 from bench.features.importing import Imported
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source
-from bench.features.weights import hub_file, timm_file
-from bench.store.hub import CONFIG, load_pretrained
+from bench.features.weights import timm_file
+from bench.store.hub import CONFIG, hub_file, load_pretrained
 from bench.store.keys import file_checksum
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import revision
 
 GRID = 7
 """The grid has this many cells on each side."""
@@ -57,7 +57,7 @@ class Detector:
         checksums = [file_checksum(file) for file in files]
         return {
             "detector": checksums,
-            "revision": REVISIONS[self.REVISION],
+            "revision": revision(self.REVISION),
             **settings.keyed("weights"),
         }
 

@@ -16,9 +16,10 @@ from bench.data.images import square_pixels
 from bench.data.manifest import Dataset
 from bench.features.extractor import Extractor, Features, Network
 from bench.features.source import NewPhotos, Source
-from bench.features.store import SHARD_IMAGES, FeatureStore
+from bench.features.store import SHARD_IMAGES
 from bench.launch.device import default_device
 from bench.launch.precision import autocast, cast_for_good, choose_precision
+from bench.store.precisions import features_precision, key_in_precision
 from bench.store.store import Store
 
 _CPU_BATCH_PIXELS = 8 * 224**2
@@ -30,8 +31,13 @@ class Extracted(Source):
     VERB = "Extracting"
 
     def __init__(
-        self, name: str, extractor: Extractor, store: Store, precision: PrecisionSetting = "float32"
+        self,
+        name: str,
+        extractor: Extractor,
+        store: Store,
+        precision: PrecisionSetting | None = None,
     ) -> None:
+        """Without a `precision` to follow, the extractor always computes in float32."""
         self.name = name
         self.extractor = extractor
         self.store = store
@@ -42,13 +48,25 @@ class Extracted(Source):
     def identity(self) -> dict[str, Any]:
         return self.extractor.identity()
 
+    @property
+    def computer(self) -> object:
+        return self.extractor
+
+    def key(self, dataset: Dataset) -> str:
+        return key_in_precision(
+            self.store, "features", super().key(dataset), self._precision or "auto"
+        )
+
+    def precision_in_key(self, dataset: Dataset) -> list[Precision]:
+        return [] if self.key(dataset) == super().key(dataset) else [self.precision(dataset)]
+
     def fetch_weights(self) -> None:
         self.identity()  # it takes the weights' checksum, so it downloads them
 
     def precision(self, dataset: Dataset) -> Precision:
         # A set that was begun goes on in its precision, so that all splits' features are alike.
-        stored = FeatureStore(self.store.folder("features", self.key(dataset))).precision()
-        return stored or choose_precision(self._precision, default_device())
+        stored = features_precision(self.store, self.key(dataset))
+        return stored or choose_precision(self._precision or "float32", default_device())
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
         photos = dataset.photos

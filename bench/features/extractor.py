@@ -20,7 +20,7 @@ class Extractor(Protocol):
     """Cheap to make: the network is loaded only when there is something to extract."""
 
     REVISION: ClassVar[str]
-    """The name of its code. If `REVISIONS` lists the name, runs record that number."""
+    """The name of its code. If `PARTS` lists the name, runs record that number."""
 
     @property
     def label(self) -> str: ...

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.config.text import decoded
 from bench.data.names import spelled
 from bench.errors import UserError, first_few
 
@@ -141,7 +142,7 @@ class _Tsv:
                 offset = 0
                 for line in file:
                     first_cell = line[:512].partition(b"\t")[0]
-                    image = first_cell.decode("utf-8-sig", "replace").strip()
+                    image = decoded(first_cell, str(path)).strip()
                     if image:
                         self._places.setdefault(spelled(image), (path, offset))
                     offset += len(line)

@@ -16,8 +16,8 @@ from bench.errors import UserError, first_few
 from bench.features.extractor import Features
 from bench.features.formats import FeatureFiles, member_files, open_features
 from bench.features.source import Source, key_with_ids
-from bench.progress import say
-from bench.store.revisions import REVISIONS
+from bench.progress import warn
+from bench.store.revisions import revision
 from bench.store.store import Store
 
 INPUTS = ("grid", "regions", "boxes")
@@ -45,7 +45,7 @@ class Imported(Source):
             "imported": self.store.checksum(self.path, member_files),
             "input": self.name,
             "most": None if self.name == "grid" else self.max_regions,
-            "revision": REVISIONS[self.revision],
+            "revision": revision(self.revision),
         }
         if self.unreadable:
             identity["unreadable"] = sorted(self.unreadable)
@@ -104,7 +104,7 @@ class Imported(Source):
         """
         image = dataset.manifest.images[row].id
         if image in self.unreadable:
-            say(f"Warning: image {image} gets no {self.name}, as imported.unreadable declares.")
+            warn(f"Image {image} gets no {self.name}, as imported.unreadable declares.")
             if self.name == "boxes":
                 return np.zeros((0, 4), np.float32)
             return np.zeros((0, width or 0), np.float16)

@@ -14,9 +14,9 @@ from bench.errors import UserError, first_few
 from bench.features.extractor import Features
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Sample, Source, key_with_ids
-from bench.progress import say
+from bench.progress import warn
 from bench.store.keys import digest
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import revision
 
 
 class Relations(Source):
@@ -39,7 +39,7 @@ class Relations(Source):
             "imported": self.store.checksum(self.path),
             "predicates": self.predicates,
             "regions": digest(self.regions.identity()),
-            "revision": REVISIONS[self.revision],
+            "revision": revision(self.revision),
         }
 
     def key(self, dataset: Dataset) -> str:
@@ -86,7 +86,7 @@ class Relations(Source):
                     f"{count}. Regions are numbered from 0."
                 )
         if dropped:
-            say(f"Warning: {dropped:,} relations go with the regions past {self.max_regions}.")
+            warn(f"{dropped:,} relations go with the regions past {self.max_regions}.")
 
         for rows in shards:
             yield [{self.name: np.array(kept[row], np.int64).reshape(-1, 3)} for row in rows]

@@ -17,7 +17,7 @@ from bench.features.extractor import Extractor, Features
 from bench.features.store import SHARD_IMAGES, FeatureStore
 from bench.progress import progress_bar, say
 from bench.store.keys import digest
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import PARTS, edits
 from bench.store.store import Store
 
 NewPhotos = Callable[[Extractor], list[Features]]
@@ -68,7 +68,7 @@ class Source(ABC):
     label: str
     """What messages and progress bars call it."""
     revision: str
-    """The name of its code. If `REVISIONS` lists the name, runs record that number."""
+    """The name of its code. If `PARTS` lists the name, runs record its revision."""
 
     @abstractmethod
     def identity(self) -> dict[str, Any]:
@@ -78,9 +78,19 @@ class Source(ABC):
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
         """Yield the features of each range of manifest rows."""
 
+    @property
+    def computer(self) -> object:
+        """The object whose code computes the input."""
+        return self
+
+    def keyed(self) -> dict[str, Any]:
+        """Return its identity. A source that `PARTS` does not list also gets its code's edits."""
+        edited = [] if self.revision in PARTS else edits(type(self.computer).__module__)
+        return self.identity() | ({"code": edited} if edited else {})
+
     def key(self, dataset: Dataset) -> str:
         """Return the key under which the store keeps this input for a dataset."""
-        return digest("features", dataset.images_key, self.identity())
+        return digest("features", dataset.images_key, self.keyed())
 
     def keys(self, dataset: Dataset) -> list[str]:
         """Return the keys of everything that this source keeps in the store."""
@@ -90,12 +100,13 @@ class Source(ABC):
         """Return the precision in which this input was computed, or will be."""
         return "float32"
 
-    def revisions(self) -> set[str]:
-        """Return the names in `REVISIONS` of the code that computes this input.
+    def precision_in_key(self, dataset: Dataset) -> list[Precision]:
+        """Return its precision if that is part of its key, for the keys of what is made from it."""
+        return []
 
-        A source needs no entry there. It may put a revision number of its own in `identity`.
-        """
-        if self.revision in REVISIONS:
+    def revisions(self) -> set[str]:
+        """Return the names in `PARTS` of the code that computes this input."""
+        if self.revision in PARTS:
             return {self.revision}
         return set()
 
@@ -215,4 +226,4 @@ def _rows_of(shard: int, dataset: Dataset) -> range:
 
 def key_with_ids(source: Source, dataset: Dataset) -> str:
     """Return the key of an input that is looked up by an image's id, not computed from pixels."""
-    return digest("features", dataset.images_key, dataset.ids, source.identity())
+    return digest("features", dataset.images_key, dataset.ids, source.keyed())

@@ -87,7 +87,7 @@ class Sources:
 
     def stored_identities(self) -> Identities:
         """Return the identity of each input that decoding reads from the store."""
-        return {name: source.identity() for name, source in self.stored.items()}
+        return {name: source.keyed() for name, source in self.stored.items()}
 
     def identities(self) -> Identities:
         """Return the identity of every input. This downloads weights that are not cached."""
@@ -106,7 +106,7 @@ class Sources:
         return {name: source.precision(dataset) for name, source in extracted.items()}
 
     def revisions(self) -> set[str]:
-        """Return the names in `REVISIONS` of the code that computes these inputs."""
+        """Return the names in `PARTS` of the code that computes these inputs."""
         names: set[str] = set()
         for source in self._all_sources():
             names |= source.revisions()

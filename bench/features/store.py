@@ -18,10 +18,9 @@ from bench.config.settings import Precision
 from bench.errors import BenchError
 from bench.features.extractor import Features
 from bench.store.files import write_bytes
-from bench.store.formats import Format, tensor_header
+from bench.store.tensors import FEATURES_FORMAT as FORMAT
 from bench.store.tensors import open_tensors, read_tensors
 
-FORMAT = Format("features")
 SHARD_IMAGES = 64
 
 
@@ -40,15 +39,6 @@ class FeatureStore:
         # COCO has 1,927 shards, and one listing is far quicker than asking for each.
         present = set(os.listdir(self.folder)) if self.folder.is_dir() else set()
         return [shard for shard in _shards_of(rows) if _file_name(shard) not in present]
-
-    def precision(self) -> Precision | None:
-        """Return the precision in which the features were computed, or None if there are none."""
-        first = min(self.folder.glob("*.safetensors"), default=None)
-        if first is None:
-            return None
-        file, _ = open_tensors(first, FORMAT, "numpy")
-        precision: Precision = tensor_header(file.metadata()).get("precision", "float32")
-        return precision
 
     def write(
         self, shard: int, images: Sequence[Features], precision: Precision = "float32"

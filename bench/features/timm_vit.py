@@ -11,8 +11,8 @@ from torch import nn
 from bench.errors import UserError
 from bench.features.extractor import Normalise
 from bench.features.patch_encoder import PatchEncoder, bears_dropout
-from bench.features.weights import timm_file
-from bench.store.hub import model_checksum
+from bench.features.weights import timm_file, timm_overlay
+from bench.store.hub import encoder_checksum
 from bench.store.keys import file_checksum
 
 
@@ -26,23 +26,38 @@ class TimmVit:
     def has_dropout(self) -> bool:
         return bears_dropout(self.name)
 
-    @cached_property
+    @property
     def patch(self) -> int:
+        return int(self._outline.patch_embed.patch_size[0])
+
+    @property
+    def norms_after_pooling(self) -> bool:
+        """Whether its only final norm follows the pooling, as in EVA-02 and BEiT v2."""
+        norms = [getattr(self._outline, name, None) for name in ("norm", "fc_norm")]
+        has_early, has_late = (not isinstance(norm, nn.Identity | None) for norm in norms)
+        return has_late and not has_early
+
+    @cached_property
+    def _outline(self) -> Any:
         with torch.device("meta"):
-            return int(self._create().patch_embed.patch_size[0])
+            return self._create()
 
     def identity(self) -> dict[str, Any]:
         if self.folder:
-            return {"vit": "timm", "weights": model_checksum(self.folder)}
+            return {"vit": "timm", "weights": encoder_checksum(self.folder)}
         return {"vit": self.name, "weights": file_checksum(timm_file(self.name))}
 
-    def build(self, resolution: int, dropout: float, pretrained: bool) -> PatchEncoder:
+    def build(
+        self, resolution: int, dropout: float, pretrained: bool, late_norm: bool
+    ) -> PatchEncoder:
         dropout = dropout if self.has_dropout else 0.0
         options: dict[str, Any] = {"pos_drop_rate": dropout, "proj_drop_rate": dropout}
         if pretrained and not self.folder:
-            options["pretrained_cfg_overlay"] = {"file": str(timm_file(self.name))}
+            options["pretrained_cfg_overlay"] = timm_overlay(self.name)
         vit = self._create(pretrained=pretrained, img_size=resolution, **options)
 
+        if late_norm:
+            vit.norm = vit.fc_norm
         # These only pool the tokens for a classifier.
         vit.attn_pool = None
         vit.fc_norm = nn.Identity()

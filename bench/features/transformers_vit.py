@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from bench.errors import UserError, first_few
 from bench.features.extractor import Normalise
 from bench.features.patch_encoder import PatchEncoder, bears_dropout
-from bench.store.hub import load_pretrained, model_checksum
+from bench.store.hub import encoder_checksum, load_pretrained
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,31 @@ class TransformersVit:
         config = self._config
         return hasattr(config, "hidden_dropout_prob") and bears_dropout(config.model_type)
 
-    def identity(self) -> dict[str, Any]:
-        return {"vit": self._config.model_type, "weights": model_checksum(self.folder)}
+    @property
+    def norms_after_pooling(self) -> bool:
+        """Whether transformers gives only the pooled token the final norm, as in CLIP and BEiT."""
+        kind = self._config.model_type
+        return kind.endswith("clip_vision_model") or getattr(
+            self._config, "use_mean_pooling", False
+        )
 
-    def build(self, resolution: int, dropout: float, pretrained: bool) -> PatchEncoder:
+    def identity(self) -> dict[str, Any]:
+        return {"vit": self._config.model_type, "weights": encoder_checksum(self.folder)}
+
+    def build(
+        self, resolution: int, dropout: float, pretrained: bool, late_norm: bool
+    ) -> PatchEncoder:
         config = deepcopy(self._config)
         config.vision_use_head = False  # SigLIP's head only pools the tokens
         config.mask_ratio = 0.0  # MAE would drop three patches in four
         if self.has_dropout:
             config.hidden_dropout_prob = dropout
 
-        vit = self._load(config, pretrained)
+        vit = self._load(config, pretrained, late_norm)
+        final_norm = _late_norm(vit) if late_norm else nn.Identity()
         vit.pooler = None
-        encoder = _TransformersEncoder(vit, self._normalise(), (resolution // self.patch) ** 2)
+        patches = (resolution // self.patch) ** 2
+        encoder = _TransformersEncoder(vit, self._normalise(), patches, final_norm)
         try:
             with torch.no_grad():
                 encoder.eval()(torch.zeros(1, 3, resolution, resolution))
@@ -70,17 +82,20 @@ class TransformersVit:
             raise UserError(f"{self.name} is not a plain ViT, with a token for each patch.")
         return config
 
-    def _load(self, config: Any, pretrained: bool) -> Any:
+    def _load(self, config: Any, pretrained: bool, with_pooler: bool) -> Any:
         """Return the network, and refuse one that lacks any weight that its tokens depend on."""
         from transformers import AutoModel
         from transformers.utils import logging
 
         logging.disable_progress_bar()
+        options: dict[str, Any] = {"dtype": torch.float32}
+        if with_pooler and config.model_type == "data2vec-vision":
+            options["add_pooling_layer"] = True
         try:
             if not pretrained:
-                return AutoModel.from_config(config, dtype=torch.float32)
+                return AutoModel.from_config(config, **options)
             vit, lacking = load_pretrained(
-                AutoModel, self.folder, self.name, config=config, dtype=torch.float32
+                AutoModel, self.folder, self.name, config=config, **options
             )
         except (ValueError, OSError, RuntimeError) as error:
             raise UserError(f"transformers cannot load {self.name}: {error!s:.300}") from error
@@ -105,6 +120,13 @@ class TransformersVit:
         return _ProcessorsNormalise(mean, deviation, scale)
 
 
+def _late_norm(vit: nn.Module) -> nn.Module:
+    """Return the norm that follows a network's pooling."""
+    names = ("post_layernorm", "pooler.layernorm")
+    norm: nn.Module = next(part for name, part in vit.named_modules() if name.endswith(names))
+    return norm
+
+
 class _ProcessorsNormalise(Normalise):
     """Rounds as transformers' processors do. A last bit of a pixel can move a token by 2e-4."""
 
@@ -117,8 +139,9 @@ class _ProcessorsNormalise(Normalise):
 
 
 class _TransformersEncoder(PatchEncoder):
-    def __init__(self, vit: Any, normalise: Normalise, patches: int) -> None:
+    def __init__(self, vit: Any, normalise: Normalise, patches: int, final_norm: nn.Module) -> None:
         super().__init__(vit, normalise, vit.config.hidden_size)
+        self.final_norm = final_norm
         self._patches = patches
         self._arguments = set(inspect.signature(vit.forward).parameters)
 
@@ -134,7 +157,9 @@ class _TransformersEncoder(PatchEncoder):
 
         if tokens.ndim != 3 or tokens.shape[1] < self._patches:
             raise ValueError(f"its output has the shape {list(tokens.shape)}")
-        return tokens[:, -self._patches :]  # the class token and any registers come first
+        # The class token and any registers come first.
+        normed: Tensor = self.final_norm(tokens[:, -self._patches :])
+        return normed
 
     @property
     def blocks(self) -> list[nn.Module]:

@@ -18,10 +18,9 @@ from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source
 from bench.features.timm_vit import TimmVit
 from bench.features.transformers_vit import TransformersVit
-from bench.features.weights import WEIGHTS_FILE, hub_file
 from bench.store.files import read_json
-from bench.store.hub import CONFIG, model_folder, weight_files
-from bench.store.revisions import REVISIONS
+from bench.store.hub import CONFIG, WEIGHTS_FILE, hub_file, model_folder, weight_files
+from bench.store.revisions import revision
 
 Origin = GoogleVit | TimmVit | TransformersVit
 
@@ -39,6 +38,8 @@ class Vit:
     settings: VitSettings
     was_google_vit: bool = False
     """Whether a finished run read it so, as the first release read the weights of any path."""
+    lacked_late_norm: bool = False
+    """Whether a finished run saw its tokens without a final norm that follows the pooling."""
 
     @property
     def label(self) -> str:
@@ -76,15 +77,18 @@ class Vit:
     def identity(self) -> dict[str, Any]:
         return {
             **self._origin.identity(),
-            "revision": REVISIONS[self.REVISION],
+            "revision": revision(self.REVISION),
             "resolution": self.resolution,
             **({"dropout": self._dropout} if self._dropout else {}),
+            **({"late_norm": True} if self._late_norm else {}),
         }
 
     def build(self, pretrained: bool = True) -> PatchEncoder:
         """Return the encoder. Unless `pretrained`, it is random, for a checkpoint to replace."""
         origin = self._origin if pretrained or not self._is_papers else GoogleVit(None)
-        return origin.build(self.resolution, self._dropout, pretrained)
+        if isinstance(origin, GoogleVit):
+            return origin.build(self.resolution, self._dropout, pretrained)
+        return origin.build(self.resolution, self._dropout, pretrained, self._late_norm)
 
     def frozen(self, device: torch.device) -> PatchEncoder:
         """Return the encoder for inference. Torch's random generator is left as it was."""
@@ -102,6 +106,13 @@ class Vit:
     @property
     def _dropout(self) -> float:
         return 0.0 if self.settings.frozen else self.settings.dropout
+
+    @property
+    def _late_norm(self) -> bool:
+        """Whether each token gets the final norm that its library gives to the pooled one alone."""
+        if self._is_papers or self.lacked_late_norm or isinstance(self._origin, GoogleVit):
+            return False
+        return self._origin.norms_after_pooling
 
     @cached_property
     def _origin(self) -> Origin:
@@ -168,7 +179,8 @@ def supply_pixels(request: Request) -> dict[str, Source | Vit]:
     """Supply a frozen ViT's stored patches, or else the ViT itself, to train with the model."""
     recorded = (request.recorded or {}).values()
     was_google_vit = any(identity.get("vit") == BASE for identity in recorded)
-    vit = Vit(request.required(request.settings.vit, "vit"), was_google_vit)
+    lacked_late_norm = bool(recorded) and not any("late_norm" in each for each in recorded)
+    vit = Vit(request.required(request.settings.vit, "vit"), was_google_vit, lacked_late_norm)
     if vit.settings.frozen:
         return {"patches": Extracted("patches", vit, request.store, request.settings.precision)}
     return {"pixels": vit}

@@ -1,44 +1,15 @@
-"""Finding pretrained weights, on disk or on the Hugging Face hub."""
+"""Finding the pretrained weights of a timm model."""
 
 import re
 from pathlib import Path
 
 from bench.errors import UserError
-from bench.progress import say
-
-WEIGHTS_FILE = "model.safetensors"
-
-
-def hub_file(repository: str, name: str = WEIGHTS_FILE) -> Path:
-    """A file of a model folder or hub repository. A cached copy is used without the network."""
-    if Path(repository).is_dir():
-        if not (path := Path(repository, name)).is_file():
-            raise UserError(f"The model folder {repository} has no {name}.")
-        return path
-    from huggingface_hub import hf_hub_download
-
-    try:
-        if cached := _cached(repository, name):
-            return cached
-        say(f"Downloading {name} of {repository}.")
-        return Path(hf_hub_download(repository, name))
-    except Exception as error:  # the client raises its own, its HTTP library's and OS errors
-        raise UserError(
-            f"Cannot get {name} of {repository}: {error}\nOn a machine with network, run "
-            "`bench features --weights-only` with the same settings and share its HF_HOME."
-        ) from error
-
-
-def _cached(repository: str, name: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    found = try_to_load_from_cache(repository, name)
-    return Path(found) if isinstance(found, str) else None
+from bench.store.hub import WEIGHTS_FILE, cached_copy, hub_file
 
 
 def timm_file(name: str) -> Path:
     """The pretrained weights of a timm model name such as `resnet50.a1_in1k`."""
-    if re.fullmatch(r"\w+\.\w+", name) and (cached := _cached(f"timm/{name}", WEIGHTS_FILE)):
+    if re.fullmatch(r"\w+\.\w+", name) and (cached := cached_copy(f"timm/{name}", WEIGHTS_FILE)):
         return cached  # every plan asks, and importing timm takes seconds
     import timm
 
@@ -49,3 +20,9 @@ def timm_file(name: str) -> Path:
     if config is None or not config.hf_hub_id:
         raise UserError(f"timm has no pretrained weights for {name!r}.")
     return hub_file(config.hf_hub_id)
+
+
+def timm_overlay(name: str) -> dict[str, object]:
+    """Return the `pretrained_cfg_overlay` with which timm loads a model from `timm_file`."""
+    # Some configurations would have an older timm read the file as Google's .npz.
+    return {"file": str(timm_file(name)), "custom_load": False}

@@ -2,22 +2,61 @@
 
 import gc
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import Tensor
 
+from bench.errors import UserError
 from bench.launch.allocator import give_back_freed_memory
+from bench.progress import warn
+
+GPU_REMEDY = (
+    "Update the driver, or install a torch that is built for this GPU (docs/clusters.md). "
+    "To use the CPU on purpose, set CUDA_VISIBLE_DEVICES to nothing."
+)
 
 
 def default_device() -> torch.device:
     """Return the GPU if there is one. `CUDA_VISIBLE_DEVICES` picks the card, or hides them all."""
-    if not torch.cuda.is_available():
+    if not has_gpu():
         return torch.device("cpu")
     # cuDNN's attention builds a plan for each new shape, and decoding has one for every word.
     torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device("cuda")
+
+
+def has_gpu() -> bool:
+    return torch.cuda.is_available() and not gpu_trouble()
+
+
+def gpu_trouble() -> str:
+    """Say why torch cannot use this machine's GPU, or return "" if it can or there is none."""
+    if not torch.cuda.is_available():
+        # The cards are counted without the driver that computing needs.
+        if not torch.cuda.device_count():
+            return ""
+        return f"its driver is too old for torch {torch.__version__}, or does not answer"
+    with suppress(RuntimeError):  # if CUDA does not start, its first use says why
+        major, minor = torch.cuda.get_device_capability()
+        names = " ".join(torch.cuda.get_arch_list())
+        oldest = min(map(int, re.findall(r"sm_(\d+)", names)), default=0)
+        if 10 * major + minor < oldest:
+            return f"it is sm_{major}{minor}, and torch {torch.__version__} needs sm_{oldest}"
+    return ""
+
+
+def check_device(profile: str) -> None:
+    """Refuse to train the `paper` profile beside a GPU that torch cannot use. Others only warn."""
+    trouble = gpu_trouble()
+    if trouble and profile == "paper":
+        raise UserError(f"torch cannot use this machine's GPU: {trouble}. {GPU_REMEDY}")
+    if trouble:
+        warn(f"The work runs on the CPU, because torch cannot use the GPU: {trouble}. {GPU_REMEDY}")
+    elif profile == "paper" and not has_gpu():
+        warn("There is no GPU, so the paper profile runs on the CPU. That takes months.")
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
@@ -30,7 +69,7 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 def cards() -> list[str]:
     """Return the GPUs, by the names that `CUDA_VISIBLE_DEVICES` takes."""
-    count = torch.cuda.device_count()
+    count = torch.cuda.device_count() if has_gpu() else 0
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible:
         return visible.split(",")[:count]

@@ -14,7 +14,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from bench.errors import BenchError
-from bench.progress import say, size
+from bench.progress import size, warn
 
 SHARED_MEMORY = Path("/dev/shm")
 _MARGIN = 2
@@ -92,7 +92,7 @@ def read_ahead(
     first = read(batches[0])
     shortage = shared_memory_shortage(Load(bytes_of(first), workers))
     if shortage:
-        say(f"Warning: {shortage} Docker's --shm-size enlarges it.")
+        warn(f"{shortage} Docker's --shm-size enlarges it.")
 
     loader: DataLoader[Any] = DataLoader(
         _Batches(read, batches[1:]),

@@ -1,4 +1,4 @@
-"""The precision in which networks compute. Like the device, it is in no key."""
+"""The precision in which networks compute."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

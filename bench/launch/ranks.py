@@ -11,6 +11,7 @@ from torch import Tensor, distributed
 
 from bench import progress
 from bench.errors import UserError
+from bench.launch.device import has_gpu
 
 _PATIENCE = timedelta(days=7)
 """A rank may wait for features, or for a run that another command holds. A dead one is noticed."""
@@ -31,7 +32,7 @@ def joined() -> Iterator[None]:
         return
 
     backend = "gloo"
-    if torch.cuda.is_available():
+    if has_gpu():
         card = int(os.environ["LOCAL_RANK"])
         card_count = torch.cuda.device_count()
         if card >= card_count:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -132,7 +132,8 @@ class SlurmLauncher:
             additional_parameters={"requeue": True, **settings.sbatch},
         )
         try:
-            jobs = executor.submit_array(tasks)
+            with _outside_any_allocation():
+                jobs = executor.submit_array(tasks)
         except submitit.core.utils.FailedJobError as error:
             raise UserError(f"Slurm refused the jobs: {str(error).strip()}") from error
         ids = f"job {jobs[0].job_id}" + (f" to {jobs[-1].job_id}" if jobs[1:] else "")
@@ -155,6 +156,15 @@ class SlurmLauncher:
             say(f"Cancelling {len(ids):,} Slurm jobs, which save their state.")
             subprocess.run(["scancel", *ids], check=False)
         self._submissions.close()
+
+
+@contextmanager
+def _outside_any_allocation() -> Iterator[None]:
+    """Hide the caller's own Slurm job from new ones, but not the cluster or the user's defaults."""
+    kept = {n: v for n, v in os.environ.items() if n == "SLURM_CONF" or n.startswith("SBATCH_")}
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        yield
 
 
 def check_programs() -> None:

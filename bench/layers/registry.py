@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from mmengine.registry import Registry
-
+from bench.config.engine import Registry
 from bench.config.models import ModelEntry
 from bench.config.schema import validated
+from bench.config.settings import RunSettings
 from bench.errors import UserError
 from bench.layers.interface import Captioner, Context, ModelSettings
 from bench.store.user_code import import_user_file
@@ -18,8 +18,13 @@ MODELS = Registry("model", scope="bench")
 
 
 def model_settings(entry: ModelEntry, values: Mapping[str, Any]) -> ModelSettings:
-    """Check the `model` section of a run's settings against the model's own schema."""
+    """Check the `model` section of a recipe against the model's own schema."""
     return validated(_model_class(entry).Settings, values, f"Settings of {entry.name}")
+
+
+def settings_of_run(entry: ModelEntry, settings: RunSettings) -> ModelSettings:
+    """Return the model's settings in a run. One that is older than a setting has its original."""
+    return model_settings(entry, _model_class(entry).Settings.originals() | settings.model)
 
 
 def build_model(entry: ModelEntry, settings: ModelSettings, context: Context) -> Captioner[Any]:

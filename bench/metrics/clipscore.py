@@ -14,6 +14,7 @@ from bench.progress import progress_bar
 from bench.store.files import read_json
 from bench.store.hub import CONFIG, load_pretrained, model_checksum, model_folder
 from bench.store.keys import digest
+from bench.store.revisions import edits
 
 PREFIX = "A photo depicts "
 WEIGHT = 2.5
@@ -53,7 +54,9 @@ class ClipScore(Metric):
             )
 
     def key(self, official_key: str) -> str:
-        return digest(super().key(official_key), _REVISION, model_checksum(self._folder))
+        return digest(
+            super().key(official_key), _REVISION, model_checksum(self._folder), *edits(__name__)
+        )
 
     def per_image(  # type: ignore[override]
         self, candidates: Sequence[str], references: References, photos: Sequence[Path]

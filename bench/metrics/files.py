@@ -1,25 +1,25 @@
 """Anyone's captions: reading a predictions file, and pairing it with references."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
-from platformdirs import user_cache_path
-
-from bench.data.columns import Wanted, choose_columns, describe_columns
+from bench.data.columns import Wanted, choose_columns, describe_columns, rival_columns
 from bench.data.listing import Listed, Record, gather_images
-from bench.data.matching import ImageIndex
+from bench.data.matching import ImageIndex, Named
 from bench.data.names import ImageName, image_name
 from bench.data.records import as_table, read_content, table_records
-from bench.data.text_checks import dropped_letter_warnings, text_warnings
+from bench.data.text_checks import reference_doubts
 from bench.data.tokenizer import tokenize_groups
+from bench.doubts import Doubt, doubt_of
 from bench.errors import UserError, first_few
-from bench.progress import say
-from bench.store.files import read_json, write_json
+from bench.progress import note, warn
+from bench.store.cache import cached_value, user_cache
 from bench.store.keys import digest
 from bench.store.predictions import Predictions
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import revision
 
 _WORTH_KEEPING = 500
 """Images."""
@@ -34,6 +34,12 @@ class GivenCaptions:
     captions: list[str]
     stored: bool = False
     """Whether a run made them. Their ids are then the store's, which need not be the listing's."""
+    doubts: Sequence[Doubt] = ()
+
+    @property
+    def name(self) -> str:
+        """What stored doubts call it, which is no path."""
+        return Path(self.source).name
 
     def by_image(self, index: ImageIndex, needed: Collection[str] = ()) -> dict[str, str]:
         """Return the captions by stored id. With `needed`, those of unknown images are left out."""
@@ -44,14 +50,18 @@ class GivenCaptions:
             raise UserError(f"There are no references for: {first_few(unknown)}.")
 
         captions: dict[str, str] = {}
-        repeated = []
+        repeated: dict[str, None] = {}
         for image, caption in zip(images, self.captions, strict=True):
             if image in captions:
-                repeated.append(image)
+                repeated[image] = None
             elif image is not None:
                 captions[image] = caption
         if repeated:
-            raise UserError(f"{self.source} has several predictions for: {first_few(repeated)}.")
+            raise UserError(
+                f"{self.source} has several predictions for: {first_few(list(repeated))}. "
+                "Keep one for each image. If they are several samples or seeds, give each its own "
+                "file, and join the files' names with commas."
+            )
         return captions
 
     def _stored_images(self, index: ImageIndex) -> list[str | None] | None:
@@ -73,7 +83,7 @@ def read_predictions(path: Path, wanted: Wanted | None = None) -> GivenCaptions:
     table = as_table(content, path, wanted)
     columns = choose_columns(table, wanted)
     if table.has_header:
-        say(describe_columns(table, columns, wanted))
+        note(describe_columns(table, columns, wanted))
     pairs = []
     for record in table_records(table, columns, wanted):
         if not record.captions:
@@ -81,7 +91,8 @@ def read_predictions(path: Path, wanted: Wanted | None = None) -> GivenCaptions:
         pairs += [(record.name, caption) for caption in record.captions]
     if columns.beside_references:  # a row for each reference, and the same prediction in each
         pairs = list(dict.fromkeys(pairs))
-    return _given(str(path), pairs)
+    doubts = doubt_of("rival_column", rival_columns(table, columns, wanted), path.name)
+    return replace(_given(str(path), pairs), doubts=doubts)
 
 
 def stored_captions(predictions: Predictions, source: str) -> GivenCaptions:
@@ -93,13 +104,14 @@ def mapped_captions(captions: Mapping[Any, str]) -> GivenCaptions:
     for name, caption in captions.items():
         if not isinstance(caption, str):
             raise UserError(f"Each prediction must be one string, but {name} has {caption!r:.80}.")
-    return _given("The mapping", [(image_name(name), text) for name, text in captions.items()])
+    return _given("the mapping", [(image_name(name), text) for name, text in captions.items()])
 
 
 def _given(source: str, pairs: Sequence[tuple[ImageName, str]]) -> GivenCaptions:
     if not pairs:
         raise UserError(f"{source} has no predictions.")
-    return GivenCaptions(source, [name for name, _ in pairs], [text for _, text in pairs])
+    captions = [normalize("NFC", text) for _, text in pairs]
+    return GivenCaptions(source, [name for name, _ in pairs], captions)
 
 
 def mapped_references(references: Mapping[Any, Sequence[str]]) -> dict[str, Listed]:
@@ -114,27 +126,39 @@ def mapped_references(references: Mapping[Any, Sequence[str]]) -> dict[str, List
     return gather_images(records)
 
 
-def tokenized_references(images: Sequence[Listed]) -> list[list[str]]:
-    """Tokenize each image's references, and warn of text that the metrics cannot handle."""
-    groups = _tokenized_once([image.captions for image in images])
-    texts = [text for image in images for text in image.captions]
-    tokens = [text for group in groups for text in group]
-    warnings = text_warnings("references", texts)
-    for warning in warnings + dropped_letter_warnings("references", texts, tokens):
-        say(f"Warning: {warning}")
-    return groups
+def coverage_doubts(name: str, predicted: Collection[str], known: Sequence[Named]) -> list[Doubt]:
+    """Return what is doubtful about the choice of images. `known` are all that have references.
+
+    A whole split is meant, and so is a sample of at most half. Any more has probably lost images.
+    """
+    splits = {image.split for image in known if image.id in predicted}
+    doubts = []
+    if any(image.split != "train" for image in known):
+        trained = [image.id for image in known if image.split == "train" and image.id in predicted]
+        doubts += doubt_of("training_images", trained, f"predictions in {name}", len(predicted))
+
+    meant = [image for image in known if image.split in splits]
+    lacking = [image.id for image in meant if image.id not in predicted]
+    if lacking and 2 * len(predicted) > len(meant):
+        doubts.append(Doubt("lacking_images", name, len(predicted), len(meant), tuple(lacking[:3])))
+    elif len(predicted) < len(known):
+        doubts.append(Doubt("subset", count=len(predicted), total=len(known)))
+    if len(predicted) == 1:
+        doubts.append(Doubt("one_image"))
+    return doubts
 
 
-def _tokenized_once(groups: list[list[str]]) -> list[list[str]]:
-    """Tokenize references. Many of them are kept in the user's cache, for the next system."""
+def tokenized_references(images: Sequence[Listed]) -> tuple[list[list[str]], list[Doubt]]:
+    """Return each image's tokenized references, and what is doubtful about them."""
+    texts = {image.id: image.captions for image in images}
+    groups = list(texts.values())
     if len(groups) < _WORTH_KEEPING:
-        return tokenize_groups(groups)
-    key = digest(REVISIONS["data"], groups)
-    path = user_cache_path("captionbench") / "references" / f"{key}.json"
-    if not path.exists():
-        write_json(path, tokenize_groups(groups))
-    tokenized: list[list[str]] = read_json(path)
-    return tokenized
+        tokenized = tokenize_groups(groups)
+    else:
+        path = user_cache("references", f"{digest(revision('data'), groups)}.json")
+        tokenized = cached_value(path, lambda: tokenize_groups(groups))
+    tokens = dict(zip(texts, tokenized, strict=True))
+    return tokenized, reference_doubts("references", texts, tokens)
 
 
 def select_references(
@@ -144,10 +168,6 @@ def select_references(
     texts = [[text for text in group if text][:max_refs] for group in groups]
     if bare := [image for image, group in zip(images, texts, strict=True) if not group]:
         raise UserError(f"There are no references for: {first_few(bare)}.")
-    if empty := sum(group.count("") for group in groups):
-        say(f"Warning: left out {empty:,} references that have no words.")
     if max_refs and (short := sum(len(group) < max_refs for group in texts)):
-        say(f"Warning: {short:,} images have fewer than {max_refs} references.")
-    if len(images) == 1:
-        say("Warning: CIDEr is always 0 for one image, since no n-gram is rarer than another.")
+        warn(f"{short:,} images have fewer than {max_refs} references.")
     return texts

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from bench.data.java import jar
-from bench.store.files import atomic
+from bench.store.cache import cached_file, user_cache
 from bench.store.keys import digest
+from bench.store.revisions import edits
 
 _REVISION = 1
 _LINES_OF_A_PAIR = 3  # its probability, and its two phrases
@@ -29,12 +29,14 @@ _BLOCK_BYTES_PER_PHRASE = 32
 def paraphrase_table(references: Collection[str]) -> Path:
     """Return a table for these tokenized references. It is made once, and kept in the cache."""
     distinct = sorted(set(references))
-    path = user_cache_path("captionbench") / "meteor" / f"{digest(_REVISION, distinct)}.gz"
-    if not path.exists():
-        with atomic(path) as temporary, gzip.open(temporary, "wb", compresslevel=1) as file:
+
+    def write(path: Path) -> None:
+        with gzip.open(path, "wb", compresslevel=1) as file:
             for lines in _matching_lines(_squeezed_phrases(distinct)):
                 file.write("".join(f"{line}\n" for line in lines).encode())
-    return path
+
+    key = digest(_REVISION, distinct, *edits(__name__))
+    return cached_file(user_cache("meteor", f"{key}.gz"), write)
 
 
 def _squeezed_phrases(references: Collection[str]) -> set[str]:

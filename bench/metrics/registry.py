@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from bench.config.model_code import model_code
 from bench.config.registry import FolderRegistry
 from bench.store.keys import digest
+from bench.store.revisions import edits
 
 METRICS = FolderRegistry("metric", "bench.metrics")
 
@@ -94,7 +95,8 @@ class Metric:
     def key(self, official_key: str) -> str:
         """Return the key of its stored scores. Editing its file has them computed again."""
         code = model_code(Path(inspect.getfile(type(self))))
-        return digest("metric", type(self).__name__, list(code.trees.values()), official_key)
+        own = list(code.trees.values())
+        return digest("metric", type(self).__name__, own, official_key, *edits(*code.ours))
 
     def start(self, references: References) -> None:
         """Do any slow start-up for these references. It runs in a thread, beside other work."""

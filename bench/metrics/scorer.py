@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from bench.config.settings import SpiceSettings
-from bench.data.text_checks import dropped_letter_warnings, pairing_warnings, text_warnings
+from bench.data.text_checks import prediction_doubts
 from bench.data.tokenizer import tokenize_groups
+from bench.doubts import Doubt
 from bench.errors import BenchError
 from bench.metrics.checks import sanity_checks, shuffled_cider
 from bench.metrics.ngrams import PreparedReferences, prepared
 from bench.metrics.registry import Measurement, Metric, References, columns_of
 from bench.metrics.workspace import metrics_of
 from bench.progress import say
-from bench.store.predictions import OUTSIDE
 from bench.store.scores import Scores
 
 MANY_IMAGES = 2000
@@ -58,6 +58,23 @@ class Scorer:
         for captions, tokens in zip(new, tokenized, strict=True):
             self._tokenized[captions] = tokens[:-1]
 
+    def doubts(
+        self,
+        name: str,
+        captions: Mapping[str, str],
+        references: Sequence[list[str]],
+        made_here: bool,
+    ) -> list[Doubt]:
+        """Return what is doubtful about the text of captions.
+
+        Those that were `made_here` are surely of their images, however little they say of them.
+        """
+        texts = tuple(captions.values())
+        self.tokenize_ahead([texts])
+        subject = f"predictions in {name}"
+        found = prediction_doubts(subject, captions, self._tokenized[texts], references)
+        return [doubt for doubt in found if not (made_here and doubt.kind == "strangers")]
+
     def check(self) -> None:
         """Raise if a metric's set-up is broken."""
         for metric in self._metrics.values():
@@ -89,8 +106,12 @@ class Scorer:
         captions: Sequence[str],
         references: References,
         decoding: str | None = None,
+        of_images: int = 0,
     ) -> Scores:
-        """Score raw captions with the official metrics. `decoding` says how ours were made."""
+        """Score raw captions with the official metrics.
+
+        `decoding` says how ours were made, and `of_images` how many images these were taken from.
+        """
         official = {name: metric for name, metric in self._metrics.items() if metric.is_official}
         self.start(references)
         self.tokenize_ahead([captions])
@@ -100,16 +121,10 @@ class Scorer:
         scores = self._measured(official, images, candidates, references)
         shuffled = shuffled_cider(candidates, references) if decoding else []
 
-        warnings = []
-        if decoding in (None, OUTSIDE):
-            warnings += text_warnings("predictions", captions)
-            warnings += dropped_letter_warnings("predictions", captions, candidates)
-            warnings += pairing_warnings(candidates, references)
         more = {
-            "signature": _signature(references, decoding),
+            "signature": _signature(references, decoding, of_images),
             "checks": sanity_checks(candidates, shuffled) if decoding else {},
             "shuffled": shuffled,
-            "warnings": warnings,
         }
         return scores.model_copy(update=more)
 
@@ -191,7 +206,7 @@ def _check_sums(name: str, metric: Metric, measurement: Measurement) -> None:
         )
 
 
-def _signature(references: References, decoding: str | None) -> str:
+def _signature(references: References, decoding: str | None, of_images: int) -> str:
     """Return all that must be equal for two scores to compare."""
     fewest = min(map(len, references))
     most = max(map(len, references))
@@ -199,6 +214,6 @@ def _signature(references: References, decoding: str | None) -> str:
         f"pycocoevalcap:{version('pycocoevalcap')}",
         "tok:ptb-3.4.1",
         f"refs:{fewest}" if fewest == most else f"refs:{fewest}-{most}",
-        f"images:{len(references)}",
+        f"images:{len(references)}" + (f"/{of_images}" if of_images > len(references) else ""),
     ]
     return "|".join([*parts, decoding] if decoding else parts)

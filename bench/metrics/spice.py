@@ -7,6 +7,7 @@ from bench.errors import BenchError
 from bench.metrics.registry import METRICS, Percentage, References
 from bench.metrics.spice_jar import SpiceJar
 from bench.store.keys import digest
+from bench.store.revisions import edits
 
 
 @METRICS.register_module("SPICE")
@@ -31,7 +32,7 @@ class Spice(Percentage):
         self._tried = True
 
     def key(self, official_key: str) -> str:
-        return digest("spice", official_key)
+        return digest("spice", official_key, *edits(__name__))
 
     def per_image(self, candidates: Sequence[str], references: References) -> list[float]:
         all_references = [text for texts in references for text in texts]

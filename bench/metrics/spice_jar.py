@@ -15,16 +15,15 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-from platformdirs import user_cache_path
 
 from bench.config.settings import SpiceSettings
 from bench.data.java import JAVA_OPTIONS, jar, java_environment
 from bench.errors import BenchError, UserError
-from bench.progress import say
-from bench.store.files import atomic
+from bench.progress import say, warn
+from bench.store.cache import is_whole, keep, user_cache
 from bench.store.keys import digest
 
 JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
@@ -156,8 +155,8 @@ def _check_lengths(captions: Sequence[str]) -> None:
     long_ones = [words for words in lengths if words > _LONG_WORDS]
     minutes = sum(map(_parse_seconds, long_ones)) / 60
     if minutes >= 1:
-        say(
-            f"Warning: {len(long_ones):,} captions have more than {_LONG_WORDS} words. "
+        warn(
+            f"{len(long_ones):,} captions have more than {_LONG_WORDS} words. "
             f"SPICE will need about {minutes:,.0f} minutes of one core for them."
         )
 
@@ -179,23 +178,16 @@ def _parse_cache(keep_for: Sequence[str], folder: Path) -> Iterator[list[str]]:
         yield []
         return
 
-    kept = user_cache_path("captionbench") / "spice" / f"{digest(JARS, sorted(keep_for))}.mdb"
+    kept = user_cache("spice", f"{digest(JARS, sorted(keep_for))}.mdb")
     working = folder / "data.mdb"
-    if kept.exists():
+    if is_whole(kept):
         shutil.copyfile(kept, working)
     elif len(keep_for) > 1000:
         distinct = len(set(keep_for))
         say(f"SPICE is parsing {distinct:,} captions, and will keep them for the next time.")
 
+    yield ["-cache", str(folder)]
     try:
-        yield ["-cache", str(folder)]
-    except BenchError as error:
-        if kept.exists() and "LMDB" in str(error):
-            raise BenchError(f"SPICE's cache {kept} is damaged. Delete it.") from error
-        raise
-
-    try:
-        with atomic(kept) as temporary:
-            shutil.copyfile(working, temporary)
-    except OSError as error:
-        say(f"Warning: SPICE could not keep its parsed captions in {kept.parent}: {error}")
+        keep(kept, partial(shutil.copyfile, working))
+    except UserError as error:  # the scores are there, and took too long to throw away
+        warn(str(error))

@@ -3,17 +3,19 @@
 import json
 import re
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.config.text import numbered_lines, parse_json, read_text
-from bench.errors import UserError, first_few
+from bench.config.text import decoded, numbered_lines, parse_json, read_text
+from bench.errors import UserError, first_few, unknown
 from bench.store.files import atomic
 from bench.store.scores import OFFICIAL_COLUMNS
+from bench.store.zips import opened_zip
 
 LISTS = {"val2014": "captions_val2014.json", "test2014": "image_info_test2014.json"}
 MAX_ANSWER_BYTES = 2**20
+CLOSED = "The COCO test server closed at the end of 2025, so it takes no more uploads."
 
 _MAX_DEPTH = 4
 _REFERENCES = re.compile(r"c(5|40)(?![0-9])")
@@ -83,16 +85,20 @@ def _results_name(part: str, name: str) -> str:
     return f"captions_{part}_{name}_results.json"
 
 
-def read_server_scores(path: Path, references: str | None) -> dict[str, dict[str, float]]:
+def read_server_scores(path: Path, references: Sequence[str] = ()) -> dict[str, dict[str, float]]:
     """Return the scores in the server's zip, or in a file from it, on the papers' scale.
 
-    They are grouped under "c5" and "c40". `references` is the group of those that name neither.
+    They are grouped under "c5" and "c40". `references` labels, in the order of the file, the
+    sets of scores that name neither.
     """
+    for label in set(references) - {"c5", "c40"}:
+        raise unknown("references", label, ["c5", "c40"])
     if "val2014" in path.name:
         raise UserError("Karpathy training covers most of val2014. Import the test2014 scores.")
-    content = _label_bare_pair(_read_answer(path))
+    content = _read_answer(path)
 
     found: dict[str, dict[str, float]] = {}
+    unlabelled = list(references)
     for name, value in _leaves(content, ""):
         metric_name = _letters_and_digits(_REFERENCES.sub("", name))
         if metric_name not in _METRIC_NAMES:
@@ -100,9 +106,14 @@ def read_server_scores(path: Path, references: str | None) -> dict[str, dict[str
         metric = _METRIC_NAMES[metric_name]
 
         named_label = _REFERENCES.search(name)
-        label = named_label[0] if named_label else references
-        if label is None:
-            raise UserError(f"{path} does not say if its scores are c5 or c40. Give --references.")
+        if not named_label and unlabelled and metric in found.get(unlabelled[0], {}):
+            del unlabelled[0]  # a metric that comes again begins the next set
+        if not named_label and not unlabelled:
+            raise UserError(
+                f"{path} does not say if its scores are c5 or c40. Give --references once for "
+                "each set of scores, in the order of the file."
+            )
+        label = named_label[0] if named_label else unlabelled[0]
 
         scores = found.setdefault(label, {})
         if metric in scores:
@@ -131,37 +142,13 @@ def _read_answer(path: Path) -> Any:
 def _unzip_answer(path: Path) -> str:
     """Return the text of the test2014 scores in the server's zip."""
     pattern = r"(.*/)?captions_test2014_.*_eval\.json"
-    with zipfile.ZipFile(path) as archive:
+    with opened_zip(path) as archive:
         answers = [info for info in archive.infolist() if re.fullmatch(pattern, info.filename)]
         if len(answers) != 1 or answers[0].file_size > MAX_ANSWER_BYTES:
             raise UserError(
                 f"{path} must hold one captions_test2014_*_eval.json, of 1 MiB at most."
             )
-        return archive.read(answers[0]).decode("utf-8-sig", errors="replace")
-
-
-def _label_bare_pair(content: Any) -> Any:
-    """Label a list of two sets of scores as c5 and c40. Return any other content as it is."""
-    if not isinstance(content, list) or len(content) != 2:
-        return content
-
-    bleus = []
-    for scores in content:
-        if not isinstance(scores, dict):
-            return content
-        names = [name for name in scores if name.lower() == "bleu_1"]
-        if not names:
-            return content
-        bleus.append(scores[names[0]])
-
-    # Forty references match more of a caption's words than five, so c40 has the higher BLEU-1.
-    first = _parse_score(bleus[0], "BLEU-1")
-    second = _parse_score(bleus[1], "BLEU-1")
-    if first < second:
-        return {"c5": content[0], "c40": content[1]}
-    if first > second:
-        return {"c40": content[0], "c5": content[1]}
-    return content
+        return decoded(archive.read(answers[0]), str(path))
 
 
 def _leaves(value: Any, name: str, depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -11,11 +11,13 @@ from pathlib import Path
 
 from bench.config.settings import DataSettings
 from bench.data.images import small_jpeg
-from bench.data.manifest import Dataset, Manifest, ManifestImage
-from bench.data.prepare import manifest_path, prepare
+from bench.data.manifest import Dataset
+from bench.data.prepare import prepare
 from bench.errors import UserError
-from bench.progress import progress_bar, say
-from bench.store.files import write_bytes
+from bench.progress import progress_bar, warn
+from bench.store.cache import is_whole, keep
+from bench.store.manifests import Manifest, ManifestImage, manifest_path
+from bench.store.privacy import restored
 from bench.store.workspace import Workspace
 
 LEFT_OUT = "Photos and references are left out"
@@ -30,6 +32,7 @@ class Album:
         self.images = {image.id: image for image in manifest.images}
         self.is_shown = workspace.params.photos
         self.note = note if self.is_shown else f"{LEFT_OUT}, as `photos: false` asks."
+        self.doubts = manifest.doubts
         self._settings = settings
         self._workspace = workspace
         self._cache = workspace.store.scratch("thumbnails")
@@ -68,7 +71,7 @@ class Album:
         if not self.is_shown:
             return {}
         checksums = {image: self.images[image].checksum for image in images}
-        lacking = {each for each in checksums.values() if each and not self._path(each).exists()}
+        lacking = {each for each in checksums.values() if each and not is_whole(self._path(each))}
 
         # The dataset is opened only if a copy is lacking.
         to_make = [checksum for checksum in lacking if checksum in self._files]
@@ -76,8 +79,8 @@ class Album:
             for _ in pool.map(self._make_thumbnail, to_make):
                 bar.update()
 
-        paths = {image: self._path(checksum) for image, checksum in checksums.items()}
-        return {image: path for image, path in paths.items() if path.exists()}
+        absent = {"", *lacking} - set(to_make)
+        return {image: self._path(each) for image, each in checksums.items() if each not in absent}
 
     def inline_photo(self, image: str) -> str:
         """Return a photo's small copy in base64, or "" if there is none."""
@@ -88,7 +91,8 @@ class Album:
         return self._cache / f"{checksum}.jpg"
 
     def _make_thumbnail(self, checksum: str) -> None:
-        write_bytes(self._path(checksum), small_jpeg(self._files[checksum]))
+        photo = small_jpeg(self._files[checksum])
+        keep(self._path(checksum), lambda path: path.write_bytes(photo))
 
     @cached_property
     def _files(self) -> dict[str, Path]:
@@ -96,7 +100,7 @@ class Album:
         try:
             dataset = open_dataset(self._settings, self._workspace)
         except UserError as error:
-            say(f"Warning: the report lacks photos. {error}")
+            warn(f"The report lacks photos. {error}")
             return {}
         root = self._workspace.root
         pairs = zip(dataset.manifest.images, dataset.files or [], strict=False)
@@ -123,5 +127,6 @@ class Albums:
 
 
 def open_dataset(settings: DataSettings, workspace: Workspace) -> Dataset:
+    whole = restored(settings.model_dump(), workspace) | {"train_images": None}
     with chdir(workspace.root):  # the settings' paths start there
-        return prepare(settings.model_copy(update={"train_images": None}), workspace.store)
+        return prepare(DataSettings(**whole), workspace.store)

@@ -10,7 +10,7 @@ from bench.evidence.estimates import Estimate
 from bench.evidence.statistics import estimates, resample
 from bench.experiment.results import DEMO_DATA, DataSummary
 from bench.metrics.workspace import metrics_of
-from bench.progress import progress_bar, say
+from bench.progress import progress_bar, warn
 from bench.reporting import explorer
 from bench.reporting.album import Albums
 from bench.reporting.dataset_page import dataset_address, render_dataset
@@ -18,7 +18,9 @@ from bench.reporting.run_pages import SplitScores, render_run, run_title
 from bench.reporting.site import Link, site_in
 from bench.store.damage import damage_note, read_records
 from bench.store.listing import outdated_runs, unusual_settings
+from bench.store.privacy import shareable
 from bench.store.records import RunRecord, document_path, is_stored
+from bench.store.revisions import edits
 from bench.store.scores import Scores
 from bench.store.store import Store
 from bench.store.workspace import Workspace
@@ -35,13 +37,13 @@ def finished_runs(store: Store) -> list[RunRecord]:
 
 def render_all_runs(runs: Sequence[RunRecord], workspace: Workspace, albums: Albums) -> Path:
     """Render each run, the runs' datasets and an explorer. Return the page that lists them."""
+    runs = [shareable(run, workspace) for run in runs]
     newest_by_data = {run.data: run for run in reversed(runs) if run.predictions}
     links = [Link("../index.html", "All reports"), Link("index.html", "Runs")]
     links.append(Link(explorer.PAGE, "Images"))
     for key, run in newest_by_data.items():
         links.append(Link(dataset_address(key), f"Dataset: {_data_name(run)}"))
     site = replace(site_in(workspace, FOLDER), links=tuple(links))
-    site.clear()
 
     outdated = outdated_runs(workspace, runs)
     listed = []
@@ -52,7 +54,7 @@ def render_all_runs(runs: Sequence[RunRecord], workspace: Workspace, albums: Alb
             try:
                 scores = _own_scores(run, site.store)
             except DamagedError as error:
-                say(f"Warning: run {run.id} gets no page. {damage_note(run.id, error)}")
+                warn(f"Run {run.id} gets no page. {damage_note(run.id, error)}")
                 continue
             title = run_title(run, unusual)
             is_outdated = run.id in outdated
@@ -67,7 +69,11 @@ def render_all_runs(runs: Sequence[RunRecord], workspace: Workspace, albums: Alb
         render_dataset(site, data, run.settings.vocabulary, opened[key], albums.absence)
     systems.sort(key=lambda system: system.group, reverse=True)  # validation comes before test
     explorer.render_explorer(site, systems, opened, albums.absence, metrics_of(workspace.root))
-    return site.page("index.html", "runs.html", title="All runs", listed=listed)
+    page = site.page("index.html", "runs.html", title="All runs", listed=listed)
+    if workspace.params.photos:
+        site.keep_out_of_git()
+    site.files.sweep()
+    return page
 
 
 def _data_name(run: RunRecord) -> str:
@@ -89,7 +95,7 @@ def _estimates(path: Path, store: Store) -> dict[str, Estimate]:
         found = estimates(resample([Scores.load(path)]))
         return {metric: estimate.model_dump() for metric, estimate in found.items()}
 
-    kept = store.remembered("intervals", [path], compute)
+    kept = store.remembered("-".join(["intervals", *edits(resample.__module__)]), [path], compute)
     return {metric: Estimate.model_validate(values) for metric, values in kept.items()}
 
 

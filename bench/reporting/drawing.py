@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from bench.store.files import write_text
+from bench.store.cache import cached_file
 from bench.store.keys import digest, file_checksum
 
 # No two series share a colour. For grey print, none shares both its marker and its filling either.
@@ -57,9 +57,7 @@ def svg_file(plot: Plot, cache: Path) -> Path:
     """Return the cached SVG of a plot. It is drawn again when this file or matplotlib changes."""
     code = [file_checksum(Path(__file__)), version("matplotlib")]
     path = cache / f"{digest(plot.model_dump(), code)}.svg"
-    if not path.exists():
-        write_text(path, draw(plot))
-    return path
+    return cached_file(path, lambda file: file.write_bytes(draw(plot).encode()))
 
 
 def draw(plot: Plot) -> str:

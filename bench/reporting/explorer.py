@@ -15,11 +15,12 @@ from bench.evidence.statistics import per_image_scores
 from bench.experiment.results import StudyResult
 from bench.metrics.checks import ends_badly
 from bench.metrics.registry import Metrics, by_column
-from bench.progress import say
+from bench.progress import warn
 from bench.reporting.album import Album
 from bench.reporting.site import Site
 from bench.store.keys import digest
 from bench.store.predictions import OUTSIDE
+from bench.store.privacy import without_paths
 from bench.store.records import load_predictions, load_scores
 from bench.store.scores import Scores
 
@@ -95,7 +96,7 @@ def render_explorer(
             try:
                 written[name] = _write_system(name, system, site, albums[system.data], known)
             except DamagedError as error:
-                say(f"Warning: the image explorer lacks {system.label}. {error}")
+                warn(f"The image explorer lacks {system.label}. {error}")
                 continue
         options.append((system, name, written[name]))
 
@@ -144,7 +145,7 @@ def _write_images(system: System, scores: Scores, site: Site, album: Album | Non
     counts = re.search(r"refs:(?:\d+-)?(\d+)", scores.signature)
     most_references = int(counts[1]) if counts else None
     name = digest(system.data, scores.images, most_references)
-    if (site.folder / "images" / f"{name}.js").exists():
+    if f"images/{name}.js" in site.files.written:
         return name
 
     photos = site.photos(album.thumbnails(scores.images)) if album else {}
@@ -153,7 +154,7 @@ def _write_images(system: System, scores: Scores, site: Site, album: Album | Non
         references.append(album.references(image)[:most_references] if album else [])
     data = {
         "split": system.split,
-        "ids": scores.images,
+        "ids": without_paths(scores.images, site.workspace),
         "photos": [photos.get(image, "") for image in scores.images],
         "references": references,
     }

@@ -8,18 +8,23 @@ from bench.errors import DamagedError, UserError
 from bench.experiment.measure.analysis import judged_by_todays_rules
 from bench.experiment.pictures import PhotoFigures
 from bench.experiment.results import StudyResult
-from bench.progress import say
+from bench.progress import note, warn
 from bench.reporting import all_runs
 from bench.reporting.album import Albums
 from bench.reporting.site import Link, site_in
 from bench.reporting.studies import render_alone, render_overview
 from bench.store.keys import digest
+from bench.store.privacy import shareable
 from bench.store.records import RunRecord
 from bench.store.workspace import Workspace
 
 WITH_PHOTOS = ".with-photos"
 """Ends the folder of a snapshot's copy that has the dataset's photos. No profile can end so."""
 _RESULT = "result.json"
+_OF_DVC = (
+    "This folder is an output of DVC. `dvc repro` deletes it, with all that is in it, before it\n"
+    "renders the report again. Keep your own files elsewhere.\n"
+)
 
 
 class Report(NamedTuple):
@@ -31,7 +36,7 @@ class Report(NamedTuple):
 def render(result: StudyResult, workspace: Workspace) -> Path:
     """Keep the result of a sweep or a search, and return the page that shows it."""
     page = _sweep_page(result, workspace)
-    result.save(page.with_name(_RESULT))
+    shareable(result, workspace).save(page.with_name(_RESULT))
     # The page comes from the file, as it will whenever `bench report` renders it again.
     _render_sweep(result.name, StudyResult.load(page.with_name(_RESULT)), Albums(workspace))
     render_index(workspace)
@@ -57,7 +62,7 @@ def render_profile(workspace: Workspace, stage: str) -> Path | None:
 def render_all(workspace: Workspace) -> Report:
     """Render the profile's tables, every sweep and every run again."""
     studies = scored_results(workspace, "score") or scored_results(workspace, "preview")
-    sweeps = _sweep_results(workspace, warn=True)
+    sweeps = _sweep_results(workspace, name_damaged=True)
     runs = all_runs.finished_runs(workspace.store)
     if not studies and not sweeps and not runs:
         raise UserError(
@@ -83,6 +88,8 @@ def render_photos(workspace: Workspace, run: RunRecord, figures: Sequence[PhotoF
     content = digest([each.model_dump() for each in figures])
     name = f"{run.id[:8]}-{content[:8]}.html"
     site = site_in(workspace, "captions")
+    site.keep_out_of_git()
+    run = shareable(run, workspace)
     return site.page(
         name, "photos.html", title=f"What {run.model} looks at", run=run, figures=figures
     )
@@ -103,20 +110,21 @@ def _sweep_page(result: StudyResult, workspace: Workspace) -> Path:
     return site_in(workspace, "sweeps", result.name).folder / "index.html"
 
 
-def _sweep_results(workspace: Workspace, warn: bool = False) -> dict[str, StudyResult]:
+def _sweep_results(workspace: Workspace, name_damaged: bool = False) -> dict[str, StudyResult]:
     """Return each sweep's result by its folder. A damaged one keeps no other from its page."""
     results = {}
     for path in sorted(workspace.root.glob(f"reports/sweeps/*/{_RESULT}")):
         try:
             results[path.parent.name] = StudyResult.load(path)
         except DamagedError as error:
-            if warn:
-                say(f"Warning: {error}")
+            if name_damaged:
+                warn(str(error))
     return results
 
 
 def _render_profile(results: Sequence[StudyResult], albums: Albums) -> Path:
     site = site_in(albums.workspace, albums.workspace.profile_name)
+    site.write("README.txt", _OF_DVC)
     return render_overview(results, site, albums, up=[Link("../index.html", "All reports")])
 
 
@@ -129,16 +137,23 @@ def render_index(workspace: Workspace) -> Path:
     """Write the page that leads to all the workspace's reports."""
     site = site_in(workspace)
     profiles = []
-    for name in workspace.params.profiles:
-        if (site.folder / name / "index.html").exists():
-            profiles.append(name)
+    for profile in workspace.params.profiles:
+        if (site.folder / profile / "index.html").exists():
+            profiles.append(profile)
     snapshots = [page.parent.name for page in sorted(site.folder.glob("snapshots/*/index.html"))]
+    name = "index.html"
+    if site.files.is_foreign(name):
+        name = "all-reports.html"
+        note(f"reports/index.html is not captionbench's, so its list of reports is reports/{name}.")
     return site.page(
-        "index.html",
+        name,
         "index.html",
         title="Reports",
         profiles=profiles,
         snapshots=[(name, *name.partition(WITH_PHOTOS)[:2]) for name in snapshots],
         all_runs=all_runs.FOLDER if (site.folder / all_runs.FOLDER / "index.html").exists() else "",
-        sweeps=list(_sweep_results(workspace).items()),
+        sweeps=[
+            (folder, shareable(each, workspace))
+            for folder, each in _sweep_results(workspace).items()
+        ],
     )

@@ -1,7 +1,10 @@
 """A stored result as a reader gets it: named plainly, checked against today's code, illustrated."""
 
+from contextlib import suppress
+
 from bench.config.settings import DataSettings
 from bench.errors import DamagedError
+from bench.experiment.measure.analysis import precisions_in
 from bench.experiment.measure.examples import MOST_REFERENCES
 from bench.experiment.pictures import Example
 from bench.experiment.results import StudyResult
@@ -39,7 +42,10 @@ def for_readers(result: StudyResult, store: Store, workspace: Workspace) -> Stud
     rows = []
     renamed = {}
     for row in result.with_aliases().rows:
-        rows.append(row.model_copy(update={"is_outdated": not outdated.isdisjoint(row.runs)}))
+        update: dict[str, object] = {"is_outdated": not outdated.isdisjoint(row.runs)}
+        with suppress(DamagedError):  # the run's own page says what is wrong with it
+            update["precisions"] = row.precisions or precisions_in(row, store)
+        rows.append(row.model_copy(update=update))
         if row.alias:
             renamed[row.label] = row.alias
         if row.baseline and not row.labelled:
@@ -53,7 +59,7 @@ def for_readers(result: StudyResult, store: Store, workspace: Workspace) -> Stud
 def with_photos(result: StudyResult, album: Album) -> StudyResult:
     """Return a result that was kept without its photos and references, with those of an album."""
     examples = []
-    for example in result.examples:
+    for example in (each for each in result.examples if each.image in album.images):
         references = album.references(example.image)[:MOST_REFERENCES]
         update = {"photo": album.inline_photo(example.image), "references": references}
         examples.append(example.model_copy(update=update))

@@ -11,13 +11,14 @@ from bench.config.recipe_file import RecipeFile
 from bench.errors import DamagedError
 from bench.evidence.estimates import Estimate
 from bench.experiment.results import ResultRow, StudyResult
-from bench.progress import say
+from bench.progress import warn
 from bench.reporting.explorer import system_id
 from bench.reporting.plots import learning_curves
 from bench.reporting.site import Site
 from bench.reporting.table_notes import OUTDATED
 from bench.store.damage import damage_note
 from bench.store.listing import outdated_runs, unusual_settings
+from bench.store.privacy import shareable
 from bench.store.records import Checkpoint, RunRecord, document_path, scst_setback
 from bench.store.workspace import Workspace
 
@@ -62,9 +63,9 @@ def render_runs(
         path = document_path(site.store, "runs", run_id)
         try:
             if path.exists():
-                runs.append(RunRecord.load(path))
+                runs.append(shareable(RunRecord.load(path), workspace))
         except DamagedError as error:
-            say(f"Warning: run {run_id} gets no page. {damage_note(run_id, error)}")
+            warn(f"Run {run_id} gets no page. {damage_note(run_id, error)}")
 
     outdated = outdated_runs(workspace, runs)
     rendered = set()
@@ -104,7 +105,7 @@ def render_run(
         paths = [document_path(site.store, "checkpoints", key) for key in run.checkpoints.values()]
         phases = [Checkpoint.load(path) for path in paths]
     except DamagedError as error:
-        say(f"Warning: run {run.id} gets no page. {damage_note(run.id, error)}")
+        warn(f"Run {run.id} gets no page. {damage_note(run.id, error)}")
         return False
 
     values = flatten(run.settings.model_dump(mode="json"))
@@ -117,6 +118,8 @@ def render_run(
         recipe = RecipeFile(model=run.model, profile=profile, set=settings)
         site.write(f"runs/{run.id}.yaml", recipe.text())
         command = _train_command(run.id, site, root)
+        if any(doubt.stops for doubt in run.doubts):
+            command += " --as-is"
 
     ensembles = {}
     for each in appearances:

@@ -1,6 +1,5 @@
 """The templates, and the folder that a set of pages is written into."""
 
-import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -14,10 +13,10 @@ from bench.config.overrides import shown
 from bench.experiment.pictures import side
 from bench.progress import duration
 from bench.reporting.drawing import Plot, svg_file
+from bench.reporting.folder import Folder
 from bench.reporting.layout import CODE_SPAN, number, spans
 from bench.reporting.shading import shade
 from bench.reporting.tables import interval_note
-from bench.store.files import link
 from bench.store.store import Store
 from bench.store.workspace import Workspace
 
@@ -30,32 +29,28 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Site:
-    """A folder of pages. They need nothing outside it, so it can be copied anywhere.
+    """A folder of pages. They need nothing outside it, so it can be copied anywhere."""
 
-    Its files are not written atomically, because there are many and all can be rendered again.
-    """
-
-    folder: Path
+    files: Folder
     store: Store
     """Where the runs, captions and scores that it shows are read from."""
-    plot_cache: Path
+    workspace: Workspace
     links: tuple[Link, ...] = ()
     """The navigation bar of every page."""
     tables: tuple[Link, ...] = ()
     """That bar's menu."""
 
-    def clear(self) -> None:
-        """Remove the pages and files of which some may no longer be shown."""
-        for name in ("runs", "plots", "images", "photos", "datasets"):
-            if (self.folder / name).exists():
-                shutil.rmtree(self.folder / name)
+    @property
+    def folder(self) -> Path:
+        return self.files.path
 
     def write(self, name: str, text: str) -> Path:
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)  # it may be a link into DVC's cache
-        path.write_bytes(text.encode())
-        return path
+        return self.files.write(name, text.encode())
+
+    def keep_out_of_git(self) -> None:
+        """For pages that show photos or references. A user's own `.gitignore` stays as it is."""
+        if not self.files.is_foreign(".gitignore"):
+            self.write(".gitignore", "*\n")
 
     def page(self, name: str, template: str, **values: Any) -> Path:
         """Write a page. In its template, `root` leads from the page to the site's folder."""
@@ -66,7 +61,7 @@ class Site:
         """Draw the plots into the folder, and return each with its address from there."""
         found = []
         for plot in plots:
-            cached = svg_file(plot, self.plot_cache)
+            cached = svg_file(plot, self.workspace.store.scratch("plots"))
             self.write(f"plots/{cached.name}", cached.read_text("utf-8"))
             found.append((f"plots/{cached.name}", plot))
         return found
@@ -76,15 +71,14 @@ class Site:
         addresses = {}
         for image, file in thumbnails.items():
             addresses[image] = f"photos/{file.name}"
-            if not (self.folder / addresses[image]).exists():
-                link(file, self.folder / addresses[image])
+            if addresses[image] not in self.files.written:
+                self.files.write(addresses[image], file)
         return addresses
 
 
 def site_in(workspace: Workspace, *folder: str) -> Site:
     """Return the site in this folder below `reports/`."""
-    store = workspace.store
-    return Site(workspace.root.joinpath("reports", *folder), store, store.scratch("plots"))
+    return Site(Folder(workspace.root.joinpath("reports", *folder)), workspace.store, workspace)
 
 
 def with_code(text: str) -> Markup:

@@ -3,7 +3,6 @@
 It has no photos, reference captions, vocabulary or weights.
 """
 
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,16 +12,17 @@ from bench.config.settings import DataSettings
 from bench.errors import UserError, first_few
 from bench.experiment.measure.analysis import judged_by_todays_rules
 from bench.experiment.results import ResultRow, StudyResult
-from bench.progress import say
+from bench.progress import note
 from bench.reporting.album import LEFT_OUT, Album, Albums, open_dataset
 from bench.reporting.pages import WITH_PHOTOS, Report, render_index, scored_results
 from bench.reporting.reading import data_settings
 from bench.reporting.site import Site, site_in
 from bench.reporting.studies import render_overview
 from bench.store.files import Document
+from bench.store.privacy import shareable
 from bench.store.records import Checkpoint, RunRecord, document_path, load_predictions
 from bench.store.scores import Scores
-from bench.store.snapshots import ARCHIVE, pack, snapshot_data
+from bench.store.snapshots import ARCHIVE, pack, remove_unpacked, snapshot_data
 from bench.store.store import Entry, Store
 from bench.store.workspace import Workspace
 
@@ -42,12 +42,14 @@ def save_snapshot(workspace: Workspace) -> Report:
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder)
         for entry, document in documents.items():
-            document.save(document_path(Store(data), *entry))
+            shareable(document, workspace).save(document_path(Store(data), *entry))
         for place, result in enumerate(results):
-            result.without_photos().save(data / "studies" / f"{place:03}-{result.name}.json")
+            shareable(result.without_photos(), workspace).save(
+                data / "studies" / f"{place:03}-{result.name}.json"
+            )
 
         pack(data, workspace.snapshot / ARCHIVE)
-        _remove_all_but_archive(workspace.snapshot)
+        remove_unpacked(workspace.snapshot)
         return _render_as_kept(data, workspace)
 
 
@@ -59,24 +61,15 @@ def render_snapshot(workspace: Workspace) -> Report:
     with snapshot_data(workspace.snapshot) as data:
         kept = _render_as_kept(data, workspace)
         site = _site(data, workspace, workspace.profile_name + WITH_PHOTOS)
-        if site.folder.exists():
-            shutil.rmtree(site.folder)
 
         pages = kept.pages
         albums = _LocalCopies(workspace)
         if workspace.params.photos and albums.cover(kept.results, site.store):
-            site.write(".gitignore", "*\n")
             pages = [*pages, render_overview(kept.results, site, albums)]
+        else:
+            site.files.sweep()
     render_index(workspace)
     return Report(pages, kept.results)
-
-
-def _remove_all_but_archive(snapshot: Path) -> None:
-    for path in snapshot.iterdir():
-        if path.is_dir():
-            shutil.rmtree(path)
-        elif path.name != ARCHIVE:
-            path.unlink()
 
 
 def _render_as_kept(data: Path, workspace: Workspace) -> Report:
@@ -117,26 +110,26 @@ class _LocalCopies(Albums):
             try:
                 album = self.open(result.data.key, data_settings(result, store, self.workspace))
             except UserError as error:
-                say(f"No copy with photos is rendered. {error}")
+                note(f"No copy with photos is rendered. {error}")
                 return False
             images = load_predictions(store, keys[0]).captions.keys() if keys else set()
             lacking = sorted(images - album.images.keys()) if album else []
             if lacking:
-                say(f"No copy with photos is rendered. The dataset lacks {first_few(lacking)}.")
+                note(f"No copy with photos is rendered. The dataset lacks {first_few(lacking)}.")
                 return False
         return True
 
     def _find(self, key: str, settings: DataSettings) -> Album | None:
         dataset = open_dataset(settings, self.workspace)
-        note = "The snapshot has no photos or references. These were put back from your dataset"
+        origin = "The snapshot has no photos or references. These were put back from your dataset"
         if dataset.key == key:
-            note += ", which is the one that its runs used."
+            origin += ", which is the one that its runs used."
         else:
-            note += (
+            origin += (
                 ", by the images' names. Its files or captions differ from those that the runs "
                 "used, and the scores are the snapshot's."
             )
-        return Album(dataset.manifest, settings, self.workspace, note)
+        return Album(dataset.manifest, settings, self.workspace, origin)
 
 
 def _documents(row: ResultRow, store: Store) -> Iterator[tuple[Entry, Document]]:

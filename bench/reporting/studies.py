@@ -16,6 +16,7 @@ from bench.reporting.reading import data_settings, for_readers, runs_of, with_ph
 from bench.reporting.run_pages import render_runs
 from bench.reporting.site import Link, Site
 from bench.reporting.study_page import render_study
+from bench.store.privacy import shareable
 
 
 def render_overview(
@@ -39,7 +40,7 @@ def _render(
     stored: Sequence[tuple[str, StudyResult]], site: Site, albums: Albums, has_overview: bool
 ) -> None:
     workspace = albums.workspace
-    site.clear()
+    stored = [(page, shareable(result, workspace)) for page, result in stored]
 
     # Of the tables on one dataset, the one with the most training images describes it.
     describing = {}
@@ -69,6 +70,9 @@ def _render(
     explorer.render_explorer(site, systems, opened, albums.absence, metrics_of(workspace.root))
     if has_overview:
         write_overview(site, studies, claims, linked, notes[studies[0][1].data.key])
+    if any(album and album.is_shown for album in opened.values()):
+        site.keep_out_of_git()
+    site.files.sweep()
 
 
 def _dataset(result: StudyResult, site: Site, albums: Albums) -> Album | None:

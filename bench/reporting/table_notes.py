@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bench.experiment.results import FAILED, PENDING, StudyResult
 from bench.reporting.layout import Table
-from bench.reporting.tables import NOT_COMPUTED, NOT_RUN, interval_note, measured_table
+from bench.reporting.tables import NOT_COMPUTED, NOT_RUN, doubt_notes, interval_note, measured_table
 
 OUTDATED = (
     "An outdated run was made by code or a recipe that has changed since, so the same command "
@@ -59,6 +59,7 @@ def table_notes(result: StudyResult, table: Table) -> list[str]:
         notes.append(f"Trained on {' or '.join(f'{size:,}' for size in sizes)} images.")
         notes.append("The footnotes give each row's epochs.")
 
+    notes += doubt_notes(result)
     if any(result.references):
         counts = " and ".join(f"first {label[1:]} ({label})" for label in result.references)
         notes.append(

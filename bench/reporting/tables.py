@@ -1,8 +1,10 @@
 """A study's tables of measured numbers."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+from bench.doubts import AS_IS
 from bench.evidence.estimates import Difference, Estimate, coverage_note, missing_interval_note
 from bench.evidence.verdicts import lead, reading
 from bench.experiment.results import SIGNIFICANT, ResultRow, StudyResult
@@ -119,6 +121,24 @@ def interval_note(result: StudyResult) -> str:
     return " ".join(filter(None, sentences))
 
 
+def doubt_notes(result: StudyResult) -> list[str]:
+    """Say what is doubtful about the table's data and rows, and if they differ in precision."""
+    notes = [str(doubt) for doubt in result.data.doubts]
+    by_doubt = defaultdict(list)
+    by_precision = defaultdict(list)
+    for row in result.rows:
+        for doubt in dict.fromkeys(row.doubts):
+            by_doubt[doubt].append(result.distinct_label(row))
+        if row.precisions:
+            by_precision[" and ".join(row.precisions)].append(result.distinct_label(row))
+    notes += [f"{doubt} ({'; '.join(labels)})" for doubt, labels in by_doubt.items()]
+
+    if len({precision for row in result.rows for precision in row.precisions}) > 1:
+        parts = [f"{name} for {'; '.join(labels)}" for name, labels in by_precision.items()]
+        notes.append(f"This table mixes precisions: {'. '.join(parts)}.")
+    return notes
+
+
 def score_columns(result: StudyResult) -> list[Column]:
     return _crossed(result.metrics, result.references)
 
@@ -144,7 +164,9 @@ def row_table(
     lines = []
     for place, row in enumerate(result.rows):
         heads = [row.shown_setting(name) for name in names] if by_settings else [row.shown_label]
-        tags = ("control",) * (place in controls) + ("outdated",) * row.is_outdated
+        is_as_is = any(doubt.stops for doubt in [*result.data.doubts, *row.doubts])
+        applies = {"control": place in controls, "outdated": row.is_outdated, AS_IS: is_as_is}
+        tags = tuple(tag for tag in applies if applies[tag])
         cells = [cell(row, column) for column in columns]
         lines.append(TableRow(row.group, heads, cells, tags=tags, name=result.distinct_label(row)))
     return Table(names if by_settings else ["Model"], columns, lines)

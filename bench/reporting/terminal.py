@@ -11,7 +11,7 @@ from bench.experiment.values import Projection
 from bench.progress import duration, size
 from bench.reporting.claims import ShownClaim
 from bench.reporting.columns import by_metric, columns
-from bench.reporting.tables import comparison_table, interval_note, measured_table
+from bench.reporting.tables import comparison_table, doubt_notes, interval_note, measured_table
 from bench.store.scores import Scores
 
 GAIN = "CIDEr minus shuffled"
@@ -43,6 +43,7 @@ def study_tables(result: StudyResult, claims: Sequence[ShownClaim] = ()) -> str:
     if comparison:
         parts.append(str(comparison))
     parts.append(f"{scores.legend} {interval_note(result)}".strip())
+    parts += doubt_notes(result)
     parts += map(str, claims)
     return "\n\n".join(parts)
 

@@ -1,17 +1,17 @@
 """The chain of keys: data, features, each phase of training, predictions, scores, and the run.
 
 A key hashes its parent, its own settings and the revision of the code that computes it. Paths, the
-device and the decoding batch size are in no key, and neither is a setting at its default. Users'
+device and the decoding batch size are in no key, and neither is a setting at its original. Users'
 stores hold these keys, so what goes into them must never change.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bench.config.models import ModelEntry
 from bench.config.settings import DecodeSettings, RunSettings, Split
 from bench.store.keys import digest
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import edits, revision
 
 Identities = Mapping[str, Mapping[str, Any]]
 """For each input of a model, all that decides its features."""
@@ -26,16 +26,22 @@ class MemberIdentity(NamedTuple):
 
 
 def code_key(entry: ModelEntry) -> str:
-    """Return a built-in model's revision, or a hash of the code of a user's model.
+    """Return a built-in model's revision with any edits, or a hash of the code of a user's model.
 
     A variant without code has that of the model which it extends, and so shares that one's runs.
     """
     entry = entry.architecture
     if entry.is_built_in:
-        return f"{entry.name}@{entry.about.revision}"
-    # Like a setting at its default, the first revision of a borrowed model is left out.
+        return built_in_key(entry.name, entry.about.revision)
+    # Like a setting at its original, the first revision of a borrowed model is left out.
     revised = [code_key(other) for other in entry.borrowed if other.about.revision > 1]
-    return digest(entry.about.revision, [*entry.code.trees.values(), *revised])
+    return digest(
+        entry.about.revision, [*entry.code.trees.values(), *revised], *edits(*entry.code.ours)
+    )
+
+
+def built_in_key(model: str, number: int) -> str:
+    return "+".join([f"{model}@{number}", *edits(f"bench.zoo.{model}")])
 
 
 def checkpoint_keys(
@@ -46,16 +52,21 @@ def checkpoint_keys(
     features: Identities,
     code: str,
     model: Mapping[str, Any],
+    in_precision: Callable[[str, list[str]], str],
 ) -> dict[str, str]:
-    """Return the key of each phase's checkpoint. A later phase changes no earlier key."""
+    """Return the key of each phase's checkpoint. A later phase changes no earlier key.
+
+    `in_precision` takes a key and those before it, and returns the key in the run's precision.
+    """
     parent = digest(
         [data, train_images, features],
         [code, model],
-        [settings.vocabulary.keyed(), settings.seed, REVISIONS["xe"]],
+        [settings.vocabulary.keyed(), settings.seed, revision("xe")],
     )
-    keys = {}
+    keys: dict[str, str] = {}
     for name, phase in settings.phases_to_run().items():
-        keys[name] = digest(parent, name, phase.keyed(), REVISIONS[phase.objective])
+        key = digest(parent, name, phase.keyed(), revision(phase.objective))
+        keys[name] = in_precision(key, list(keys.values()))
         parent = keys[name]
     return keys
 
@@ -66,7 +77,7 @@ def predictions_key(
     """Return the key of a split's captions, from one model or an ensemble in any order."""
     ordered = sorted(members, key=lambda member: member.checkpoint)
     settings = decode.keyed("batch_images")
-    return digest("predictions", REVISIONS["decode"], ordered, data, split, settings)
+    return digest("predictions", revision("decode"), ordered, data, split, settings)
 
 
 def outside_key(data: str, split: Split, captions: Mapping[str, str]) -> str:
@@ -76,7 +87,7 @@ def outside_key(data: str, split: Split, captions: Mapping[str, str]) -> str:
 
 def scores_key(predictions: str, max_refs: int | None) -> str:
     """Return the key of the official scores. Any other metric derives its own key from it."""
-    return digest("scores", REVISIONS["score"], predictions, max_refs)
+    return digest("scores", revision("score"), predictions, max_refs)
 
 
 def run_id(scores: Mapping[Split, str]) -> str:

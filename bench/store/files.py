@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from bench.config.schema import STORED
 from bench.errors import DamagedError, NewerVersionError, first_few
 from bench.store.formats import Format
 
@@ -92,7 +93,7 @@ class Document(Frozen):
         """Return the document that a file's parsed JSON holds, in any version up to today's."""
         try:
             migrated = cls.FORMAT.read(content, path)
-            return cls.model_validate(migrated)
+            return cls.model_validate(migrated, context=STORED)
         except ValidationError as error:
             faults = error.errors()
             names = [".".join(map(str, fault["loc"])) for fault in faults]

@@ -1,5 +1,6 @@
 """Finding and loading a pretrained model's files, in a folder or on the Hugging Face hub."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ from bench.store.files import read_json
 from bench.store.keys import digest, file_checksum
 
 CONFIG = "config.json"
-_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+WEIGHTS_FILE = "model.safetensors"
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 """In the order in which transformers prefers them. It reads the second without running code."""
 
@@ -21,16 +23,19 @@ def model_folder(name: str) -> Path:
             raise UserError(f"The model folder {name} needs a {CONFIG} and all its weights.")
         return Path(name)
 
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import snapshot_download
 
+    repository, revision = _repository_and_revision(name)
     try:
-        config = try_to_load_from_cache(name, CONFIG)
-        if isinstance(config, str) and _is_whole(Path(config).parent):
-            return Path(config).parent
+        config = cached_copy(name, CONFIG)
+        if config and _is_whole(config.parent):
+            return config.parent
         say(f"Downloading {name}.")
-        snapshot_download(name, allow_patterns=_SMALL_FILES)
+        snapshot_download(repository, revision=revision, allow_patterns=_SMALL_FILES)
         for pattern in _WEIGHTS:
-            folder = Path(snapshot_download(name, allow_patterns=[pattern]))
+            folder = Path(
+                snapshot_download(repository, revision=revision, allow_patterns=[pattern])
+            )
             if weight_files(folder) and (folder / CONFIG).is_file():
                 return folder
     except Exception as error:  # the client raises its own, its HTTP library's and OS errors
@@ -39,6 +44,60 @@ def model_folder(name: str) -> Path:
             "a machine without network, share the HF_HOME of one that has downloaded it."
         ) from error
     raise UserError(f"The hub's {name} lacks a {CONFIG} or weights that transformers or timm read.")
+
+
+def hub_file(name: str, file: str = WEIGHTS_FILE) -> Path:
+    """Return one file of a model's folder or hub repository. A cached copy needs no network."""
+    if Path(name).is_dir():
+        if not Path(name, file).is_file():
+            raise UserError(f"The model folder {name} has no {file}.")
+        return Path(name, file)
+
+    from huggingface_hub import hf_hub_download
+
+    repository, revision = _repository_and_revision(name)
+    try:
+        cached = cached_copy(name, file)
+        if cached:
+            return cached
+        say(f"Downloading {file} of {name}.")
+        return Path(hf_hub_download(repository, file, revision=revision))
+    except Exception as error:  # the client raises its own, its HTTP library's and OS errors
+        raise UserError(
+            f"Cannot get {file} of {name}: {error}\nOn a machine with network, run "
+            "`bench features --weights-only` with the same settings and share its HF_HOME."
+        ) from error
+
+
+def cached_copy(name: str, file: str) -> Path | None:
+    """Return the copy of a repository's file in the hub's cache, if a whole one is there."""
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, revision = _repository_and_revision(name)
+    found = try_to_load_from_cache(repository, file, revision=revision)
+    return Path(found) if isinstance(found, str) and _keep_if_whole(Path(found)) else None
+
+
+def commit_of(folder: Path) -> str | None:
+    """Return the hub's commit that a folder in its cache is a copy of."""
+    return folder.name if folder.parent.name == "snapshots" else None
+
+
+def _repository_and_revision(name: str) -> tuple[str, str | None]:
+    """Part `org/model@COMMIT`. A branch or a tag may stand for the commit."""
+    repository, _, revision = name.partition("@")
+    return repository, revision or None
+
+
+def _keep_if_whole(cached: Path) -> bool:
+    """Delete a large file of the hub's cache unless it has the SHA-256 that is its name."""
+    blob = cached.resolve()
+    if not re.fullmatch("[0-9a-f]{64}", blob.name) or file_checksum(cached) == blob.name:
+        return True
+    say(f"The cached {cached} is damaged, and is downloaded again.")
+    blob.unlink()
+    cached.unlink(missing_ok=True)
+    return False
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -57,10 +116,17 @@ def weight_files(folder: Path) -> list[Path]:
     return []
 
 
-def model_checksum(folder: Path) -> str:
-    """Return a checksum of a model's weights, and of the configuration of it and its processors."""
+def encoder_checksum(folder: Path) -> str:
+    """Return a checksum of all that an image encoder is read from: weights and configurations."""
     configurations = sorted(folder.glob("*config.json"))
     return digest([file_checksum(file) for file in [*weight_files(folder), *configurations]])
+
+
+def model_checksum(folder: Path) -> str:
+    """Return a checksum of every file that a model, its tokenizer and its processor may read."""
+    small = {file for pattern in _SMALL_FILES for file in folder.rglob(pattern)}
+    names = sorted(file.relative_to(folder).as_posix() for file in {*weight_files(folder), *small})
+    return digest({name: file_checksum(folder / name) for name in names if name[0] != "."})
 
 
 def load_pretrained(kind: Any, folder: Path, name: str, **options: Any) -> tuple[Any, list[str]]:
@@ -83,7 +149,8 @@ def load_pretrained(kind: Any, folder: Path, name: str, **options: Any) -> tuple
 
 def _is_whole(folder: Path) -> bool:
     """Tell whether a cached copy has more than the single files that other downloads leave."""
-    if not weight_files(folder):
+    are_whole = [_keep_if_whole(file) for file in weight_files(folder)]
+    if not are_whole or not all(are_whole):
         return False
     is_of_timm = "architecture" in read_json(folder / CONFIG)
     return is_of_timm or any(folder.glob("*processor_config.json"))

@@ -7,7 +7,7 @@ from typing import Any
 from bench.config.models import ModelEntry, Models
 from bench.config.overrides import flatten, short_name, shown
 from bench.errors import DamagedError
-from bench.store.chain import code_key
+from bench.store.chain import built_in_key, code_key
 from bench.store.damage import Unreadable, damage_note, damaged_entries, entries_of, read_records
 from bench.store.records import RunRecord, document_path, is_stored, scst_setback, untrained_phases
 from bench.store.scores import Scores
@@ -23,6 +23,7 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
     records, unreadable = read_records(store)
     runs = [run for run in records if profile in (None, run.profile)]
     outdated = outdated_runs(workspace, runs)
+    models = Models(workspace.root).entries
 
     listed = []
     for run, unusual in zip(runs, unusual_settings(runs), strict=True):
@@ -34,6 +35,8 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
             scores = {}
             warning = ""
             status, cause = DAMAGED, damage_note(run.id, error)
+        if run.model not in models:
+            warning = f"This workspace lacks its model, models/{run.model}.yaml. {warning}".strip()
         listed.append(
             {
                 "run": run.id,
@@ -57,11 +60,14 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
 
 
 def outdated_runs(workspace: Workspace, runs: Sequence[RunRecord]) -> set[str]:
-    """Return the ids of those runs that today's code would compute differently."""
+    """Return the ids of those runs that today's code would compute differently.
+
+    Of a run whose model the workspace lacks, only our own code can be compared.
+    """
     entries = Models(workspace.root).entries
     used = entries.keys() & {run.model for run in runs}
     todays = {name: _code_and_settings(workspace.store, entries[name]) for name in used}
-    return {run.id for run in runs if run.is_outdated(*todays.get(run.model, (None, [])))}
+    return {run.id for run in runs if run.is_outdated(*todays.get(run.model, (run.code, [])))}
 
 
 def stored_scores(store: Store, run: RunRecord) -> dict[str, dict[str, float]]:
@@ -86,15 +92,13 @@ def stored_scores(store: Store, run: RunRecord) -> dict[str, dict[str, float]]:
 
 
 def _code_and_settings(store: Store, entry: ModelEntry) -> tuple[str, list[str]]:
-    """Parsing all the built-in recipes each time would double the command's time."""
-
-    def read() -> tuple[str, list[str]]:
+    """Return a model's code key and settings. Parsing each recipe would double a command's time."""
+    if not entry.is_built_in or not entry.code_file.is_file():
         return code_key(entry), entry.setting_names
-
-    if not entry.is_built_in:
-        return read()
-    code, names = store.remembered("recipes", [entry.recipe_file], read)
-    return code, names
+    number, names = store.remembered(
+        "revisions", [entry.recipe_file], lambda: (entry.about.revision, entry.setting_names)
+    )
+    return built_in_key(entry.name, number), names
 
 
 def _setback(store: Store, run: RunRecord) -> str:

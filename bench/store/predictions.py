@@ -21,5 +21,7 @@ class Predictions(Document):
     """The file name of each image whose id is a number, which another listing may give another."""
     precision: Precision | None = None
     """The precision of the decoding, where it is known."""
+    weights: list[str] = []
+    """The checksums of the weights that made them, where those record one."""
     captioner: dict[str, Any] = {}
     """For a pretrained captioner: its name, its prompt, and all the settings of its decoding."""

@@ -6,17 +6,18 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidatorFunctionWrapHandler, model_validator
 
 from bench.config.overrides import flatten
 from bench.config.settings import RunSettings, Split
+from bench.doubts import Doubt
 from bench.errors import UserError, first_few
 from bench.store.files import Document, Frozen, read_json, write_json
 from bench.store.formats import Format
 from bench.store.predictions import Predictions
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import PARTS, revision
 from bench.store.scores import Scores
-from bench.store.store import Kind, Store
+from bench.store.store import Entry, Kind, Store
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 Status = Literal["finished", "unfinished", "failed", "pruned"]
@@ -41,33 +42,48 @@ class RunSpec(Frozen):
     departures: list[str]
     """Every way in which the run differs from its paper, in words."""
     code: str
-    revisions: dict[str, int]
-    """Those of `REVISIONS` that the run depends on."""
+    revisions: dict[str, int | str]
+    """Those of the `PARTS` that the run depends on."""
     data: Key
     checkpoints: dict[str, Key]
     """By phase, in order."""
     predictions: dict[Split, Key]
     scores: dict[Split, Key]
     """Where each split's results are, once something has asked for them."""
+    doubts: list[Doubt] = []
+    """What is doubtful about its data and its features."""
+    predates: list[str] = []
+    """The settings that did not exist when it was recorded. It has their original values."""
 
     @property
     def checkpoint(self) -> str:
         """The key of the last phase, whose weights are the run's."""
         return self.checkpoints[self.settings.stage]
 
-    def is_outdated(self, todays_code: str | None, in_recipe: Iterable[str] = ()) -> bool:
+    def is_outdated(self, todays_code: str, in_recipe: Iterable[str] = ()) -> bool:
         """Tell whether today's code, or a recipe with these settings, would compute it differently.
 
-        A run from before a setting existed has that setting's default, and not the recipe's value.
+        A run from before a setting existed has that setting's original, and not the recipe's value.
         """
-        if self.code != todays_code or not self.revisions.items() <= REVISIONS.items():
+        todays = {part: revision(part) for part in self.revisions if part in PARTS}
+        if self.code != todays_code or self.revisions != todays:
             return True
         settings = self.settings
         used = ["model.", *(f"phases.{name}." for name in settings.phases_to_run())]
         if settings.vit and not settings.vit.frozen:
             used.append("vit.")
-        stored = flatten(settings.model_dump(exclude_unset=True))
-        return any(name.startswith(tuple(used)) and name not in stored for name in in_recipe)
+        recorded = flatten(settings.model_dump()).keys() - set(self.predates)
+        return any(name.startswith(tuple(used)) and name not in recorded for name in in_recipe)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_newer_settings(cls, content: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Keep the names of the settings that were filled in, or saving it would hide them."""
+        run = validate(content)
+        if not isinstance(content, dict) or not isinstance(content["settings"], dict):
+            return run
+        filled = flatten(run.settings.model_dump()).keys() - flatten(content["settings"]).keys()
+        return run.model_copy(update={"predates": sorted(filled | set(run.predates))})
 
 
 class RunRecord(RunSpec, Document):
@@ -95,6 +111,8 @@ class Checkpoint(Document):
     selected_epoch: int
     seconds: float
     environment: dict[str, Any]
+    checksum: str = ""
+    """Of the weights. Earlier versions recorded none."""
 
     @property
     def val_ciders(self) -> list[float]:
@@ -135,6 +153,23 @@ def weights_path(store: Store, checkpoint: str) -> Path:
 def untrained_phases(store: Store, run: RunSpec) -> list[str]:
     """Return the keys of the run's checkpoints that the store lacks."""
     return [key for key in run.checkpoints.values() if not is_stored(store, "checkpoints", key)]
+
+
+def weights_of(store: Store, checkpoints: Iterable[str]) -> list[str]:
+    """Return what captions and scores record of the weights that they were made with."""
+    paths = [document_path(store, "checkpoints", key) for key in checkpoints]
+    return sorted(filter(None, (Checkpoint.load(path).checksum for path in paths)))
+
+
+def has_captions(store: Store, key: str, checkpoints: Sequence[str]) -> bool:
+    """Tell whether the store has these captions, and the very weights that made them.
+
+    One key can name different weights: training on another machine rounds differently.
+    """
+    entries: list[Entry] = [("predictions", key), *(("checkpoints", each) for each in checkpoints)]
+    if not all(is_stored(store, *entry) for entry in entries):
+        return False
+    return load_predictions(store, key).weights == weights_of(store, checkpoints)
 
 
 def parent_of(members: Iterable[RunSpec]) -> str:

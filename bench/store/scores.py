@@ -1,5 +1,8 @@
 """Scores as the store keeps them."""
 
+from collections.abc import Iterable
+
+from bench.doubts import AS_IS, Doubt
 from bench.store.files import Document
 from bench.store.formats import Format
 
@@ -20,8 +23,14 @@ class Scores(Document):
     """For each metric, a row per image from which the score of any set of images follows."""
     shuffled: list[float] = []
     """For our own runs: each image's CIDEr with another image's caption."""
-    warnings: list[str] = []
-    """For others' captions: what in their text makes the scores doubtful."""
+    weights: list[str] = []
+    """Those of the captions that were scored."""
+
+    def marked(self, doubts: Iterable[Doubt]) -> "Scores":
+        """Return the scores with a signature that says so if any of these doubts was overridden."""
+        if not any(doubt.stops for doubt in doubts):
+            return self
+        return self.model_copy(update={"signature": f"{self.signature}|{AS_IS}"})
 
     def joined(self, other: "Scores") -> "Scores":
         """Return these scores with the metrics of another result for the same images."""

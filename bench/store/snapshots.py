@@ -54,6 +54,16 @@ def unpack(archive_path: Path, data: Path) -> None:
         raise UserError(f"{archive_path} is damaged: {error}. Restore it from git.") from error
 
 
+def remove_unpacked(snapshot: Path) -> None:
+    """Delete the documents of a snapshot of the first version, which an archive has replaced."""
+    data = snapshot / _UNPACKED
+    for path in sorted([data, *data.rglob("*")], reverse=True):
+        if path.is_file() and _MEMBER.fullmatch(path.relative_to(data).as_posix()):
+            path.unlink()
+        elif path.is_dir() and not any(path.iterdir()):
+            path.rmdir()
+
+
 @contextmanager
 def snapshot_data(snapshot: Path) -> Iterator[Path]:
     """Yield a folder with the data of the snapshot in `snapshot`. Without one, it has no files."""

@@ -1,16 +1,17 @@
 """The store: one folder for each computed thing, named by its key."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from bench.errors import UserError
 from bench.progress import say
-from bench.store.files import PARTIAL, Document, link, read_json, write_json
+from bench.store.cache import cached_value
+from bench.store.files import PARTIAL, Document, link, read_json, write_json, write_text
 from bench.store.keys import digest, file_checksum
 from bench.store.stamps import stamp
 
@@ -80,12 +81,7 @@ class Store:
         except OSError as error:
             raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
         path = self.scratch(what) / f"{digest(stamps)}.json"
-        if path.exists():
-            return read_json(path)
-        value = compute()
-        with suppress(OSError):  # a store that is full or read-only can still be read
-            write_json(path, value)
-        return value
+        return cached_value(path, compute, must_keep=False)  # a read-only store can still be read
 
     def checksum(self, path: Path, members: Callable[[Path], list[Path]] = lambda p: [p]) -> str:
         """Return the checksum of a user's file, or of a folder's `members`."""
@@ -105,6 +101,9 @@ class Store:
         path = self.scratch("workspaces") / digest(str(workspace))
         if not path.exists():
             write_json(path, str(workspace))
+        ignore = self.root / ".gitignore"  # it has copies of photos, wherever it lies
+        if not ignore.exists() and not workspace.is_relative_to(self.root):
+            write_text(ignore, "*\n")
 
     def workspaces(self) -> list[Path]:
         notes = self.scratch("workspaces").glob("[!.]" * 16)
@@ -115,12 +114,6 @@ class Store:
         target.mkdir(parents=True, exist_ok=True)
         for kind, key in entries:
             _link_missing(self.folder(kind, key), target / kind / key)
-
-    def adopt(self, outputs: Path) -> None:
-        """Take in whatever `dvc pull` brought to `outputs` that the store lacks."""
-        for kind in get_args(Kind):
-            for folder in exported_folders(outputs, kind):
-                _link_missing(folder, self.folder(kind, folder.name))
 
 
 def exported_folders(outputs: Path, kind: Kind, key: str = "*") -> Iterator[Path]:

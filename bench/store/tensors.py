@@ -1,16 +1,19 @@
-"""Opening a stored safetensors file."""
+"""Opening a stored file of tensors. No code in it is ever run."""
 
+import pickle
 from math import prod
 from pathlib import Path
 from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
-from bench.errors import DamagedError
+from bench.errors import DamagedError, UserError
 from bench.store.formats import Format
 
 Framework = Literal["numpy", "pt"]
 WEIGHTS_FORMAT = Format("weights")
+FEATURES_FORMAT = Format("features")
+RESUME_FORMAT = Format("resume")
 
 
 def open_tensors(path: Path, file_format: Format, framework: Framework) -> tuple[Any, int]:
@@ -36,3 +39,16 @@ def count_weights(path: Path) -> int:
     file, _ = open_tensors(path, WEIGHTS_FORMAT, "numpy")
     names = file.keys()
     return sum(prod(file.get_slice(name).get_shape()) for name in names)
+
+
+def read_resume(path: Path, mmap: bool) -> Any:
+    """Return the state of an unfinished phase. `mmap` spares reading its tensors."""
+    import torch
+
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+        raise UserError(
+            f"{path} is damaged or holds more than tensors. Delete it to start the phase again."
+        ) from error
+    return RESUME_FORMAT.read(state, path)

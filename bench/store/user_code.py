@@ -45,7 +45,7 @@ def subclasses_in(file: Path, base: type[T]) -> list[type[T]]:
     code = model_code(file)
     nodes = ast.walk(ast.parse(code.trees[file]))
     derives_a_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
-    if not (derives_a_class and code.imports_bench):
+    if not (derives_a_class and code.ours):
         return []
     if "." in file.stem:
         raise UserError(f"Python cannot import {file}, whose name has a second dot. Rename it.")

@@ -9,6 +9,7 @@ from bench.config.params import Params, Profile
 from bench.config.schema import validated
 from bench.config.text import read_yaml
 from bench.errors import UserError, unknown
+from bench.store.adoption import adopt
 from bench.store.store import Store
 
 Location = str | os.PathLike[str]
@@ -41,7 +42,7 @@ class Workspace:
             raise unknown("profile", profile, params.profiles)
 
         workspace = cls(root, params, profile)
-        workspace.store.adopt(root / "outputs")
+        adopt(workspace.store, root / "outputs")
         return workspace
 
     @property

@@ -12,7 +12,7 @@ from bench.config.settings import PassSettings
 from bench.features.patch_encoder import PatchEncoder
 from bench.layers import DecoderLayer
 from bench.layers.encoder import EncoderLayer
-from bench.progress import say
+from bench.progress import warn
 
 
 def prepare_blocks(model: nn.Module, settings: PassSettings) -> None:
@@ -34,8 +34,8 @@ def prepare_blocks(model: nn.Module, settings: PassSettings) -> None:
             shared_layers.append(module)
 
     if not vit_blocks and not shared_layers:
-        say(
-            f"Warning: {type(model).__name__} has none of the shared Transformer layers, so "
+        warn(
+            f"{type(model).__name__} has none of the shared Transformer layers, so "
             "compile and activation_checkpointing do nothing. micro_batch saves memory."
         )
     for block in vit_blocks:

@@ -3,10 +3,8 @@
 Loading either kind of file never runs code from it.
 """
 
-import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import save
@@ -15,10 +13,7 @@ from torch import Tensor, nn
 from bench.config.settings import Precision
 from bench.errors import UserError
 from bench.store.files import atomic, write_bytes
-from bench.store.formats import Format
-from bench.store.tensors import WEIGHTS_FORMAT, read_tensors
-
-RESUME_FORMAT = Format("resume")
+from bench.store.tensors import RESUME_FORMAT, WEIGHTS_FORMAT, read_resume, read_tensors
 
 
 def copy_weights(model: nn.Module) -> dict[str, Tensor]:
@@ -83,7 +78,7 @@ def save_resume(
 
 def load_resume(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
     """Restore the model and the optimizer from a resume file, and return its progress."""
-    state = _read_resume(path, mmap=False)
+    state = read_resume(path, mmap=False)
     model.load_state_dict(state["model"])
     optimizer.load_state_dict(state["optimizer"])
     return Progress(**state["progress"])
@@ -93,15 +88,5 @@ def finished_epochs(path: Path) -> int:
     """Return the number of finished epochs in a resume file, or 0 if there is no file."""
     if not path.exists():
         return 0
-    state = _read_resume(path, mmap=True)  # Mapping the file spares reading its tensors.
+    state = read_resume(path, mmap=True)
     return len(state["progress"]["history"])
-
-
-def _read_resume(path: Path, mmap: bool) -> Any:
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
-        raise UserError(
-            f"{path} is damaged or holds more than tensors. Delete it to start the phase again."
-        ) from error
-    return RESUME_FORMAT.read(state, path)

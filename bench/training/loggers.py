@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import cause
-from bench.progress import say
+from bench.progress import warn
 from bench.store.user_code import python_files, subclasses_in
 
 
@@ -110,4 +110,4 @@ def open_loggers(phase: LoggedPhase, workspace: Path, tensorboard: bool) -> Logg
 
 
 def _warn(name: str, error: BaseException) -> None:
-    say(f"Warning: the logger {name} failed, and this phase goes on without it: {cause(error)}")
+    warn(f"The logger {name} failed, and this phase goes on without it: {cause(error)}")

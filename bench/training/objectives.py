@@ -115,7 +115,7 @@ class CrossEntropy:
             order = rng.permutation(len(references)).tolist()
             for start in range(0, len(order), per_image):
                 items.append(Item(image, order[start : start + per_image]))
-        return _shuffled_batches(items, self.phase.batch_images, rng)
+        return _shuffled_batches(items, self.phase.batch_captions // per_image, rng)
 
     def size(self, items: Sequence[Item]) -> int:
         words = 0

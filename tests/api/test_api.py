@@ -80,7 +80,7 @@ def test_a_table_with_seeds_and_outside_rows_agrees_with_compare(workspace, benc
     cells = [row.measured[""] for row in (theirs, grid)]
     for system, cell in zip(["copied.json", ",".join(grid.runs)], cells, strict=True):
         found = bench("compare", system, ",".join(ours.runs), "--split", "val", "--json").json
-        assert tuple(found) == OFFICIAL_COLUMNS
+        assert tuple(found) == (*OFFICIAL_COLUMNS, "notes")
         assert found["CIDEr"] == pytest.approx(cell.against_baseline.model_dump())
     smaller = min(cells, key=lambda cell: cell.against_baseline.p)
     assert smaller.holm_p == pytest.approx(2 * smaller.against_baseline.p)

@@ -21,7 +21,8 @@ def test_train_returns_what_the_command_prints(workspace, bench, monkeypatch):
     monkeypatch.chdir(workspace)
     command = ["train", "fpdt", "--set=xe.lr=1e-2", "--set=t=0.5"]
     printed = bench(*command, "--json")
-    assert (printed.json, printed.err) == ({"run": trained.run, "scores": trained.scores}, "")
+    assert (printed.json, printed.err) == (trained.json, "")
+    assert (printed.json["run"], printed.json["scores"]) == (trained.run, trained.scores)
     assert bench(*command).out == f"{trained}\n"
     table = trained.table.set_index("split")
     assert table["CIDEr"].to_dict() == {s: each["CIDEr"] for s, each in trained.scores.items()}

@@ -1,5 +1,7 @@
 """The shared cases: small inputs after real files, each with a clean twin and a known result."""
 
+import shutil
+
 import pytest
 
 from bench.data.checking import locate_images
@@ -11,28 +13,75 @@ def cases(real_data):
     return real_data.parent / "cases"
 
 
+def score(bench, folder, predictions, references, *options):
+    paths = [folder / predictions, "--refs", folder / references]
+    return bench("score", *paths, "--no-meteor", "--json", *options)
+
+
 @pytest.mark.parametrize(
-    ("case", "predictions", "references", "cider", "said"),
+    ("case", "predictions", "references", "cider", "noted"),
     [
         ("karpathy-imgid", "preds.json", "dataset_made_up.json", 499.1, "dataset's ids"),
-        ("karpathy-imgid", "preds_clean.json", "dataset_made_up.json", 499.1, ""),
-        ("truth-scored-as-prediction", "preds.csv", "refs.json", 0, "from 'prediction'"),
-        ("list-in-a-cell", "preds.json", "refs.csv", 499.1, ""),
+        ("karpathy-imgid", "preds_clean.json", "dataset_made_up.json", 499.1, "does not vary"),
+        ("list-in-a-cell", "preds.json", "refs.csv", 499.1, "does not vary"),
         ("flagged-references", "preds.json", "refs.json", 499.1, "Left out 12 captions"),
-        ("domain-as-split", "preds.json", "refs.json", 499.1, ""),
+        ("domain-as-split", "preds.json", "refs.json", 499.1, "does not vary"),
         ("other-column-names", "preds.csv", "refs.json", 499.1, "'generated_caption'"),
         ("other-column-names", "preds.csv", "textcaps_like.json", 499.1, "'caption_str'"),
-        ("start-end-markers", "preds.json", "refs.json", 390.4, "marker"),
-        ("unspaced-chinese", "preds.json", "refs.json", 0, "cannot split"),
-        ("unspaced-chinese", "preds_clean.json", "refs_clean.json", 570.3, ""),
-        ("gbk-file", "preds.json", "refs.csv", 0, "read as windows-1252"),
+        ("unspaced-chinese", "preds_clean.json", "refs_clean.json", 570.3, "does not vary"),
+        ("decomposed-accents", "preds.json", "refs.json", 288.0, "does not vary"),
+        ("long-predictions", "preds.json", "refs.json", 0, "words on average"),
+        ("row-numbers-as-ids", "preds_clean.json", "dataset_made_up.json", 231.4, "Scored the"),
     ],
 )
-def test_scores(cases, bench, case, predictions, references, cider, said):
-    folder = cases / case
-    outcome = bench("score", folder / predictions, "--refs", folder / references, "--json")
-    assert outcome.json["scores"]["CIDEr"] == pytest.approx(cider, abs=0.05)
-    assert said in outcome.err
+def test_scores(cases, bench, case, predictions, references, cider, noted):
+    found = score(bench, cases / case, predictions, references).json
+    assert found["scores"]["CIDEr"] == pytest.approx(cider, abs=0.05)
+    assert noted in " ".join(found["notes"])
+    assert "as-is" not in found["signature"]
+
+
+@pytest.mark.parametrize(
+    ("case", "files", "cause", "as_is"),
+    [
+        ("start-end-markers", "preds.json refs.json", "<start>, <end>", 390.4),
+        ("chat-end-marker", "preds.json refs.json", "<end_of_turn>", 211.7),
+        ("think-block", "preds.json refs.json", "<think>", 16.1),
+        ("unspaced-chinese", "preds.json refs.json", "no spaces", 0),
+        ("gbk-file", "preds.json refs.csv", "read as windows-1252", 0),
+        ("truth-scored-as-prediction", "preds.csv refs.json", "share no word", 0),
+        ("joined-references", "results.csv results.csv", "--ref-separator '|'", 5.1),
+        (
+            "row-numbers-as-ids",
+            "answers.jsonl dataset_made_up.json --pred-image-column question_id",
+            "training images",
+            1.5,
+        ),
+    ],
+)
+def test_refusals(cases, bench, case, files, cause, as_is):
+    refused = score(bench, cases / case, *files.split())
+    assert (refused.status, refused.out, cause in refused.err) == (2, "", True), refused.err
+    found = score(bench, cases / case, *files.split(), "--as-is").json
+    assert found["scores"]["CIDEr"] == pytest.approx(as_is, abs=0.05)
+    assert found["signature"].endswith("|as-is")
+
+
+def test_joined_references_are_split_by_the_option_that_is_named(cases, bench):
+    folder = cases / "joined-references"
+    found = score(bench, folder, "results.csv", "results.csv", "--ref-separator", "|").json
+    assert found["scores"]["CIDEr"] == pytest.approx(231.4, abs=0.05)
+
+
+def test_the_hubs_restval_is_training_data(cases, bench):
+    assert bench("data", cases / "restval-parquet/set", "--json").json["images"]["train"] == 10
+
+
+def test_a_vit_with_gpt2_is_a_scored_row(cases, workspace, bench):
+    shutil.copytree(cases / "vit-gpt2-captioner/model", workspace / "model")
+    shutil.copy(cases / "vit-gpt2-captioner/study.yaml", workspace / "ablations")
+    (row,) = bench("ablate", "study", "--json").json
+    assert "CIDEr" in row["scores"]
 
 
 @pytest.mark.parametrize("name", ["clean", "id_tab", "id_space", "language_tag"])

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+import bench as api
 from bench.data.columns import Wanted
 from bench.data.readers import read_listing
 from bench.errors import UserError
@@ -89,7 +90,7 @@ def test_a_profile_and_a_studys_row_name_columns_too(workspace, bench):
     assert "(16 train, 6 val, 6 test images)" in outcome.out
     (page,) = workspace.glob("reports/sweeps/*/index.html")
     for text in (outcome.out, page.read_text()):
-        assert "6 of 6 predictions equal one of their references" in text
+        assert "6 of 6 predictions in mine.csv equal one of their references" in text
 
 
 @pytest.mark.parametrize(
@@ -107,9 +108,11 @@ def test_predictions_never_stand_in_for_references_of_an_unknown_name(tmp_path):
         references(path)
 
 
-def test_sentences_of_an_unknown_name_beside_the_predictions_get_a_warning(tmp_path, capfd):
-    read_predictions(write(tmp_path, "image,caption,blip\n1.jpg,a dog runs,a cat sits\n"))
-    assert "Warning: 'blip' holds sentences too" in capfd.readouterr().err
+def test_sentences_of_an_unknown_name_beside_the_predictions_stop_the_command(tmp_path):
+    path = write(tmp_path, "image,prompt,caption,blip\n1.jpg,say it,a dog runs,a cat sits\n")
+    with pytest.raises(api.UserError, match=r"column 'blip' holds sentences too.*--pred-column"):
+        api.score(path, {"1.jpg": ["a cat sits"]})
+    assert api.score(path, {"1.jpg": ["a cat sits"]}, pred_column="blip").scores["ROUGE-L"] == 100
 
 
 @pytest.mark.parametrize(
@@ -151,7 +154,7 @@ def test_a_files_name_outranks_a_column_that_only_looks_like_splits(tmp_path, co
     write(tmp_path, f"image,caption,{column}\n3.jpg,a,val2014\n", "test.csv")
     write(tmp_path, "image,caption\n4.jpg,a\n", "predictions_test.csv")
     assert splits(tmp_path) == ["test", "train", "train"]
-    assert "predictions_test.csv" in read_listing(tmp_path).notes[-1]
+    assert read_listing(tmp_path).doubts == []  # a model's output is no part of the dataset
 
 
 def test_flickrs_lists_split_kaggles_table_too(tmp_path):
@@ -233,6 +236,7 @@ def test_hugging_faces_image_folders(tmp_path, bench):
         "captions": 3,
         "problems": [],
         "words": ANY,
+        "notes": ANY,
     }
 
 
@@ -245,7 +249,7 @@ def test_rejected_references_are_left_out_and_counted(tmp_path, bench, kind):
     coco = {"images": [{"id": n} for n in range(3)], "annotations": frame.to_dict("records")}
     path = write(tmp_path, json.dumps(coco) if kind == "coco" else frame.to_csv())
     predictions = write(tmp_path, json.dumps({0: "spam", 1: "too blurred", 2: "a"}), "p.json")
-    outcome = bench("score", predictions, "--refs", path, "--json")
+    outcome = bench("score", predictions, "--refs", path, "--as-is", "--json")
     assert (outcome.json["images"], outcome.json["scores"]["ROUGE-L"]) == (2, 0)
     assert "Left out 3 captions" in outcome.err
     assert "Left out 1 images whose references are all rejected" in outcome.err

@@ -9,6 +9,7 @@ from bench.data.images import open_image
 from bench.data.names import image_id
 from bench.data.prepare import prepare
 from bench.data.readers import read_listing
+from bench.data.splits import settle_splits
 from bench.data.vocabulary import END, UNKNOWN, Vocabulary
 from bench.errors import UserError
 from bench.store.store import Store
@@ -89,8 +90,8 @@ def test_every_format_gives_one_manifest(tmp_path, load):
 def test_encodings_and_line_ends_change_nothing(tmp_path, encoding, newline):
     clean = read_listing(write_flickr(tmp_path / "a"))
     assert read_listing(write_flickr(tmp_path / "b", encoding, newline)).images == clean.images
-    assert len(clean.problems) == 1
-    assert "9.jpg.1" in clean.problems[0]
+    assert len(clean.doubts) == 1
+    assert "9.jpg.1" in clean.doubts[0].cause
 
 
 def test_a_changed_caption_changes_the_data_key_but_not_the_features(tmp_path, load):
@@ -124,7 +125,7 @@ def test_without_a_split_the_ids_alone_decide_one(tmp_path, bench):
     for order in (records, records[::-1]):
         (tmp_path / "list.json").write_text(json.dumps(order))
         listing = read_listing(tmp_path / "list.json")
-        listing.assign_splits()
+        settle_splits(listing, {}, None)
         splits.append({key: image.split for key, image in listing.images.items()})
     assert splits[0] == splits[1]
     found = bench("data", tmp_path / "list.json", "--json").json

@@ -45,7 +45,13 @@ FLICKR = {
         }
     ),
 }
-FLICKR_FOUND = {"images": {"train": 1, "val": 1}, "captions": 2, "problems": [], "words": ANY}
+FLICKR_FOUND = {
+    "images": {"train": 1, "val": 1},
+    "captions": 2,
+    "problems": [],
+    "words": ANY,
+    "notes": ANY,
+}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -124,6 +130,7 @@ def test_coco_lands_where_the_paper_profile_looks(server, download, tmp_path):
         "captions": 1,
         "problems": [],
         "words": ANY,
+        "notes": ANY,
     }
     assert (tmp_path / "data/coco/annotations/image_info_test2014.json").exists()
 

@@ -192,7 +192,9 @@ def test_under_any_names_the_scores_stay(clean_scores, writer, pictures):
     name = "id" if writer in WITH_IDS else "file"
     with tempfile.TemporaryDirectory() as folder:
         references = write(Path(folder), writer, pictures)
-        found = api.score({getattr(p, name): p.prediction for p in pictures}, references)
+        found = api.score(
+            {getattr(p, name): p.prediction for p in pictures}, references, as_is=True
+        )
     assert found.scores == pytest.approx(clean_scores)
 
 
@@ -235,7 +237,8 @@ def test_ids_that_a_spreadsheet_has_respelled_are_still_ids(tmp_path, form):
 
 def test_a_file_with_several_ids_is_named(tmp_path):
     pictures = [Picture(0, "a.png", 0), Picture(1, "a.png", 1)]
-    assert "1 files have several ids" in read_listing(table(tmp_path, pictures)).notes[-1]
+    (doubt,) = read_listing(table(tmp_path, pictures)).doubts
+    assert (doubt.stops, "1 files have several ids" in doubt.cause) == (True, True)
 
 
 def test_a_folder_tells_images_apart(tmp_path):

@@ -207,6 +207,7 @@ def test_images_with_text_files_beside_them(tmp_path, bench):
         "captions": 3,
         "problems": ["1 images have no captions: test/3.PNG."],
         "words": ANY,
+        "notes": [],
     }
 
 

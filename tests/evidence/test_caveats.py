@@ -104,7 +104,7 @@ def test_from_one_seed_to_a_verdict_by_the_pages_own_command(workspace, bench):
     (workspace / "ablations/mine.yaml").write_text(STUDY)
     assert "on one seed" in bench("ablate", "mine").out
     (claim,) = bench("report", "--json").json
-    assert claim.keys() == {"study", "claim", "verdict", "seeds", "caveats"}
+    assert claim.keys() == {"study", "claim", "verdict", "seeds", "caveats", "notes"}
     assert (claim["claim"], claim["verdict"], claim["seeds"]) == ("Mine", "inconclusive", 1)
     caveats = " ".join(claim["caveats"])
     assert "training images differ: 16 for A; 8 for B" in caveats
@@ -119,21 +119,24 @@ def test_from_one_seed_to_a_verdict_by_the_pages_own_command(workspace, bench):
 
     (large,) = bench("power", "mine", "--effect", 500, "--json").json
     (small,) = bench("power", "mine", "--effect", 0.01, "--json").json
-    assert large.keys() == {"comparison", "detectable", "seeds", "images"}
+    assert large.keys() == {"comparison", "detectable", "seeds", "images", "notes"}
     assert (large["comparison"], large["seeds"], large["images"]) == ("A minus B", 2, 6)
     assert small["detectable"] == large["detectable"] > 0
     assert small["seeds"] is None or small["seeds"] > 1000
 
     sides = [row["run"].replace(" ", ",") for row in rows]
     (direct,) = bench("power", *sides, "--split", "val", "--effect", 500, "--json").json
-    assert direct == pytest.approx(large)
+    assert direct | {"notes": 0} == pytest.approx(large | {"notes": 0})
 
 
 def test_fixed_systems_are_judged_over_images(workspace, bench):
     bench("train", "fpdt", "--set=stage=xe")
     (manifest,) = workspace.glob(".store/data/*/manifest.json")
     images = [i for i in json.loads(manifest.read_text())["images"] if i["split"] == "val"]
-    for name, text in (("good", lambda i: i["references"][0]), ("bad", lambda i: "zebra")):
+    for name, text in (
+        ("good", lambda i: i["references"][0]),
+        ("bad", lambda i: "zebra with a hat on"),
+    ):
         (workspace / f"{name}.json").write_text(json.dumps({i["id"]: text(i) for i in images}))
 
     found = {}

@@ -231,7 +231,8 @@ def test_only_runs_that_nothing_uses_are_removed(workspace, bench):
     assert (refused.status, "is used by" in refused.err) == (2, True)
     assert len(stored_weights(workspace)) == 2
 
-    assert statuses(bench, "--unused", "--remove") == ["failed", "finished"]
+    assert statuses(bench, "--unused", "--remove") == ["failed"]
+    assert statuses(bench, "--remove", loose) == ["finished"]
     assert [run["run"] for run in bench("runs", "--json").json] == [swept["run"]]
     assert len(stored_weights(workspace)) == len(list(workspace.glob(".store/predictions/*"))) == 1
     assert bench("evaluate", swept["run"]).status == 0

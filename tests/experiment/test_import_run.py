@@ -1,5 +1,6 @@
 """`bench import-run`, on checkpoints as their toolkits write them."""
 
+import argparse
 import json
 import os
 import pickle
@@ -43,9 +44,10 @@ def rewrite(file, change):
 @pytest.mark.parametrize("name", ["updown", "aoanet", "transformer", "m2"])
 def test_it_gives_the_originals_captions(workspace, bench, saved, name):
     folder = saved(name)
-    heads = ["--set=heads=2"] * (name == "m2")
+    # M2's captions were made one image at a time, so with no padding.
+    heads = ["--set=heads=2", "--set=padded_regions=0"] * (name == "m2")
     run = bench("import-run", folder, *heads, "--json").json["run"]
-    assert bench("import-run", folder, *heads, "--json").json == {"run": run}
+    assert bench("import-run", folder, *heads, "--json").json["run"] == run
     found = bench("evaluate", run, *on_its_data(folder), "--json")
     assert found.json["scores"]["ROUGE-L"] == pytest.approx(100)
 
@@ -200,3 +202,33 @@ def test_no_code_in_the_files_is_run(workspace, bench, saved):
     rewrite(folder / "model-best.pth", lambda weights: weights.update(more=MakesAFolder()))
     assert "more than weights" in bench("import-run", folder).err
     assert not (workspace / "made").exists()
+
+
+def settings_of(bench, run):
+    return bench("runs", run, "--json").json[0]["settings"]["model"]
+
+
+def test_m2_is_padded_as_its_authors_pad_it_and_an_older_import_is_refused(workspace, bench, saved):
+    folder = saved("m2")
+    run = bench("import-run", folder, "--set=heads=2", "--json").json["run"]
+    assert settings_of(bench, run)["padded_regions"] == 50
+    assert bench("evaluate", run, *on_its_data(folder)).status == 0
+
+    path = workspace / f".store/runs/{run}/run.json"
+    record = json.loads(path.read_text())
+    del record["settings"]["model"]["padded_regions"]
+    path.write_text(json.dumps(record))
+    assert "Repeat `bench import-run`" in bench("evaluate", run, *on_its_data(folder)).err
+
+
+@pytest.mark.parametrize("skips", [0, 1])
+def test_ort_follows_its_legacy_extra_skip(workspace, bench, saved, real_data, skips):
+    folder = saved("updown")
+    tensors = load_file(real_data / "parity/ort.safetensors")
+    state = {k.removeprefix("state/"): v for k, v in tensors.items() if k.startswith("state/")}
+    torch.save(state, folder / "model-best.pth")
+    infos = folder / "infos_updown-best.pkl"
+    options = {"opt": argparse.Namespace(legacy_extra_skip=skips, use_box=1)}
+    infos.write_bytes(pickle.dumps(pickle.loads(infos.read_bytes()) | options))
+    run = bench("import-run", folder, "--json").json["run"]
+    assert settings_of(bench, run)["extra_skip"] is bool(skips)

@@ -26,7 +26,8 @@ def test_an_older_run_keeps_its_architecture_and_is_outdated(resources, bench, m
 
     assert bench("runs", "--json").json[0]["outdated"] is True
     again = bench("caption", run, photo, "--json")
-    assert (again.json, "older revision" in again.err) == (captions, True)
+    assert again.json[0]["caption"] == captions[0]["caption"]
+    assert "older revision" in again.json[0]["notes"][0]
     assert bench("train", model, "--set=stage=xe", "--json").json["run"] != run
 
 

@@ -8,7 +8,7 @@ import pytest
 from bench.config.models import BUILT_IN
 from bench.config.overrides import parse_assignments
 from bench.config.params import BUNDLED
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import PARTS
 from bench.store.scores import OFFICIAL_COLUMNS
 from tests.processes import stored_weights
 from tests.steps import named
@@ -57,7 +57,7 @@ def test_a_setting_changes_its_own_key_and_all_later_ones(resources, typed, firs
 )
 def test_so_does_a_revision(resources, monkeypatch, name, first_changed):
     before = chain(plan(resources))
-    monkeypatch.setitem(REVISIONS, name, 99)
+    monkeypatch.setitem(PARTS, name, PARTS[name]._replace(number=99))
     after = chain(plan(type(resources)(resources.workspace)))
     same = [a == b for a, b in zip(before, after, strict=True)]
     assert same == [True] * first_changed + [False] * (4 - first_changed)
@@ -84,7 +84,8 @@ def test_train_evaluate_caption_and_runs_agree(workspace, bench):
     assert min(values["CIDEr"] for values in scores.values()) > 0
     again = bench("train", "fpdt", "--json")
     assert (again.json, again.err) == (trained, "")
-    assert bench("evaluate", run[:6], "--json").json == {"scores": scores["test"]}
+    evaluated = {"scores": scores["test"], "signature": trained["signatures"]["test"], "notes": []}
+    assert bench("evaluate", run[:6], "--json").json == evaluated
     (listed,) = bench("runs", "--json").json
     assert (listed["run"], listed["scores"], listed["outdated"]) == (run, scores, False)
 
@@ -97,7 +98,7 @@ def test_train_evaluate_caption_and_runs_agree(workspace, bench):
     captions = json.loads(stored.read_text())["captions"]
     photos = [references.with_name(f"{image}.png") for image in captions]
     assert bench("caption", run, *photos, "--json").json == [
-        {"image": str(photo), "caption": captions[photo.stem]} for photo in photos
+        {"image": str(photo), "caption": captions[photo.stem], "notes": []} for photo in photos
     ]
     assert bench("caption", run, references).status == 2
     assert "fixed by training" in bench("evaluate", run, "--set", "t=0.1").err
@@ -153,7 +154,7 @@ def test_cptr_trains_its_encoder_end_to_end(workspace, bench):
 
 def test_a_run_of_an_older_revision_is_marked_and_still_decodes(workspace, bench, monkeypatch):
     run = bench("train", "transformer", "--json").json["run"]
-    monkeypatch.setitem(REVISIONS, "scst", 2)
+    monkeypatch.setitem(PARTS, "scst", PARTS["scst"]._replace(number=99))
     assert "older revision" in bench("runs").out
     outcome = bench("evaluate", run, "--set", "decode.beam=2", "--json")
     assert tuple(outcome.json["scores"]) == OFFICIAL_COLUMNS

@@ -73,3 +73,19 @@ def test_a_wrong_variant_is_refused(workspace, recipe, message):
     save(workspace, "models/mine.yaml", recipe)
     with pytest.raises(api.UserError, match=message):
         api.train("mine")
+
+
+def test_a_variants_footnote_has_the_value_that_each_row_ran(workspace):
+    (workspace / "models/deep.yaml").write_text("extends: fpdt\ndecoder_layers: 2\n")
+    sweep = api.ablate(model="deep", grid={"decoder_layers": [1, 3]}, settings={"xe.epochs": 1})
+    page = sweep.page.read_text()
+    said = [f"deep is fpdt with decoder_layers = {layers}" in page for layers in (1, 2, 3)]
+    assert (said, "Every model: deep is" in page) == ([True, False, True], False)
+
+
+def test_a_run_whose_model_is_missing_is_not_called_older(workspace, bench):
+    (workspace / "models/deep.yaml").write_text("extends: fpdt\ndecoder_layers: 2\n")
+    bench("train", "deep", "--set=stage=xe", "--set=xe.epochs=1")
+    (workspace / "models/deep.yaml").unlink()
+    listed = bench("runs").out
+    assert ("older revision" in listed, "lacks its model" in listed) == (False, True)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import timm
@@ -16,7 +17,7 @@ from bench.config.settings import VIT_SOURCES, VitSettings
 from bench.data.images import square_pixels
 from bench.errors import UserError
 from bench.features.vit import Vit
-from bench.features.weights import hub_file
+from bench.store.hub import hub_file
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
 SMALL |= {"intermediate_size": 32, "patch_size": 8}
@@ -82,7 +83,6 @@ def test_a_hub_encoders_tokens_are_its_librarys_on_a_real_photo(name, real_data)
         ("deit", {}, 2),
         ("dinov2_with_registers", {"num_register_tokens": 3}, 4),
         ("dinov3_vit", {"num_register_tokens": 4}, 5),
-        ("clip_vision_model", {}, 1),
         ("siglip_vision_model", {}, 0),
     ],
 )
@@ -109,6 +109,7 @@ def test_timms_other_transformers_load_by_name(name, tmp_path, monkeypatch):
     side = config["input_size"][-1]
     pixels = random_pixels(side)[:1]
     tokens = original.forward_features(scaled(pixels, config["mean"], config["std"]))
+    tokens = original.fc_norm(tokens)  # EVA-02's only final norm. DINOv3 has none here.
     ours = vit(f"timm/{name}", side).build().eval()(pixels)
     assert_close(ours, tokens[:, original.num_prefix_tokens :], atol=1e-4, rtol=0)
     assert vit(name, 112).build().eval()(random_pixels(112)).shape[1] in (49, 64)
@@ -201,3 +202,35 @@ def test_a_trained_dino_takes_no_dropout_and_says_so(kind, has_dropout, tmp_path
     pixels = random_pixels(32)
     assert torch.equal(encoder(pixels), encoder(pixels)) != has_dropout
     assert any("vit.dropout is not used" in remark for remark in trained.remarks()) != has_dropout
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "norm"),
+    [("clip_vision_model", {}, "post_layernorm"), ("beit", {}, "pooler.layernorm")],
+)
+@torch.no_grad()
+def test_every_token_gets_a_final_norm_that_follows_the_pooling(kind, sizes, norm, tmp_path):
+    model = saved(tmp_path, kind, **sizes)
+    (late,) = (part for name, part in model.named_modules() if name.endswith(norm))
+    late.weight.uniform_(0.5, 2)
+    model.save_pretrained(tmp_path)
+    pixels = random_pixels(32)
+    tokens = model(scaled(pixels)).last_hidden_state[:, 1:]
+
+    encoder = vit(tmp_path, 32)
+    assert_close(encoder.build().eval()(pixels), late(tokens), atol=1e-4, rtol=0)
+
+    # A run that was trained without it goes on without, under its own identity.
+    older = replace(encoder, lacked_late_norm=True)
+    assert_close(older.build().eval()(pixels), tokens, atol=1e-4, rtol=0)
+    assert older.identity() | {"late_norm": True} == encoder.identity() != older.identity()
+
+
+def test_a_vit_whose_timm_configuration_names_googles_format_loads(tmp_path, monkeypatch):
+    name = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+    original = timm.create_model(name)
+    save_file(original.state_dict(), tmp_path / "model.safetensors")
+    monkeypatch.setattr(
+        "bench.features.weights.cached_copy", lambda *_: tmp_path / "model.safetensors"
+    )
+    assert_close(vit(name).build().vit.pos_embed, original.pos_embed)

@@ -91,10 +91,10 @@ def test_a_wrong_pretraining_source_is_refused(name, message):
 
 
 def test_a_failed_download_gives_no_random_weights(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError("no route")
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(UserError, match=r"Cannot get model\.safetensors .* no route"):
         vit("vit21k", 32).build()
@@ -102,10 +102,10 @@ def test_a_failed_download_gives_no_random_weights(monkeypatch):
 
 @torch.no_grad()
 def test_a_detector_loads_from_an_empty_cache(tmp_path, tiny_detector, monkeypatch):
-    def download(repository, name):
+    def download(repository, name, revision):
         return shutil.copy(tiny_detector / name, tmp_path)
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     pixels = torch.full((1, 3, 64, 64), 100, dtype=torch.uint8)
 
@@ -286,7 +286,7 @@ def test_a_newly_registered_encoder_supplies_a_models_input(tmp_path):
     assert_close(fresh["colour"].values, stored["colour"].values)
     assert sources.widths(reader, 0) == {"colour": 3}
     assert sources.identities() == {"colour": {"mean_colour": 1}}
-    assert sources.revisions() == set()  # a run looks each of these up in `REVISIONS`
+    assert sources.revisions() == set()  # a run looks each of these up in `PARTS`
 
 
 @pytest.mark.usefixtures("colour_encoder")

@@ -147,7 +147,7 @@ def test_boxes_without_a_size_are_in_the_photos_pixels(tmp_path, photo_size):
     with h5py.File(path, "a") as file:
         for image in COUNTS:
             del file[f"{image}_size"]
-            Image.new("RGB", photo_size, image).save(tmp_path / f"{image}.jpg")
+            Image.new("RGB", photo_size, 20 * (image % 12 + 1)).save(tmp_path / f"{image}.jpg")
     store = Store(tmp_path / "store")
     dataset = prepare(DataSettings(path=str(write_captions(tmp_path / "c.json"))), store)
     boxes = Imported("boxes", path, 50, store)
@@ -160,7 +160,7 @@ def test_boxes_without_a_size_are_in_the_photos_pixels(tmp_path, photo_size):
             boxes.ensure(dataset, range(4))
 
 
-def test_fpdt_trains_from_one_file_and_warns_of_two_sources(workspace, bench):
+def test_fpdt_trains_from_one_file_and_refuses_two_sources(workspace, bench):
     write_captions(workspace / "c.json"), write_hdf5(workspace / "all.hdf5")
     common = [
         "--set=data.path=c.json",
@@ -177,11 +177,18 @@ def test_fpdt_trains_from_one_file_and_warns_of_two_sources(workspace, bench):
     )
 
     write_tsv(workspace / "other.tsv")
-    outcome = bench("train", "fpdt", *common, "--set=imported.regions=other.tsv")
-    assert "different sources" in outcome.err
+    mixed = ["train", "fpdt", *common, "--set=imported.regions=other.tsv"]
+    refused = bench(*mixed)
+    assert (refused.status, "different sources" in refused.err) == (2, True)
+    outcome = bench(*mixed, "--as-is")
     assert "different sources" in outcome.out
+    assert "|as-is" in outcome.out
+    assert bench("evaluate", outcome.out[4:12]).status == 2
     write_arrays(workspace / "wide", {image: np.full((2, 9), image) for image in COUNTS})
-    assert "equally wide" in bench("train", "fpdt", *common, "--set=imported.regions=wide").err
+    assert (
+        "equally wide"
+        in bench("train", "fpdt", *common, "--set=imported.regions=wide", "--as-is").err
+    )
     assert "without_images" in bench("train", "cptr", *common).err
 
 

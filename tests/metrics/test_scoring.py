@@ -59,7 +59,7 @@ def test_scores_equal_unmodified_pycocoevalcap(real_data, bench, case):
 def test_the_form_of_predictions_does_not_matter(score):
     listed = [{"image_id": f"COCO_val2014_{i:012}.jpg", "caption": CAPTIONS[i]} for i in (3, 1, 2)]
     found = score(CAPTIONS).json
-    assert found == score(listed).json
+    assert found | {"notes": []} == score(listed).json | {"notes": []}  # they name the columns
     assert found["signature"] == "pycocoevalcap:1.2|tok:ptb-3.4.1|refs:2|images:3"
     assert found["scores"]["CIDEr"] > 100
 

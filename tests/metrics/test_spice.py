@@ -111,7 +111,12 @@ def test_parsed_captions_are_kept_for_each_set_of_references(settings, cache):
     assert not cache.exists()
     for candidate, reference in [("a dog", "a cat"), ("a bus", "a cat"), ("a bus", "a car")]:
         spice.per_image([candidate], [[reference]])
-    assert sorted(file.read_text() for file in cache.iterdir()) == ["x", "xx"]
+    assert sorted(file.read_text() for file in cache.glob("*.mdb")) == ["x", "xx"]
+
+    for file in cache.glob("*.mdb"):
+        file.write_text("damaged")
+    spice.per_image(["a dog"], [["a cat"]])
+    assert sorted(file.read_text() for file in cache.glob("*.mdb")) == ["damaged", "x"]
 
 
 def test_a_caption_past_the_limit_is_refused_before_java_starts(settings):
@@ -135,7 +140,7 @@ def test_real_scores_with_and_without_the_cache(real, cache):
     first = Spice(real).per_image(candidates, references)
     assert first == pytest.approx([1, 2 * 2 / (2 + 4), 0, 0])
 
-    (kept,) = cache.iterdir()
+    (kept,) = cache.glob("*.mdb")
     assert b"a brown dog runs on the grass" in kept.read_bytes()
     assert Spice(real).per_image([*candidates[:3], ""], references) == first
 

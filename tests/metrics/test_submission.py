@@ -63,7 +63,8 @@ def test_submit_names_missing_or_corrupt_test2014_rows_first_and_goes_past_decla
 
     outcome = bench(*with_cut, "--set=imported.unreadable=[13]")
     assert "2 of val2014 and 2 of test2014" in outcome.out
-    assert "image 13 gets no regions" in outcome.err
+    assert outcome.err.startswith("The COCO test server closed")
+    assert "Image 13 gets no regions" in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -85,15 +86,13 @@ def test_an_invalid_zip_is_not_left_behind(tmp_path, captions, message):
     "text",
     [
         json.dumps(BOTH),
-        json.dumps([C5, C40]),
-        json.dumps([C40, C5]),
         "".join(f"{r.upper()}_{n}: {v}\r\n" for r in BOTH for n, v in BOTH[r].items()),
         "".join(f"{n} ({r}): {100 * v}\n" for r in BOTH for n, v in BOTH[r].items()),
     ],
 )
 def test_forms_of_the_servers_answer(tmp_path, text):
     (tmp_path / "scores.txt").write_text(text)
-    found = read_server_scores(tmp_path / "scores.txt", None)
+    found = read_server_scores(tmp_path / "scores.txt")
     for label, scores in BOTH.items():
         assert [found[label][m] for m in OFFICIAL_COLUMNS] == pytest.approx(
             [100 * v for v in scores.values()]
@@ -114,7 +113,7 @@ def test_forms_of_the_servers_answer(tmp_path, text):
 def test_a_doubtful_answer_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(json.dumps(content))
     with pytest.raises(UserError, match=message):
-        read_server_scores(tmp_path / name, None)
+        read_server_scores(tmp_path / name)
 
 
 def test_server_scores_stand_apart_in_both_online_tables_and_no_other(workspace, bench):
@@ -131,3 +130,14 @@ def test_server_scores_stand_apart_in_both_online_tables_and_no_other(workspace,
         last_cells[path.parent.name.split("-")[1]] = [cell.text for cell in cells[-2:]]
     row = ["125.0", "not imported"]
     assert last_cells == {"cptr_table1": row, "fpdt_table1": row, "fpdt_table2": []}
+
+
+def test_which_of_two_unlabelled_sets_is_c40_is_never_guessed(tmp_path):
+    path = tmp_path / "scores.json"
+    path.write_text(json.dumps([C40, C5]))
+    for given in ([], ["c5"]):
+        with pytest.raises(UserError, match="Give --references once for each set"):
+            read_server_scores(path, given)
+    found = read_server_scores(path, ["c40", "c5"])
+    assert found["c40"]["CIDEr"] == pytest.approx(100 * C40["CIDEr"])
+    assert found["c5"]["CIDEr"] == pytest.approx(100 * C5["CIDEr"])

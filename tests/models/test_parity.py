@@ -126,3 +126,34 @@ def test_orts_geometry_is_the_authors(real_data):
     tensors = load_file(real_data / "parity/ort.safetensors")
     found = geometry(tensors["input/boxes"], 1.0)
     assert torch.allclose(found[0], tensors["output/box_embedding"][0], atol=2e-4)
+
+
+def test_a_padded_m2_sees_rows_of_zeros_as_regions_whatever_its_batch(real_data):
+    """The authors' loader pads each image to 50 rows, and their encoder's mask finds none."""
+    tensors, numbering, padding, inputs = original(real_data, "m2", padded_regions=9)
+    plain = original(real_data, "m2").model
+    values, mask = inputs["regions"]
+    zeros = torch.nn.functional.pad(values * mask[..., None], (0, 0, 0, 9 - mask.shape[1]))
+    as_loaded = {"regions": Tokens(zeros, torch.ones(zeros.shape[:2], dtype=torch.bool))}
+
+    captions = in_our_numbers(tensors["input/targets"], numbering)
+    with torch.no_grad():
+        expected = plain.log_probs(plain.encode(as_loaded), captions)
+        assert torch.allclose(
+            padding.log_probs(padding.encode(inputs), captions), expected, atol=1e-5
+        )
+        assert (plain.log_probs(plain.encode(inputs), captions) - expected).abs().max() > 0.01
+
+
+@torch.no_grad()
+def test_orts_extra_skip_adds_the_attentions_input_before_its_projection(real_data):
+    _, _, skipping, inputs = original(real_data, "ort", extra_skip=True)
+    plain = original(real_data, "ort").model
+    without = plain.encode(inputs)[0].keys
+    given = []
+    for layer in plain.encoder.layers:
+        layer.attention.register_forward_pre_hook(lambda _, arguments: given.append(arguments[0]))
+        layer.attention.output.register_forward_pre_hook(lambda _, heads: heads[0] + given[-1])
+    found = skipping.encode(inputs)[0].keys
+    assert torch.allclose(found, plain.encode(inputs)[0].keys, atol=1e-5)
+    assert (found - without).abs().max() > 0.01

@@ -123,7 +123,7 @@ def test_the_committed_pages_are_those_that_todays_code_renders(workspace, bench
     copy.mkdir(parents=True)
     shutil.copy(FOLDER / ARCHIVE, copy)
     assert bench("report", "--from-snapshot", "--profile", "flickr8k").status == 0
-    for file in FOLDER.glob("*.*"):
+    for file in FOLDER.glob("?*.*"):
         if file.suffix in (".csv", ".xz"):  # a CSV's last digits depend on the processor
             continue
         texts = [(folder / file.name).read_text("utf-8") for folder in (FOLDER, copy)]

@@ -13,7 +13,7 @@ import pytest
 from bs4 import BeautifulSoup
 from ruamel.yaml import YAML
 
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import PARTS
 
 HOSTILE = "</td><script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
 
@@ -39,7 +39,7 @@ def report(workspace, bench, plots):
     yaml.dump(online, workspace / "ablations/cptr_table1.yaml")
     theirs = {f"val-{number:05}": HOSTILE for number in range(6)}
     (workspace / "theirs.json").write_text(json.dumps(theirs))
-    rows = [{"model": "cptr"}, {"label": HOSTILE, "predictions": "theirs.json"}]
+    rows = [{"model": "cptr"}, {"label": HOSTILE, "predictions": "theirs.json", "as_is": True}]
     mine = {"extends": "base", "title": HOSTILE, "rows": rows, "figures": True, "seeds": 2}
     yaml.dump(mine, workspace / "ablations/mine.yaml")
     assert bench("stage", "score").status == bench("stage", "report").status == 0
@@ -187,7 +187,7 @@ def test_a_run_of_outdated_code_is_marked_wherever_it_is_shown(workspace, bench,
     bench("ablate", "--grid=t=0.3,0.5")
     (name,) = (folder.name for folder in workspace.glob("reports/sweeps/*"))
     assert marked() == set()
-    monkeypatch.setitem(REVISIONS, "xe", REVISIONS["xe"] + 1)
+    monkeypatch.setitem(PARTS, "xe", PARTS["xe"]._replace(number=99))
     exports = {f"{name}/{name}{suffix}" for suffix in kinds[1:]}
     pages = {f"{name}/index.html", "runs/.html", "images/index.html", "_runs/index.html"}
     assert marked() == exports | pages

@@ -1,5 +1,8 @@
 """bf16 on a CPU. torch emulates it where the hardware lacks it, so these run anywhere."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -97,30 +100,66 @@ def test_training_in_bf16_attends_as_float32_does_on_the_same_numbers(masking):
     assert torch.equal(attended_and_gradients(torch.bfloat16), expected)
 
 
-def test_features_go_on_in_the_precision_that_they_began_with(tmp_path, tiny_detector):
+def test_features_have_the_precision_that_is_asked_for(tmp_path, tiny_detector, monkeypatch):
     detector = Detector(DetectorSettings(weights=str(tiny_detector), resolution=32))
+    store = Store(tmp_path)
+    dataset = prepare(DataSettings(path="demo", demo_images=(66, 1, 1)), store)
 
-    def second_shard(folder, first, later):
-        store = Store(tmp_path / folder)
-        dataset = prepare(DataSettings(path="demo", demo_images=(66, 1, 1)), store)
-        Extracted("grid", detector, store, first).ensure(dataset, [0])
-        features = Extracted("grid", detector, store, later).ensure(dataset, [65])
-        assert features.precision() == first
+    def second_shard(precision):
+        features = Extracted("grid", detector, store, precision).ensure(dataset, [65])
         return features.read("grid", 65).astype(float)
 
-    in_bf16 = second_shard("a", "bf16", "bf16")
-    in_float32 = second_shard("b", "float32", "bf16")
-    assert (second_shard("c", "bf16", "float32") == in_bf16).all()
+    # `auto` goes on as it began, whatever the next machine has.
+    with monkeypatch.context() as patch:
+        patch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: True)
+        Extracted("grid", detector, store, "auto").ensure(dataset, [0])
+    in_bf16 = second_shard("auto")
+    assert (second_shard("bf16") == in_bf16).all()
+    assert len(list(tmp_path.glob("features/*"))) == 1
+
+    in_float32 = second_shard("float32")
     assert 0 < abs(in_bf16 - in_float32).max() < 0.05 * abs(in_float32).max()
 
 
-def test_a_run_records_its_precision_which_is_in_no_key(resources):
-    settings = {"stage": "xe", "xe.epochs": 1}
-    run_id = api.train("fpdt", settings=settings | {"precision": "bf16"}).run
-    assert api.train("fpdt", settings=settings).run == run_id
+def test_a_run_has_the_precision_that_is_asked_for(resources):
+    def trained(precision):
+        settings = {"stage": "xe", "xe.epochs": 1, "precision": precision}
+        run = find_run(resources.store, api.train("fpdt", settings=settings).run)
+        phase = Checkpoint.load(document_path(resources.store, "checkpoints", run.checkpoint))
+        used = {phase.environment["precision"], *phase.environment["feature_precision"].values()}
+        return run.id, used | {load_predictions(resources.store, run.predictions["val"]).precision}
 
-    run = find_run(resources.store, run_id)
-    phase = Checkpoint.load(document_path(resources.store, "checkpoints", run.checkpoint))
-    assert phase.environment["precision"] == "bf16"
-    assert phase.environment["feature_precision"] == {"grid": "float32", "regions": "float32"}
-    assert load_predictions(resources.store, run.predictions["val"]).precision == "bf16"
+    auto = trained("auto")
+    assert auto[1] == {"float32"}
+    assert trained("float32") == auto
+    other, precisions = trained("bf16")
+    assert (other != auto[0], precisions) == (True, {"bf16"})
+    assert trained("bf16")[0] == other
+
+
+def test_evaluation_decodes_in_the_precision_that_is_asked_for(workspace, bench):
+    run = api.train("fpdt", settings={"stage": "xe", "xe.epochs": 1}).run
+    for precision in ("bf16", "float32"):
+        out = bench("evaluate", run, f"--set=precision={precision}").out
+        assert (
+            json.loads(Path(out.rpartition("Captions: ")[2].strip()).read_text())["precision"]
+            == precision
+        )
+
+
+def test_a_table_that_mixes_precisions_says_so(workspace):
+    def table(second):
+        rows = f"[{{label: A}}, {{label: B, set: {{precision: {second}, seed: 1}}}}]"
+        study = f"title: T\nmodel: fpdt\nset: {{stage: xe, xe.epochs: 1}}\nrows: {rows}"
+        (workspace / "ablations/mine.yaml").write_text(study)
+        sweep = api.ablate("mine")
+        exports = [next(sweep.page.parent.glob(f"*.{kind}")) for kind in ("csv", "md", "tex")]
+        return [
+            sweep.text,
+            *sweep.notes[-1:],
+            *(file.read_text() for file in [sweep.page, *exports]),
+        ]
+
+    assert not any("mixes precisions" in text for text in table("float32"))
+    texts = table("bf16")
+    assert ["mixes precisions: float32 for A. bf16 for B." in text for text in texts] == [True] * 6

@@ -1,5 +1,6 @@
 """The layouts of caption files. Each file of this folder registers a reader for one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from bench.config.registry import FolderRegistry
 from bench.data.columns import Wanted
 from bench.data.listing import Record
 from bench.data.records import read_content
+from bench.doubts import Doubt
 from bench.errors import UserError
 
 READERS = FolderRegistry("dataset reader", "bench.data.formats")
@@ -44,6 +46,7 @@ class FileRecords(NamedTuple):
     note: str = ""
     photos: Path | None = None
     """The folder that the photos were unpacked into, if the file holds them."""
+    doubts: Sequence[Doubt] = ()
 
 
 class Reader:

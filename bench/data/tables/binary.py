@@ -1,15 +1,18 @@
-"""Tables in Excel and Parquet files, which pandas reads."""
+"""Tables in Excel and Parquet files."""
 
 import io
-import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from bench.config.text import MAX_TEXT_BYTES, read_bytes
 from bench.data.listing import known_split
 from bench.data.tables.delimited import are_pairs
 from bench.data.tables.packed_photos import photo_cache, photo_columns, unpacked_names
+from bench.data.tables.structured import MAX_COLUMNS
 from bench.data.tables.table import MAX_TITLE_LINES, HeaderTest, Row, Table, pairs_table, trimmed
 from bench.errors import UserError, first_few
+from bench.store.zips import opened_zip
 
 
 def parquet_table(path: Path) -> Table:
@@ -39,27 +42,10 @@ def parquet_table(path: Path) -> Table:
 
 def excel_tables(path: Path, is_header: HeaderTest) -> dict[str, Table]:
     """Return the sheet that has the captions, or several that are each named for a split."""
-    import pandas as pd
-
-    data = io.BytesIO(read_bytes(path))
-    try:
-        with zipfile.ZipFile(data) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > MAX_TEXT_BYTES:
-            raise UserError(f"{path} unpacks to more than the limit of {MAX_TEXT_BYTES:,} bytes.")
-        # As text and with no missing values, so that the caption "NA" stays what it is.
-        sheets = pd.read_excel(
-            data, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl"
-        )
-    except (zipfile.BadZipFile, ValueError, KeyError, OSError, SyntaxError) as error:
-        raise UserError(f"{path} is not a readable Excel workbook: {error}") from error
-
     tables = {}
-    for name, frame in sheets.items():
-        rows = [Row(n, trimmed(cells)) for n, cells in enumerate(frame.to_numpy().tolist(), 1)]
-        filled = [row for row in rows if row.cells]
-        if filled:
-            tables[str(name)] = _sheet_table(filled, f"{path}, sheet {name}", is_header)
+    for name, rows in _sheets(path).items():
+        if rows:
+            tables[name] = _sheet_table(rows, f"{path}, sheet {name}", is_header)
     if not tables:
         raise UserError(f"{path} is empty.")
 
@@ -75,6 +61,40 @@ def excel_tables(path: Path, is_header: HeaderTest) -> dict[str, Table]:
             "Keep one, or name them train, val and test."
         )
     return usable or dict(list(tables.items())[:1])
+
+
+def _sheets(path: Path) -> dict[str, list[Row]]:
+    """Return each sheet's rows that are not empty, with every cell as text."""
+    from openpyxl import load_workbook
+
+    data = io.BytesIO(read_bytes(path))
+    with opened_zip(path, data) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_TEXT_BYTES:
+            raise UserError(f"{path} unpacks to more than the limit of {MAX_TEXT_BYTES:,} bytes.")
+        try:
+            workbook = load_workbook(data, read_only=True, data_only=True, keep_links=False)
+            return {sheet.title: list(_rows(sheet, path)) for sheet in workbook.worksheets}
+        except (ValueError, KeyError, OSError, SyntaxError) as error:
+            raise UserError(f"{path} is not a readable Excel workbook: {error}") from error
+
+
+def _rows(sheet: Any, path: Path) -> Iterator[Row]:
+    sheet.reset_dimensions()  # or one stray cell would have every row filled up to its column
+    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        cells = trimmed([_as_text(value) for value in values])
+        if len(cells) > MAX_COLUMNS:
+            raise UserError(
+                f"{path}, sheet {sheet.title}, row {number} has a cell past the limit of "
+                f"{MAX_COLUMNS:,} columns. Delete it if it is a stray one."
+            )
+        if cells:
+            yield Row(number, cells)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value)
 
 
 def _sheet_table(rows: list[Row], source: str, is_header: HeaderTest) -> Table:

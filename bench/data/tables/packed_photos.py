@@ -2,25 +2,28 @@
 
 import hashlib
 import io
+import re
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import platformdirs
 from PIL import Image, UnidentifiedImageError
 
 from bench.data.listing import known_split
-from bench.data.names import is_file_name
+from bench.data.names import is_file_name, without_query
 from bench.progress import progress_bar, say
-from bench.store.files import read_json, write_bytes, write_json
+from bench.store.cache import cached_value, user_cache, writing_cache
+from bench.store.files import write_bytes
 from bench.store.keys import digest
 from bench.store.stamps import stamp
 
 _ROWS_AT_ONCE = 64
+_UNPACKED = re.compile(r"^(\w+/)?[0-9a-f]{16}/[^/]+$")
 
 
 def photo_cache() -> Path:
     """Return the folder of all unpacked photos. It may be deleted at any time."""
-    return platformdirs.user_cache_path("captionbench") / "photos"
+    return user_cache("photos")
 
 
 def photo_columns(file: Any) -> list[str]:
@@ -38,12 +41,19 @@ def photo_columns(file: Any) -> list[str]:
 def unpacked_names(path: Path, file: Any, column: str) -> list[str | None] | None:
     """Return each row's photo as a name in `photo_cache`, or None if the column has only paths."""
     index = photo_cache() / f".{digest(stamp(path), column)}.json"
-    if index.is_file():
-        names: list[str | None] | None = read_json(index)
-        if all((photo_cache() / name).is_file() for name in names or [] if name):
-            return names
+    names: list[str | None] | None = cached_value(
+        index, partial(_unpack_all, path, file, column), _photos_named
+    )
+    return names
 
-    names = []
+
+def _photos_named(names: list[str | None] | None) -> list[Path]:
+    """Return the unpacked files among these. A row without bytes keeps the name that it gives."""
+    return [photo_cache() / name for name in names or [] if name and _UNPACKED.search(name)]
+
+
+def _unpack_all(path: Path, file: Any, column: str) -> list[str | None] | None:
+    names: list[str | None] = []
     has_photos = False
     listed = _names_beside(file, column)
     with progress_bar(f"Unpacking {path.name}", file.metadata.num_rows, "row") as bar:
@@ -58,7 +68,6 @@ def unpacked_names(path: Path, file: Any, column: str) -> list[str | None] | Non
     if not has_photos:
         return None
     say(f"Unpacked the photos of {path} into {photo_cache()}.")
-    write_json(index, names)
     return names
 
 
@@ -87,15 +96,19 @@ def _unpack(cell: dict[str, Any]) -> str:
     """
     content: bytes = cell["bytes"]
     checksum = hashlib.sha256(content).hexdigest()[:16]
-    given = PurePosixPath((cell.get("path") or "").replace("\\", "/").replace("\0", ""))
+    given = PurePosixPath(
+        without_query(cell.get("path") or "").replace("\\", "/").replace("\0", "")
+    )
     base = given.name.lstrip(".")[-120:] or checksum
     if not is_file_name(base):
         base += _suffix(content)
     splits = [folder for folder in given.parts[:-1] if known_split(folder)]
 
     name = "/".join([*splits[:1], checksum, base])
-    if not (photo_cache() / name).is_file():
-        write_bytes(photo_cache() / name, content)
+    photo = photo_cache() / name
+    with writing_cache(photo):
+        if not photo.is_file() or photo.read_bytes() != content:
+            write_bytes(photo, content)
     return name
 
 

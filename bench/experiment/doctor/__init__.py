@@ -36,6 +36,7 @@ def examine(
     studies, runs = _check_studies(names, typed, resources, checkup)
 
     machine.check_store(workspace, checkup)
+    machine.check_gpu(workspace, checkup)
     machine.check_slurm(workspace, checkup)
     machine.check_java(checkup)
     machine.check_spice(workspace, list(studies.values()), checkup)

@@ -8,6 +8,7 @@ from bench.errors import UserError
 from bench.experiment.doctor.checkup import Checkup
 from bench.experiment.study import Study
 from bench.experiment.values import Projection
+from bench.launch.device import GPU_REMEDY, gpu_trouble
 from bench.launch.loading import Load, shared_memory_shortage
 from bench.metrics.scorer import Scorer
 from bench.metrics.spice import Spice
@@ -32,6 +33,13 @@ def check_store(workspace: Workspace, checkup: Checkup) -> None:
         reason = why_stored_twice(workspace.root)
         if reason:
             raise UserError(reason)
+
+
+def check_gpu(workspace: Workspace, checkup: Checkup) -> None:
+    """Check that torch can use the GPU, if the work would run here and there is one."""
+    if workspace.params.launcher == "local" and gpu_trouble():
+        with checkup.checking("GPU", GPU_REMEDY):
+            raise UserError(f"torch cannot use this machine's GPU: {gpu_trouble()}.")
 
 
 def check_slurm(workspace: Workspace, checkup: Checkup) -> None:

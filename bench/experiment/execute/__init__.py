@@ -19,7 +19,8 @@ from bench.experiment.execute.training import record_run, train_run
 from bench.experiment.resources import Resources
 from bench.experiment.values import Captioning, Execution, PretrainedCaptioning
 from bench.launch.job import Failure, Launcher
-from bench.store.records import is_stored, untrained_phases
+from bench.store.claims import claim
+from bench.store.records import untrained_phases
 
 
 def execute(
@@ -35,6 +36,8 @@ def execute(
     """
     store = resources.store
     runs = {run.id: run for captioning in wanted for run in captioning.runs}
+    for run_id in runs:
+        claim(resources.workspace, run_id, by_id=launcher is None)
     if any(untrained_phases(store, run) for run in runs.values()):
         resources.scorer.check()  # a broken set-up should show before the training, not after it
 
@@ -74,4 +77,4 @@ def execute(
 
 def _is_finished(captioning: Captioning, resources: Resources) -> bool:
     is_trained = not any(untrained_phases(resources.store, run) for run in captioning.runs)
-    return is_trained and is_stored(resources.store, "predictions", captioning.key)
+    return is_trained and captioning.is_stored_in(resources.store)

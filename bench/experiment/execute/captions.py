@@ -1,6 +1,7 @@
 """Decoding a split with one run or an ensemble, into the store."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 from bench.config.settings import DecodeSettings, Split
 from bench.data.manifest import Dataset
@@ -14,8 +15,9 @@ from bench.experiment.values import Captioning
 from bench.launch import ranks
 from bench.launch.together import making_together
 from bench.store.chain import predictions_key
+from bench.store.precisions import key_in_precision
 from bench.store.predictions import Predictions
-from bench.store.records import document_path
+from bench.store.records import document_path, has_captions, weights_of
 
 
 def decode(captioning: Captioning, resources: Resources) -> None:
@@ -23,13 +25,17 @@ def decode(captioning: Captioning, resources: Resources) -> None:
     settings = captioning.runs[0].settings
     members = [TrainedRun(run, resources.models, resources.store) for run in captioning.runs]
     dataset = resources.dataset(settings.data)
-    key = decode_split(members, dataset, captioning.split, settings.decode)
+    key = decode_split(members, dataset, captioning.split, settings.decode, [captioning.key])
     if key != captioning.key:
         raise BenchError(CHANGED)
 
 
 def decode_split(
-    members: Sequence[TrainedRun], dataset: Dataset, split: Split, settings: DecodeSettings
+    members: Sequence[TrainedRun],
+    dataset: Dataset,
+    split: Split,
+    settings: DecodeSettings,
+    planned: Collection[str] = (),
 ) -> str:
     """Caption any dataset's split, unless the store has those captions. Return their key."""
     if not dataset.rows(split):
@@ -38,7 +44,11 @@ def decode_split(
 
     store = members[0].store
     key = predictions_key([member.identity for member in members], dataset.key, split, settings)
-    with making_together(store, "predictions", key) as is_lacking:
+    asked = members[0].run.settings.precision
+    checkpoints = [member.run.checkpoint for member in members]
+    key = key_in_precision(store, "predictions", key, asked, planned, checkpoints)
+    is_decoded = partial(has_captions, store, key, checkpoints)
+    with making_together(store, "predictions", key, is_decoded) as is_lacking:
         if is_lacking:
             predictions = _predict(members, dataset, split, settings)
             if ranks.leading():
@@ -92,6 +102,7 @@ def _predict(
         diagnostics=diagnostics,
         files=files,
         precision=precision,
+        weights=weights_of(members[0].store, [member.run.checkpoint for member in members]),
     )
 
 

@@ -82,7 +82,7 @@ class Estimator:
             self._timing(run, inputs, name)
 
     def cost(self, captioning: Captioning) -> Cost:
-        is_decoded = is_stored(self.resources.store, "predictions", captioning.key)
+        is_decoded = captioning.is_stored_in(self.resources.store)
         needs_decoding = self._is_new(captioning.key) and not is_decoded
 
         total = Cost()

@@ -1,77 +1,122 @@
 """Decoding with finished runs under other settings: another dataset, beam or feature file."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from bench.config.overrides import flatten
 from bench.config.settings import RunSettings, Split
-from bench.data.manifest import Dataset, Manifest
-from bench.data.prepare import manifest_path
+from bench.data.manifest import Dataset
+from bench.doubts import Doubt, doubt_of, settle
 from bench.experiment.execute.captions import decode_split
 from bench.experiment.execute.trained import TrainedRun
 from bench.experiment.execute.training import record_run
-from bench.experiment.expand.authors import as_resolved, changed_settings
-from bench.experiment.expand.ignored import warn_of_doubtful
+from bench.experiment.expand.authors import as_resolved, changed_settings, import_doubts
+from bench.experiment.expand.ignored import warn_of_ignored
 from bench.experiment.expand.runs import name_run
 from bench.experiment.expand.settings import Resolved, Values
 from bench.experiment.resources import Resources
-from bench.layers.registry import model_settings
-from bench.progress import say
+from bench.layers.registry import settings_of_run
+from bench.progress import note
+from bench.store.chain import code_key
+from bench.store.claims import claim
+from bench.store.manifests import Manifest, manifest_path
 from bench.store.records import RunSpec
+from bench.store.workspace import Workspace
+
+
+class Evaluated(NamedTuple):
+    key: str
+    """Of the captions."""
+    doubts: list[Doubt]
 
 
 def evaluation_settings(
     runs: Sequence[RunSpec], typed: Values, resources: Resources
-) -> RunSettings:
-    """Return the first run's settings with the typed changes, which must need no new training."""
+) -> tuple[RunSettings, list[Doubt]]:
+    """Return the first run's settings with the typed changes, and the doubts about the runs."""
     settings = changed_settings(runs[0], typed)
 
     resolved = []
+    doubts = []
     for run in runs:
-        own = run.settings.model_copy(update={"data": settings.data, "imported": settings.imported})
-        of_model = model_settings(resources.models.entry(run.model), own.model)
-        resolved.append(Resolved(run.model, own, of_model, departures=[], notes=[]))
-    warn_of_doubtful(resolved, typed)
-    return settings
+        entry = resources.models.entry(run.model)
+        own = _redirected(run, runs[0], settings).settings.model_copy(
+            update={"data": settings.data}
+        )
+        resolved.append(Resolved(run.model, own, settings_of_run(entry, own), [], []))
+        doubts += [*resolved[-1].doubts, *import_doubts(run)]
+        if run.code != code_key(entry):
+            doubts.append(Doubt("changed_code", run.id, examples=(run.model,)))
+    warn_of_ignored(resolved, typed)
+    settle(doubts, resources.as_is)
+    return settings, doubts
+
+
+def data_of_profile(runs: Sequence[RunSpec], typed: Values, workspace: Workspace) -> Values:
+    """Return the typed settings, on the profile's data if the runs are of another profile."""
+    if runs[0].profile == workspace.profile_name or "data.path" in typed:
+        return typed
+    data = workspace.profile.data.model_dump(mode="json", exclude={"train_images"})
+    max_refs = flatten(workspace.profile.set).get("score.max_refs")
+    return {**flatten({"data": data}), "score.max_refs": max_refs, **typed}
 
 
 def evaluate_split(
     runs: Sequence[RunSpec], split: Split, settings: RunSettings, resources: Resources
-) -> str:
-    """Caption a split with the data and decoding of `settings`, and return the captions' key."""
+) -> Evaluated:
+    """Caption a split with the data and decoding of `settings`."""
     members = load_members(runs, settings, resources)
     dataset = resources.dataset(settings.data)
-    for key in {run.data for run in runs if not run.settings.authors} - {dataset.key}:
-        trained_on = Manifest.load(manifest_path(resources.store, key))
-        _warn_of_seen_images(trained_on, dataset, split)
-    key = decode_split(members, dataset, split, settings.decode)
+    doubts = [doubt for run in runs for doubt in _seen_images(run, dataset, split, resources)]
+    settle(doubts, resources.as_is)
+
+    # A run's own captions keep the key that its record gives them.
+    is_as_recorded = settings.precision == runs[0].settings.precision
+    planned = list(runs[0].predictions.values()) if is_as_recorded else []
+    key = decode_split(members, dataset, split, settings.decode, planned)
 
     # Imported weights have no data of their own. With some they are a run that `compare` can take.
     if len(runs) == 1 and settings.authors:
         run = name_run(as_resolved(runs[0].model, settings, resources), resources)
+        claim(resources.workspace, run.id)
         record_run(run, resources.store, "finished")
-        say(f"With these data and this decoding, the authors' weights are run {run.id}.")
-    return key
+        note(f"With these data and this decoding, the authors' weights are run {run.id}.")
+    return Evaluated(key, [*dataset.doubts, *doubts])
 
 
 def load_members(
     runs: Sequence[RunSpec], settings: RunSettings, resources: Resources
 ) -> list[TrainedRun]:
     """Load the runs. Those that share the first one's feature files read those of `settings`."""
-    members = []
-    for run in runs:
-        changes: dict[str, Any] = {"precision": settings.precision}
-        for section in ("imported", "graphs"):
-            if getattr(run.settings, section) == getattr(runs[0].settings, section):
-                changes[section] = getattr(settings, section)
-        redirected = run.model_copy(update={"settings": run.settings.model_copy(update=changes)})
-        members.append(TrainedRun(redirected, resources.models, resources.store))
-    return members
+    redirected = [_redirected(run, runs[0], settings) for run in runs]
+    return [TrainedRun(run, resources.models, resources.store) for run in redirected]
 
 
-def _warn_of_seen_images(trained_on: Manifest, dataset: Dataset, split: Split) -> None:
-    say("This is not the dataset that the run was trained on.")
-    seen = {image.checksum or image.id for image in trained_on.images if image.split == "train"}
+def _redirected(run: RunSpec, first: RunSpec, settings: RunSettings) -> RunSpec:
+    changes: dict[str, Any] = {"precision": settings.precision}
+    for section in ("imported", "graphs"):
+        if getattr(run.settings, section) == getattr(first.settings, section):
+            changes[section] = getattr(settings, section)
+    return run.model_copy(update={"settings": run.settings.model_copy(update=changes)})
+
+
+def _seen_images(run: RunSpec, dataset: Dataset, split: Split, resources: Resources) -> list[Doubt]:
+    """Return the doubt about those of a split's images that a run was trained on."""
+    if run.settings.authors or (run.data == dataset.key and split != "train"):
+        return []
+    if run.data != dataset.key:
+        note("This is not the dataset that the run was trained on.")
+    trained_on = Manifest.load(manifest_path(resources.store, run.data))
+    learnt = [image for image in trained_on.images if image.split == "train"]
+    checksums = {image.checksum for image in learnt} - {""}
+    # An image that was resized keeps its references. Without its file, only its id is left.
+    references = {(image.id, *image.references) for image in learnt if image.references}
+    ids = {image.id for image in learnt}
+
     images = [dataset.manifest.images[row] for row in dataset.rows(split)]
-    shared = sum((image.checksum or image.id) in seen for image in images)
-    if shared:
-        say(f"Warning: {shared:,} of these {split} images are in the run's training split.")
+    seen = []
+    for image in images:
+        is_same = image.checksum in checksums if image.checksum and checksums else image.id in ids
+        if is_same or (image.id, *image.references) in references:
+            seen.append(image.id)
+    return doubt_of("seen_images", seen, run.id, len(images))

@@ -17,10 +17,11 @@ from bench.experiment.resources import Resources
 from bench.layers import Captioner, Context
 from bench.layers.recipes import recipe_settings
 from bench.layers.registry import build_model, model_settings
-from bench.progress import say
 from bench.store.chain import code_key
+from bench.store.claims import claim
 from bench.store.keys import digest, file_checksum
 from bench.store.records import Checkpoint, RunSpec, once, weights_path
+from bench.store.revisions import edits
 from bench.store.store import Store
 from bench.training.checkpoints import save_weights
 
@@ -28,6 +29,8 @@ _REVISION = 1
 """Raise it when the same files would give other weights."""
 _PREFERENCES = ("vocabulary.max_words", "imported.max_regions")
 """The files suggest these, but the weights work with any value."""
+_WITHOUT_TRACE = ("model.heads", "model.padded_regions", "model.extra_skip")
+"""The tensors do not show these, so the user may give them."""
 
 
 def import_run(path: Path, vocabulary: Path | None, typed: Values, resources: Resources) -> RunSpec:
@@ -50,7 +53,8 @@ def import_run(path: Path, vocabulary: Path | None, typed: Values, resources: Re
 
     checksum = file_checksum(file)
     architecture = [entry.name, own_settings.canonical().keyed(), settings.vocabulary.max_words]
-    key = digest(AUTHORS, _REVISION, checksum, words, architecture)
+    code = edits(__name__, f"bench.zoo.{entry.name}_keys")
+    key = digest(AUTHORS, _REVISION, checksum, words, architecture, *code)
     checkpoint = Checkpoint(
         phase=AUTHORS,
         vocabulary=words,
@@ -85,6 +89,7 @@ def import_run(path: Path, vocabulary: Path | None, typed: Values, resources: Re
         predictions={},
         scores={},
     )
+    claim(resources.workspace, run.id)
     record_run(run, resources.store, "finished")
     return run
 
@@ -118,16 +123,16 @@ def _settings(
             continue
         if from_files.get(name, value) != value:
             raise UserError(f"The files have {short_name(name)}={from_files[name]}, not {value}.")
-        if name != "model.heads" and name not in from_files:
+        if name not in (*_WITHOUT_TRACE, *from_files):
             check_free(name)
 
     values = found | from_files | with_own_images(given)
+    if keys.pads_regions:
+        values.setdefault("model.padded_regions", values["imported.max_regions"])
     if "heads" in recipe["model"] and "model.heads" not in values:
         # The number of heads leaves no trace in the tensors, and a wrong one raises no error.
-        if sizes["decoder_dim"] != recipe["model"]["decoder_dim"]:
-            raise UserError("The files do not say how many heads it has. Give --set heads=N.")
-        say(
-            f"Warning: the files do not say how many heads it has. It has the published width, so "
-            f"it gets the published {recipe['model']['heads']}. --set heads=N changes that."
+        raise UserError(
+            "The files do not say how many heads it has. Give --set heads=N. "
+            f"The published {model} has {recipe['model']['heads']}."
         )
     return validated(RunSettings, layered(recipe, values), f"Settings of {model}")

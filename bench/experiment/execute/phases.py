@@ -23,8 +23,9 @@ from bench.layers.registry import build_model
 from bench.metrics.cider import cider
 from bench.metrics.ngrams import PreparedReferences, prepared
 from bench.store.files import write_text
-from bench.store.keys import derived_seed
+from bench.store.keys import derived_seed, file_checksum
 from bench.store.records import Checkpoint, RunSpec, document_path, resume_path, weights_path
+from bench.store.removal import discard_results_of
 from bench.store.workspace import Workspace
 from bench.training.checkpoints import Progress, load_weights, save_weights
 from bench.training.loggers import LoggedPhase, Loggers, open_loggers
@@ -135,11 +136,14 @@ def train_phase(
     progress = setup.trainer(model, resume_path(store, key), before_epoch, loggers).run()
 
     if ranks.leading():
+        discard_results_of(store, key)
         save_weights(model, weights_path(store, key))
         log = [describe_epoch(number, epoch) for number, epoch in enumerate(progress.history, 1)]
         write_text(store.folder("checkpoints", key) / "log.txt", "\n".join(log) + "\n")
         # The document comes last, because it marks the checkpoint as finished.
-        _checkpoint(setup, progress).save(document_path(store, "checkpoints", key))
+        _checkpoint(setup, progress, file_checksum(weights_path(store, key))).save(
+            document_path(store, "checkpoints", key)
+        )
 
 
 def _open_loggers(setup: PhaseSetup, workspace: Workspace, first_step: int) -> Loggers:
@@ -157,7 +161,7 @@ def _open_loggers(setup: PhaseSetup, workspace: Workspace, first_step: int) -> L
     return open_loggers(phase, workspace.root, workspace.params.tensorboard)
 
 
-def _checkpoint(setup: PhaseSetup, progress: Progress) -> Checkpoint:
+def _checkpoint(setup: PhaseSetup, progress: Progress, checksum: str) -> Checkpoint:
     selected_epoch = len(progress.history)
     if setup.phase.select == "best":
         selected_epoch = best_epoch(progress.val_ciders)
@@ -173,4 +177,5 @@ def _checkpoint(setup: PhaseSetup, progress: Progress) -> Checkpoint:
         selected_epoch=selected_epoch,
         seconds=progress.seconds,
         environment=environment() | how_computed,
+        checksum=checksum,
     )

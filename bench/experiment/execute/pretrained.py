@@ -1,16 +1,16 @@
 """Captioning a split with someone's pretrained captioner, through transformers."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 
 from bench.data.images import open_image
 from bench.errors import BenchError, UserError
 from bench.experiment.execute.training import CHANGED
-from bench.experiment.expand.pretrained import pretrained_key, takes_instructions
+from bench.experiment.expand.pretrained import TASKS, has_chat_template, model_type, pretrained_key
 from bench.experiment.resources import Resources
 from bench.experiment.study import CaptionerSettings
 from bench.experiment.values import PretrainedCaptioning
@@ -19,11 +19,12 @@ from bench.launch.device import default_device
 from bench.launch.precision import choose_precision
 from bench.progress import progress_bar
 from bench.store.files import read_json, write_json
-from bench.store.hub import load_pretrained, model_folder
+from bench.store.hub import commit_of, load_pretrained, model_folder
 from bench.store.keys import digest
 from bench.store.predictions import Predictions
 from bench.store.records import once
 
+_ENCODER_DECODER = "vision-encoder-decoder"
 _SAVE_EVERY = 8
 """Images. A stopped job goes on from the last of these stretches."""
 
@@ -31,7 +32,8 @@ _SAVE_EVERY = 8
 def caption_with_pretrained(wanted: PretrainedCaptioning, resources: Resources) -> None:
     """Store the captions that are asked for, unless the store has them."""
     dataset = resources.dataset(wanted.data)
-    if pretrained_key(wanted.settings, dataset.key, wanted.split) != wanted.key:
+    subject = (wanted.settings, dataset.key, wanted.split, wanted.precision)
+    if pretrained_key(*subject, resources.store, [wanted.key]) != wanted.key:
         raise BenchError(CHANGED)
     rows = dataset.rows(wanted.split)
     photos = {dataset.ids[row]: dataset.photos[row] for row in rows}
@@ -67,7 +69,8 @@ def _predict(
         decoding=f"pretrained:{Path(settings.model).name}|beam:{settings.beam}|prompt:{prompt}",
         diagnostics={},
         precision=precision,
-        captioner=settings.model_dump() | {"generation": captioner.generation},
+        captioner=settings.model_dump()
+        | {"generation": captioner.generation, "commit": commit_of(model_folder(settings.model))},
     )
 
 
@@ -75,14 +78,26 @@ class _Captioner:
     """It takes one photo at a time, so that no caption depends on another's padding."""
 
     def __init__(self, settings: CaptionerSettings, dtype: torch.dtype) -> None:
-        from transformers import AutoModelForImageTextToText, AutoProcessor
+        from transformers import (
+            AutoImageProcessor,
+            AutoModelForImageTextToText,
+            AutoProcessor,
+            AutoTokenizer,
+        )
         from transformers.utils import logging
 
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         folder = model_folder(settings.model)
+        self._kind = model_type(folder)
+        self._processor: Any
         try:
-            self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+            if self._kind == _ENCODER_DECODER:  # it has no processor that joins these two
+                self._photos = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+                self._processor = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            else:
+                self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+                self._photos = self._processor.image_processor
             model, missing = load_pretrained(
                 AutoModelForImageTextToText,
                 folder,
@@ -90,17 +105,18 @@ class _Captioner:
                 dtype=dtype,
                 trust_remote_code=False,
             )
-        except (ValueError, OSError, ImportError) as error:
+        except (ValueError, OSError, ImportError, AttributeError) as error:
             raise UserError(
                 f"{settings.model} is no captioner that loads: {error!s:.300}"
             ) from error
         if missing:
             raise UserError(f"{settings.model} lacks some of its weights.")
-        _set_options(self._processor.image_processor, settings.processor)
+        _set_options(self._photos, settings.processor)
 
         self._model = model.to(default_device())
         self._prompt = settings.prompt
-        self._is_chat = takes_instructions(settings)
+        self._is_chat = has_chat_template(folder)
+        self._is_instructed = self._is_chat or self._kind in TASKS or "<image>" in str(self._prompt)
         self._options = {
             "do_sample": False,
             "num_beams": settings.beam,
@@ -111,19 +127,42 @@ class _Captioner:
 
     @torch.inference_mode()
     def caption(self, photo: Path) -> str:
-        text = self._prompt
-        if self._is_chat:
-            content = [{"type": "image"}, {"type": "text", "text": text}]
-            chat = [{"role": "user", "content": content}]
-            text = self._processor.apply_chat_template(chat, add_generation_prompt=True)
-        given = self._processor(images=open_image(photo), text=text, return_tensors="pt")
-        given = given.to(self._model.device, self._model.dtype)
-        tokens: Sequence[int] = self._model.generate(**given, **self._options)[0]
+        given = self._inputs(open_image(photo)).to(self._model.device, self._model.dtype)
+        tokens: list[int] = self._model.generate(**given, **self._options)[0].tolist()
 
         # An instruction is no part of the caption. A plain captioner's prompt is how it begins.
-        if self._is_chat and not self._model.config.is_encoder_decoder:
-            tokens = tokens[given["input_ids"].shape[1] :]
+        if self._is_instructed:
+            instruction = given["input_ids"][0].tolist()
+            if tokens[: len(instruction)] == instruction:
+                tokens = tokens[len(instruction) :]
         return " ".join(self._processor.decode(tokens, skip_special_tokens=True).split())
+
+    def _inputs(self, image: Image.Image) -> Any:
+        """Return what `generate` takes. transformers' pipeline needs a prompt and a processor."""
+        prompt = self._prompt
+        if self._is_chat:
+            content = [{"type": "image", "image": image}, {"type": "text", "text": prompt}]
+            return self._processor.apply_chat_template(
+                [{"role": "user", "content": content}],
+                add_generation_prompt=True,
+                tokenize=True,  # only then is a template's own start token not added again
+                return_dict=True,
+                return_tensors="pt",
+            )
+
+        if self._kind == _ENCODER_DECODER:
+            given = self._photos(image, return_tensors="pt")
+            if prompt:
+                start = self._model.generation_config.decoder_start_token_id
+                words = self._processor.encode(prompt, add_special_tokens=False)
+                given["decoder_input_ids"] = torch.tensor([[start, *words]])
+            return given
+
+        given = self._processor(images=image, text=prompt, return_tensors="pt")
+        if prompt and self._kind == "git":  # its tokenizer closes the prompt with the end token
+            for name in given.keys() & {"input_ids", "attention_mask", "token_type_ids"}:
+                given[name] = given[name][:, :-1]
+        return given
 
 
 def _set_options(image_processor: Any, options: dict[str, Any]) -> None:

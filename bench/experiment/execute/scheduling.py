@@ -128,7 +128,7 @@ def _captioning_job(
 
     def lacking() -> list[str]:
         keys = [key for run in runs for key in untrained_phases(store, run)]
-        keys += [each.key for each in captionings if not is_stored(store, "predictions", each.key)]
+        keys += [each.key for each in captionings if not each.is_stored_in(store)]
         return _lacking_features(inputs, splits) + keys if keys else []
 
     return job, lacking

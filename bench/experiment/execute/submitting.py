@@ -23,7 +23,7 @@ def submit(
 ) -> dict[str, int]:
     """Write the server's zip, and return how many captions each part has."""
     check_name(name)
-    settings = evaluation_settings(runs, typed, resources)
+    settings, _ = evaluation_settings(runs, typed, resources)
     members = load_members(runs, settings, resources)
 
     # Both parts are checked before either is decoded.

@@ -15,15 +15,15 @@ from bench.features.sources import TRAINING_ONLY, Sources
 from bench.launch.device import default_device
 from bench.launch.precision import choose_precision
 from bench.layers import Captioner
-from bench.layers.registry import build_model, model_settings
-from bench.progress import say
+from bench.layers.registry import build_model, settings_of_run
+from bench.progress import warn
 from bench.store.chain import MemberIdentity, code_key
 from bench.store.records import Checkpoint, RunSpec, document_path, weights_path
 from bench.store.store import Store
 from bench.training.checkpoints import load_weights
 
 # Features that differ only in these parts of their identity are still of the same kind.
-_NO_OTHER_KIND = {"revision": None, "unreadable": None}
+_NO_OTHER_KIND = {"revision": None, "code": None, "unreadable": None}
 
 
 class TrainedRun:
@@ -33,7 +33,7 @@ class TrainedRun:
         self.run = run
         self.store = store
         self._entry = models.entry(run.model)
-        self._settings = model_settings(self._entry, run.settings.model)
+        self._settings = settings_of_run(self._entry, run.settings)
         self.checkpoint = Checkpoint.load(document_path(store, "checkpoints", run.checkpoint))
         self.vocabulary = Vocabulary(self.checkpoint.vocabulary)
         self.sources = Sources(self._settings, run.settings, store, None, self.checkpoint.sources)
@@ -41,7 +41,7 @@ class TrainedRun:
         if not run.settings.authors:  # of their features, only the width is known
             self._check_sources()
         if run.is_outdated(code_key(self._entry), self._entry.setting_names):
-            say(f"Warning: run {run.id} was made by an older revision of the code.")
+            warn(f"Run {run.id} was made by an older revision of the code.")
 
     @property
     def identity(self) -> MemberIdentity:
@@ -90,4 +90,4 @@ class TrainedRun:
                 label = self.sources.stored[name].label
                 raise UserError(f"Run {run} was trained on other {name} than these: {label}.")
             # The test images' features often come in a file of their own.
-            say(f"Warning: run {run} was trained on another file. Both must be of one extractor.")
+            warn(f"Run {run} was trained on another file. Both must be of one extractor.")

@@ -10,6 +10,7 @@ from bench.experiment.execute.phases import set_up_phase, train_phase
 from bench.experiment.inputs import RunInputs, open_inputs
 from bench.experiment.resources import Resources
 from bench.launch import ranks
+from bench.launch.device import check_device
 from bench.launch.environment import environment
 from bench.launch.together import making_together
 from bench.store.records import (
@@ -57,7 +58,8 @@ def train_run(
     first_epoch = 1
     try:
         for name, key in run.checkpoints.items():
-            with making_together(store, "checkpoints", key) as is_lacking:
+            is_trained = partial(is_stored, store, "checkpoints", key)
+            with making_together(store, "checkpoints", key, is_trained) as is_lacking:
                 if is_lacking:
                     setup = set_up_phase(run, name, current_inputs(run, resources))
                     train_phase(
@@ -91,8 +93,9 @@ def current_inputs(run: RunSpec, resources: Resources) -> RunInputs:
 
     A job may wait in a queue for days. Without this check it could store a wrong result.
     """
+    check_device(run.profile)
     inputs = open_inputs(run.model, run.settings, resources)
-    if inputs.checkpoint_keys() != run.checkpoints:
+    if inputs.checkpoint_keys(run.checkpoints.values()) != run.checkpoints:
         raise BenchError(CHANGED)
     return inputs
 

@@ -12,21 +12,23 @@ from bench.config.settings import DEMO, RunSettings, Split
 from bench.data.columns import Wanted
 from bench.data.listing import SPLITS
 from bench.data.manifest import Dataset
+from bench.doubts import settle
 from bench.errors import UserError, unknown
 from bench.evidence.verdicts import Verdict
 from bench.experiment.expand.controls import with_controls
-from bench.experiment.expand.ignored import warn_of_doubtful
-from bench.experiment.expand.outside import store_outside
+from bench.experiment.expand.ignored import warn_of_ignored
+from bench.experiment.expand.outside import Outside, store_outside
 from bench.experiment.expand.pretrained import captioner_settings, pretrained_key
-from bench.experiment.expand.rows import Grid, ResolvedRow, first_runs, resolve_rows
+from bench.experiment.expand.rows import Grid, ResolvedRow, data_values, first_runs, resolve_rows
 from bench.experiment.expand.runs import HELD_OUT, name_captioning, name_run, own_captioning
 from bench.experiment.expand.settings import Values, resolve, setting_names, unscaled_copy_warning
 from bench.experiment.resources import Resources
-from bench.experiment.results import ALL_REFERENCES, DEMO_DATA, DataSummary, ResultRow, StudyResult
-from bench.experiment.study import Study
+from bench.experiment.results import ALL_REFERENCES, DEMO_DATA, DataSummary, StudyResult
+from bench.experiment.study import Row, Study
 from bench.experiment.values import Captioning, Experiment, PretrainedCaptioning
 from bench.metrics.registry import by_column
-from bench.progress import say
+from bench.progress import warn
+from bench.store.privacy import restored
 
 
 def expand(
@@ -40,34 +42,37 @@ def expand(
     workspace = resources.workspace
     metrics = metric_columns(study, resources)
     known = by_column(resources.scorer.known)
-    rows = resolve_rows(study, grid or {}, typed or {}, resources)
-    warn_of_doubtful(first_runs(rows), typed or {})
+    typed = dict(typed or {})
+    if _scores_files_and_trains_nothing(study):
+        typed.setdefault("data.default_split", study.split)  # nothing needs images to be held out
+    rows = resolve_rows(study, grid or {}, typed, resources)
+    warn_of_ignored(first_runs(rows), typed)
     _warn_of_copies([run.model for run in first_runs(rows)], resources)
 
     # Predictions files are scored as the first run is, or else as a run of this profile would be.
     resolved = first_runs(rows) + [member for row in rows for member in row.imported]
-    resolved = resolved or [resolve("cptr", resources, typed=typed)]
+    resolved = resolved or [resolve("cptr", resources, typed=data_values(study, typed) | typed)]
     settings = [each.settings for each in resolved]
     dataset = _shared_dataset(settings, resources)
     if not dataset.rows(study.split):
         raise UserError(f"{name} needs a {study.split} split, which the dataset lacks.")
 
     seeds = [_name_seeds(row, study, resources) for row in rows]
+    outside = _outside_files(rows, dataset, study.split, resources)
     result_rows = []
-    for row, own_seeds in zip(rows, seeds, strict=True):
-        result_rows.append(_named_row(row, own_seeds, dataset, study.split, resources))
-
     pretrained = []
-    for row, named in zip(rows, result_rows, strict=True):
+    for row, own_seeds, files in zip(rows, seeds, outside, strict=True):
+        file_keys = [file.key for file in files]
         if row.declared.captioner:
-            request = PretrainedCaptioning(
-                settings=captioner_settings(row.declared),
-                data=settings[0].data,
-                split=study.split,
-                precision=settings[0].precision,
-                key=named.file_keys[0],
-            )
-            pretrained.append(request)
+            pretrained.append(_request(row.declared, settings[0], study.split, resources))
+            file_keys = [pretrained[-1].key]
+        update = {
+            "runs": [run.id for captioning in own_seeds for run in captioning.runs],
+            "file_keys": file_keys,
+            "budget": _budget(row.first_run.settings, dataset) if row.first_run else "",
+            "doubts": [*row.result.doubts, *(doubt for file in files for doubt in file.doubts)],
+        }
+        result_rows.append(row.result.model_copy(update=update))
 
     reference_counts: dict[str, int | None] = {f"c{count}": count for count in study.references}
     if not reference_counts:
@@ -110,10 +115,11 @@ def expand(
 def expand_recipe(recipe: RecipeFile, typed: Values, resources: Resources) -> list[Captioning]:
     """Return the single run that `bench train` makes, once for each split that it decodes."""
     names = setting_names(resources.models.entry(recipe.model))
-    literal = names.expand(recipe.set) | names.expand(typed)
+    literal = names.expand(restored(recipe.set, resources.workspace)) | names.expand(typed)
     resolved = resolve(recipe.model, resources, typed=literal)
-    warn_of_doubtful([resolved], typed)
+    warn_of_ignored([resolved], typed)
     _warn_of_copies([recipe.model], resources)
+    settle(resolved.doubts, resources.as_is)
 
     run = name_run(resolved, resources)
     dataset = resources.dataset(run.settings.data)
@@ -139,7 +145,7 @@ def _warn_of_copies(models: Sequence[str], resources: Resources) -> None:
     for model in dict.fromkeys(models):
         warning = unscaled_copy_warning(model, resources)
         if warning:
-            say(f"Warning: {warning}")
+            warn(warning)
 
 
 def _shared_dataset(settings: Sequence[RunSettings], resources: Resources) -> Dataset:
@@ -164,23 +170,46 @@ def _name_seeds(row: ResolvedRow, study: Study, resources: Resources) -> list[Ca
     return captionings
 
 
-def _named_row(
-    row: ResolvedRow, seeds: list[Captioning], dataset: Dataset, split: Split, resources: Resources
-) -> ResultRow:
-    """Return a row's line of the table, with the ids of its runs or the keys of its files."""
-    columns = Wanted("predictions", row.declared.image_column, row.declared.column)
-    file_keys = []
-    for file in row.result.files:
-        file_keys.append(store_outside(Path(file), columns, dataset, split, resources.store))
-    if row.declared.captioner:
-        file_keys.append(pretrained_key(captioner_settings(row.declared), dataset.key, split))
+def _scores_files_and_trains_nothing(study: Study) -> bool:
+    others = [row for row in study.rows if not (row.files or row.runs or row.captioner)]
+    trains = any(row.model or study.model for row in others)
+    return any(row.files for row in study.rows) and not trains
 
-    update = {
-        "runs": [run.id for captioning in seeds for run in captioning.runs],
-        "file_keys": file_keys,
-        "budget": _budget(row.first_run.settings, dataset) if row.first_run else "",
-    }
-    return row.result.model_copy(update=update)
+
+def _outside_files(
+    rows: Sequence[ResolvedRow], dataset: Dataset, split: Split, resources: Resources
+) -> list[list[Outside]]:
+    """Take each row's predictions files into the store. Every row must have the same images."""
+    whole = any(row.result.seeds and not row.result.files for row in rows)
+    by_row = []
+    for row in rows:
+        columns = Wanted("predictions", row.declared.image_column, row.declared.column)
+        paths = map(Path, row.result.files)
+        files = [store_outside(path, columns, dataset, split, resources, whole) for path in paths]
+        row.declared.settle((doubt for file in files for doubt in file.doubts), resources.as_is)
+        by_row.append(files)
+    if len({tuple(file.images) for files in by_row for file in files}) > 1:
+        raise UserError(
+            "A table's predictions must cover the same images. Add the missing captions, or take "
+            "the images that two files have with `bench compare --shared-images`."
+        )
+    return by_row
+
+
+def _request(
+    row: Row, shared: RunSettings, split: Split, resources: Resources
+) -> PretrainedCaptioning:
+    """Return the request for the captions of a pretrained captioner's row."""
+    settings = captioner_settings(row)
+    data = resources.dataset(shared.data).key
+    return PretrainedCaptioning(
+        settings=settings,
+        data=shared.data,
+        split=split,
+        precision=shared.precision,
+        key=pretrained_key(settings, data, split, shared.precision, resources.store),
+        as_is=row.as_is,
+    )
 
 
 def _budget(settings: RunSettings, dataset: Dataset) -> str:
@@ -195,4 +224,4 @@ def _data_summary(dataset: Dataset, path: str, rows: Sequence[ResolvedRow]) -> D
     if limits and all(limits):
         images["train"] = max(limits)
     name = DEMO_DATA if path == DEMO else Path(path).absolute().name
-    return DataSummary(key=dataset.key, name=name, images=images)
+    return DataSummary(key=dataset.key, name=name, images=images, doubts=dataset.doubts)

@@ -1,13 +1,15 @@
 """Finished runs under other data or decoding, which is how the authors' weights get into tables."""
 
+from bench.authors.keys import keys_of
 from bench.config.overrides import Names, layered, with_own_images
 from bench.config.schema import validated
 from bench.config.settings import RunSettings
+from bench.doubts import Doubt
 from bench.errors import UserError
 from bench.experiment.expand.departures import input_remarks
 from bench.experiment.expand.settings import Resolved, Values
 from bench.experiment.resources import Resources
-from bench.layers.registry import model_settings
+from bench.layers.registry import settings_of_run
 from bench.store.records import RunSpec
 
 _FREE_AFTER_TRAINING = ("data.", "decode.", "score.", "imported.", "graphs.images", "precision")
@@ -33,10 +35,18 @@ def changed_settings(run: RunSpec, typed: Values) -> RunSettings:
     return validated(RunSettings, changed, f"Settings of {run.model}")
 
 
+def import_doubts(run: RunSpec) -> list[Doubt]:
+    """Return the doubt about authors' weights that an earlier version imported otherwise."""
+    pads_regions = run.settings.authors and keys_of(run.model).pads_regions
+    if pads_regions and "padded_regions" not in run.settings.model:
+        return [Doubt("older_import", run.id, examples=("its padding",))]
+    return []
+
+
 def as_resolved(model: str, settings: RunSettings, resources: Resources) -> Resolved:
     """Return the settings of an imported run, with the notes that go wherever it is shown."""
     assert settings.authors is not None
-    own_settings = model_settings(resources.models.entry(model), settings.model)
+    own_settings = settings_of_run(resources.models.entry(model), settings)
     notes = [
         f"These are the authors' weights, from {settings.authors.file}, and were not trained here.",
         *settings.authors.notes,

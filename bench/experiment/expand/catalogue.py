@@ -28,5 +28,5 @@ def describe_model(entry: ModelEntry) -> dict[str, Any]:
         "parameters": sum(weight.numel() for weight in model.parameters()),
         "inputs": list(model_settings.inputs()),
         "standing": entry.about.standing,
-        "departures": entry.about.departures + input_remarks(settings, model_settings),
+        "departures": entry.departures() + input_remarks(settings, model_settings),
     }

@@ -6,13 +6,10 @@ from typing import Any
 
 from bench.config.overrides import COLUMN_SETTINGS, flatten, short_name, shown
 from bench.config.settings import GraphSettings, PassSettings, RunSettings
+from bench.doubts import Doubt
 from bench.features.vit import Vit
 from bench.layers import ModelSettings
 
-MIXED_EXTRACTORS = (
-    "Grid and regions come from different sources. Unless one network's feature map gave both, "
-    "their cosine means nothing, and neither does fusion."
-)
 _DETECTED = ("grid", "regions", "boxes", "labels", "scores")
 
 # These say where files are or how a result is computed, so they are no part of a paper's method.
@@ -22,6 +19,7 @@ _NOT_DEPARTURES = {
     *PassSettings.model_fields,
     *COLUMN_SETTINGS,
     *("data.path", "data.images", "data.demo_images", "data.without_images"),
+    *("data.default_split", "data.as_is"),
     *("imported.path", "imported.grid", "imported.regions", "imported.boxes"),
     *("graphs.images", "graphs.captions"),
 }
@@ -97,11 +95,16 @@ def _detector_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
         if weights.startswith("facebook/detr"):
             remark += " It was trained on most of COCO's Karpathy validation and test images."
         remarks.append(remark)
-
-    reads_both = {"grid", "regions"} <= set(possible_inputs(model))
-    if reads_both and files["grid"] != files["regions"]:
-        remarks.append(MIXED_EXTRACTORS)
     return remarks
+
+
+def feature_doubts(settings: RunSettings, model: ModelSettings) -> list[Doubt]:
+    """Return the doubt about a model that reads a grid and regions from different sources."""
+    files = [settings.imported.source(name) for name in ("grid", "regions")]
+    if not {"grid", "regions"} <= set(possible_inputs(model)) or files[0] == files[1]:
+        return []
+    names = [Path(file).name if file else "the detector" for file in files]
+    return [Doubt("mixed_features", examples=tuple(names))]
 
 
 def _graph_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from bench.config.overrides import short_name
 from bench.config.settings import DEMO, PassSettings, RunSettings
 from bench.errors import UserError
-from bench.experiment.expand.departures import MIXED_EXTRACTORS, detected_inputs, possible_inputs
+from bench.experiment.expand.departures import detected_inputs, possible_inputs
 from bench.experiment.expand.settings import Resolved
-from bench.progress import say
+from bench.progress import warn
 
 _HOW_NOT_WHAT = {*PassSettings.model_fields, "decode.batch_images"}
 _WHICH_BOXES = ("detector.min_score", "detector.min_regions", "detector.max_regions")
@@ -36,16 +36,14 @@ def refuse_ignored(runs: Sequence[Resolved], swept: Iterable[str]) -> None:
             raise UserError(f"{name} has no effect: {reason}.")
 
 
-def warn_of_doubtful(runs: Sequence[Resolved], typed: Iterable[str]) -> None:
-    """Warn of features that do not go together, and of typed settings that no run reads."""
+def warn_of_ignored(runs: Sequence[Resolved], typed: Iterable[str]) -> None:
+    """Warn of typed settings that no run reads."""
     if not runs:
         return
-    if any(MIXED_EXTRACTORS in run.notes for run in runs):
-        say(f"Warning: {MIXED_EXTRACTORS}")
     for name in typed:
         reason = _why_all_ignore(runs, name)
         if reason:
-            say(f"Warning: {short_name(name)} has no effect: {reason}.")
+            warn(f"{short_name(name)} has no effect: {reason}.")
 
 
 def _why_all_ignore(runs: Sequence[Resolved], name: str) -> str | None:

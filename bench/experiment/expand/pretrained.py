@@ -1,15 +1,23 @@
 """A pretrained captioner as a row: its settings, its key, and what a reader must know of it."""
 
 import json
+from collections.abc import Collection
+from pathlib import Path
 
-from bench.config.settings import Split
+from bench.config.settings import PrecisionSetting, Split
 from bench.experiment.results import ResultRow
 from bench.experiment.study import CaptionerSettings, Row
-from bench.store.hub import model_checksum, model_folder
+from bench.store.files import read_json
+from bench.store.hub import CONFIG, commit_of, model_checksum, model_folder
 from bench.store.keys import digest
+from bench.store.precisions import key_in_precision
+from bench.store.revisions import edits
+from bench.store.store import Store
 
 DEFAULT_INSTRUCTION = "Write a short caption for this photo, in one sentence."
-_REVISION = 1
+TASKS = {"paligemma": "caption en", "instructblip": DEFAULT_INSTRUCTION}
+"""The default prompt of each kind of model that takes an instruction, but no chat."""
+_REVISION = 2
 
 
 def captioner_settings(row: Row) -> CaptionerSettings:
@@ -18,19 +26,36 @@ def captioner_settings(row: Row) -> CaptionerSettings:
     settings = (
         given if isinstance(given, CaptionerSettings) else CaptionerSettings(model=str(given))
     )
-    if settings.prompt is None and takes_instructions(settings):
-        return settings.model_copy(update={"prompt": DEFAULT_INSTRUCTION})
-    return settings
+    if settings.prompt is not None:
+        return settings
+    folder = model_folder(settings.model)
+    prompt = DEFAULT_INSTRUCTION if has_chat_template(folder) else TASKS.get(model_type(folder))
+    return settings.model_copy(update={"prompt": prompt})
 
 
-def takes_instructions(settings: CaptionerSettings) -> bool:
-    return any(model_folder(settings.model).glob("chat_template.*"))
+def has_chat_template(folder: Path) -> bool:
+    config = folder / "processor_config.json"
+    is_in_config = config.is_file() and read_json(config).get("chat_template")
+    return any(folder.glob("chat_template.*")) or bool(is_in_config)
 
 
-def pretrained_key(settings: CaptionerSettings, data: str, split: Split) -> str:
+def model_type(folder: Path) -> str:
+    return str(read_json(folder / CONFIG).get("model_type"))
+
+
+def pretrained_key(
+    settings: CaptionerSettings,
+    data: str,
+    split: Split,
+    precision: PrecisionSetting,
+    store: Store,
+    planned: Collection[str] = (),
+) -> str:
     """Return the key of a captioner's captions. Where its files lie is no part of it."""
-    weights = model_checksum(model_folder(settings.model))
-    return digest("pretrained", _REVISION, weights, settings.keyed("model"), data, split)
+    files = model_checksum(model_folder(settings.model))
+    code = [_REVISION, *edits("bench.experiment.execute.pretrained")]
+    key = digest("pretrained", code, files, settings.keyed("model"), data, split)
+    return key_in_precision(store, "predictions", key, precision, planned)
 
 
 def pretrained_row(row: Row) -> ResultRow:
@@ -43,6 +68,9 @@ def pretrained_row(row: Row) -> ResultRow:
         f"It decodes with {prompt}, a beam of {settings.beam} and at most {settings.max_tokens} "
         f"tokens{options}.",
     ]
+    commit = commit_of(model_folder(settings.model))
+    if commit:
+        notes.append(f"Its files are those of the hub's commit {commit}.")
     return ResultRow(
         label=row.label or settings.model,
         id=row.id,

@@ -10,7 +10,7 @@ from bench.config.overrides import Typed, flatten, shown
 from bench.config.params import StudyScale
 from bench.config.settings import AUTHORS
 from bench.errors import UserError
-from bench.experiment.expand.authors import as_resolved, changed_settings
+from bench.experiment.expand.authors import as_resolved, changed_settings, import_doubts
 from bench.experiment.expand.ignored import refuse_ignored
 from bench.experiment.expand.pretrained import pretrained_row
 from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names, study_values
@@ -69,6 +69,8 @@ def resolve_rows(
             rows.setdefault(repr((declared, row.first_run)), row)
 
     refuse_ignored(first_runs(rows.values()), axes)
+    for row in rows.values():
+        row.declared.settle(row.result.doubts, resources.as_is)
     return list(rows.values())
 
 
@@ -157,17 +159,24 @@ def _untrained_row(study: Study, row: Row) -> ResolvedRow:
     return ResolvedRow(row, result, None)
 
 
+def data_values(study: Study, typed: Values) -> dict[str, Any]:
+    """Return what a study and the command line set for the data and their scoring."""
+    values = {**flatten(study.set), **typed}
+    return {name: value for name, value in values.items() if name.startswith(_DATA)}
+
+
 def _imported_row(study: Study, row: Row, typed: Values, resources: Resources) -> ResolvedRow:
     """Return a row of the authors' weights, on the data that the study's other rows have."""
     if row.model or row.files:
         raise UserError(f"The row of run {row.runs[0]} takes no model and no predictions.")
     runs = find_ensemble(resources.store, row.runs)
     members = []
+    doubts = []
     for run in runs:
         if not run.settings.authors:
             raise UserError(f"Run {run.id} was trained here, so its row takes `model` and `set`.")
         names = setting_names(resources.models.entry(run.model))
-        on_data = {n: v for n, v in {**flatten(study.set), **typed}.items() if n.startswith(_DATA)}
+        on_data = data_values(study, typed)
         shared = resolve(run.model, resources, typed=on_data, scaled=study.scaled).settings
         data = shared.data.model_copy(update={"train_images": None})
         settings = run.settings.model_copy(update={"data": data, "score": shared.score})
@@ -175,6 +184,7 @@ def _imported_row(study: Study, row: Row, typed: Values, resources: Resources) -
         changes = names.expand(row.set)
         settings = changed_settings(run.model_copy(update={"settings": settings}), changes)
         members.append(as_resolved(run.model, settings, resources))
+        doubts += import_doubts(run)
 
     notes = list(dict.fromkeys(note for member in members for note in member.notes))
     result = ResultRow(
@@ -187,6 +197,7 @@ def _imported_row(study: Study, row: Row, typed: Values, resources: Resources) -
         fixed=True,
         seeds=1,
         stage=AUTHORS,
+        doubts=doubts,
         departures=notes,
         notes=notes,
     )
@@ -244,5 +255,6 @@ def _trained_row(
         stage=resolved.settings.stage,
         departures=resolved.departures,
         notes=resolved.notes,
+        doubts=resolved.doubts,
     )
     return ResolvedRow(row, result, resolved)

@@ -7,9 +7,10 @@ from bench.experiment.expand.settings import Resolved
 from bench.experiment.inputs import RunInputs, open_inputs
 from bench.experiment.resources import Resources
 from bench.experiment.values import Captioning
-from bench.store.chain import predictions_key, run_id, scores_key
+from bench.store.chain import MemberIdentity, predictions_key, run_id, scores_key
+from bench.store.precisions import key_in_precision
 from bench.store.records import RunSpec
-from bench.store.revisions import REVISIONS
+from bench.store.revisions import revision
 
 HELD_OUT: tuple[Split, ...] = ("val", "test")
 
@@ -22,7 +23,7 @@ def name_captioning(members: Sequence[Resolved], split: Split, resources: Resour
         runs.append(_run_spec(member, own_inputs, resources.workspace.profile_name))
 
     identities = [own_inputs.identity() for own_inputs in inputs]
-    key = predictions_key(identities, runs[0].data, split, runs[0].settings.decode)
+    key = _captions_key(identities, inputs[0], split)
     return Captioning(runs=runs, split=split, key=key)
 
 
@@ -43,7 +44,7 @@ def _run_spec(resolved: Resolved, inputs: RunInputs, profile: str) -> RunSpec:
     predictions = {}
     scores = {}
     for split in HELD_OUT:
-        predictions[split] = predictions_key([identity], inputs.dataset.key, split, settings.decode)
+        predictions[split] = _captions_key([identity], inputs, split)
         scores[split] = scores_key(predictions[split], settings.score.max_refs)
 
     return RunSpec(
@@ -58,14 +59,22 @@ def _run_spec(resolved: Resolved, inputs: RunInputs, profile: str) -> RunSpec:
         checkpoints=inputs.checkpoint_keys(),
         predictions=predictions,
         scores=scores,
+        doubts=[*inputs.dataset.doubts, *resolved.doubts],
     )
 
 
-def _revisions(inputs: RunInputs) -> dict[str, int]:
+def _captions_key(members: Sequence[MemberIdentity], first: RunInputs, split: Split) -> str:
+    key = predictions_key(members, first.dataset.key, split, first.settings.decode)
+    asked = first.settings.precision
+    checkpoints = [member.checkpoint for member in members]
+    return key_in_precision(first.store, "predictions", key, asked, made_from=checkpoints)
+
+
+def _revisions(inputs: RunInputs) -> dict[str, int | str]:
     """Return the revision of each part of our code that the run depends on."""
     used = {"data", "xe", "decode", "score"} | inputs.sources.revisions()
     for phase in inputs.settings.phases_to_run().values():
         used.add(phase.objective)
     if inputs.settings.data.path == DEMO:
         used.add("demo")
-    return {name: REVISIONS[name] for name in sorted(used)}
+    return {name: revision(name) for name in sorted(used)}

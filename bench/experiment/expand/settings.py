@@ -8,8 +8,9 @@ from bench.config.models import ModelEntry, Models
 from bench.config.overrides import Names, flatten, layered, with_own_images
 from bench.config.params import Changes
 from bench.config.settings import PassSettings, RunSettings
+from bench.doubts import Doubt
 from bench.errors import UserError, unknown
-from bench.experiment.expand.departures import differences, input_remarks
+from bench.experiment.expand.departures import differences, feature_doubts, input_remarks
 from bench.experiment.resources import Resources
 from bench.experiment.study import Study
 from bench.layers import ModelSettings
@@ -32,6 +33,10 @@ class Resolved:
     """Every way in which the run differs from its paper, in words."""
     notes: list[str]
     """The departures that are not settings: those of the model itself, and of its inputs."""
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        return feature_doubts(self.settings, self.model_settings)
 
     def dotted(self, name: str) -> str:
         """Return a setting's full name."""
@@ -83,7 +88,9 @@ def resolve(
     values |= with_own_images(names.expand(typed or {}))
 
     settings, own_settings = checked_settings(entry, layered(recipe, values))
-    notes = entry.about.departures + input_remarks(settings, own_settings)
+    notes = entry.departures(flatten(settings.model_dump(mode="json"))) + input_remarks(
+        settings, own_settings
+    )
     departures = notes + differences(flatten(recipe) | from_paper, settings, own_settings)
     return Resolved(model, settings, own_settings, departures, notes)
 

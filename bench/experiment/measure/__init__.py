@@ -4,9 +4,11 @@ It scores, resamples and judges. It never trains or decodes, and it imports no t
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 
 from bench.config.settings import Split
+from bench.doubts import settle
 from bench.experiment.measure.analysis import analyse
 from bench.experiment.measure.examples import choose_examples
 from bench.experiment.measure.scores import score_captions, tokenize_unscored
@@ -19,8 +21,9 @@ from bench.experiment.results import (
     ResultRow,
     StudyResult,
 )
+from bench.experiment.study import IN_A_ROW
 from bench.experiment.values import Captioning, Execution, Experiment
-from bench.store.records import is_stored, load_predictions, training_seconds, weights_path
+from bench.store.records import load_predictions, training_seconds, weights_path
 from bench.store.scores import Scores
 from bench.store.store import Store
 from bench.store.tensors import count_weights
@@ -37,7 +40,8 @@ def measure(experiment: Experiment, execution: Execution, resources: Resources) 
     tokenize_unscored(
         keys, resources.dataset(experiment.data), experiment.split, max_refs, resources
     )
-    rows = [_scored_row(row, experiment, resources) for row in executed]
+    checked = [_with_captioners_doubts(row, experiment, resources) for row in executed]
+    rows = [_scored_row(row, experiment, resources) for row in checked]
     scored = experiment.outline.model_copy(update={"rows": rows})
     result = analyse(scored, resources.store, resources.scorer.known)
     return _illustrated(result, experiment, execution, resources)
@@ -52,7 +56,7 @@ def measure_run(wanted: Sequence[Captioning], resources: Resources) -> dict[Spli
         split = captioning.split
         scored = score_captions(captioning.key, dataset, split, settings.score.max_refs, resources)
         if scored:
-            by_split[split] = scored.scores
+            by_split[split] = scored.scores.marked(captioning.runs[0].doubts)
     return by_split
 
 
@@ -72,7 +76,7 @@ def _executed_row(
 
     if any(key in execution.failures for key in row.file_keys):
         return row.missing(FAILED, references)
-    if row.captioner and not is_stored(store, "predictions", row.file_keys[0]):
+    if row.captioner and all(each.key != row.file_keys[0] for each in experiment.pretrained):
         return row.missing(PENDING, references)
 
     keys = [captioning.key for captioning in seeds] or row.file_keys
@@ -86,6 +90,24 @@ def _executed_row(
         if not row.imported:
             update["seconds"] = sum(training_seconds(store, run) for run in runs) / len(seeds)
     return row.model_copy(update=update)
+
+
+def _with_captioners_doubts(
+    row: ResultRow, experiment: Experiment, resources: Resources
+) -> ResultRow:
+    """Check what a pretrained captioner has said, as a file of its captions would be checked."""
+    dataset = resources.dataset(experiment.data)
+    rows = dataset.captioned_rows(experiment.split)
+    if not (row.captioner and row.predictions and rows):
+        return row
+    (key,) = row.predictions
+    said = load_predictions(resources.store, key).captions
+    captions = {dataset.ids[place]: said[dataset.ids[place]] for place in rows}
+    name = Path(row.captioner).name
+    doubts = resources.scorer.doubts(name, captions, dataset.references(rows), made_here=True)
+    as_is = any(each.as_is for each in experiment.pretrained if each.key == key)
+    settle(doubts, as_is or resources.as_is, IN_A_ROW)
+    return row.model_copy(update={"doubts": doubts})
 
 
 def _scored_row(row: ResultRow, experiment: Experiment, resources: Resources) -> ResultRow:
@@ -118,10 +140,9 @@ def _score(row: ResultRow, label: str, experiment: Experiment, resources: Resour
 
     return Measured(
         by_seed=[seed.scores["CIDEr"] for seed in seeds],
-        signature=seeds[0].signature,
+        signature=seeds[0].marked([*dataset.doubts, *row.doubts]).signature,
         stored=stored,
         checks=_means([seed.checks for seed in seeds]),
-        warnings=[warning for seed in seeds for warning in seed.warnings],
     )
 
 

@@ -20,9 +20,10 @@ from bench.evidence.verdicts import Verdict, judge
 from bench.experiment.measure.caveats import with_caveats
 from bench.experiment.results import SIGNIFICANT, Measured, ResultRow, StudyResult
 from bench.metrics.registry import Metrics
-from bench.progress import say
+from bench.progress import warn
+from bench.store.precisions import precisions_of
 from bench.store.records import RunRecord, document_path, load_scores, parent_of, scst_setback
-from bench.store.store import Store
+from bench.store.store import Entry, Store
 
 Place = tuple[int, str]
 """A row's place in the table, and the label of a set of references."""
@@ -55,9 +56,8 @@ def analyse(result: StudyResult, store: Store, known: Metrics | None = None) -> 
     rows = []
     for place, row in enumerate(result.rows):
         by_label = {label: cells[place, label] for label in row.measured}
-        rows.append(
-            row.model_copy(update={"measured": by_label, "setbacks": _setbacks(row, store)})
-        )
+        found = {"setbacks": _setbacks(row, store), "precisions": precisions_in(row, store)}
+        rows.append(row.model_copy(update={"measured": by_label, **found}))
     compared = result.model_copy(update={"rows": rows, "has_older_tests": False})
 
     verdicts = []
@@ -78,8 +78,19 @@ def judged_by_todays_rules(result: StudyResult, store: Store) -> StudyResult:
     try:
         return analyse(result, store)
     except DamagedError as error:
-        say(f"Warning: {result.name} keeps an earlier version's tests, and no verdict. {error}")
+        warn(f"{result.name} keeps an earlier version's tests, and no verdict. {error}")
         return result
+
+
+def precisions_in(row: ResultRow, store: Store) -> list[str]:
+    """Return the precisions in which a row's features, weights and captions were computed."""
+    if row.files or not row.predictions:
+        return []
+    entries: list[Entry] = [("predictions", key) for key in row.predictions]
+    for run_id in [] if row.imported else row.runs:
+        run = RunRecord.load(document_path(store, "runs", run_id))
+        entries += [("checkpoints", key) for key in run.checkpoints.values()]
+    return sorted({found for entry in entries for found in precisions_of(store, *entry)})
 
 
 def _setbacks(row: ResultRow, store: Store) -> list[str]:

@@ -44,7 +44,8 @@ def choose_examples(
     differing = [place for place in by_spread if place not in first][:EXAMPLES]
 
     dataset = resources.dataset(experiment.data)
-    manifest_rows = dataset.captioned_rows(experiment.split)
+    captioned = dataset.captioned_rows(experiment.split)
+    manifest_rows = [row for row in captioned if dataset.ids[row] in captions[0]]
     examples = []
     for place in first + differing:
         manifest_row = manifest_rows[place]

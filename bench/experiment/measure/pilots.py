@@ -19,7 +19,7 @@ from bench.experiment.measure.planning import (
 from bench.experiment.measure.systems import ScoredSystem
 from bench.experiment.published import cell_values, read_published
 from bench.experiment.results import StudyResult
-from bench.progress import say
+from bench.progress import note
 from bench.store.snapshots import snapshot_data
 from bench.store.store import Store
 from bench.store.workspace import Workspace
@@ -86,13 +86,13 @@ def _best_pilot(name: str, workspace: Workspace) -> StudyResult:
     found = [path for path in paths if path.is_file()]
     if found:
         path = max(found, key=_measured_seeds)
-        say(f"The pilot is {path.relative_to(workspace.root)}.")
+        note(f"The pilot is {path.relative_to(workspace.root)}.")
         return judged_by_todays_rules(StudyResult.load(path), workspace.store)
 
     with snapshot_data(workspace.snapshot) as data:
         for path in data.glob("studies/*.json"):
             if path.stem.partition("-")[2] == name:
-                say(f"The pilot is in {workspace.snapshot.relative_to(workspace.root)}.")
+                note(f"The pilot is in {workspace.snapshot.relative_to(workspace.root)}.")
                 return judged_by_todays_rules(StudyResult.load(path), Store(data))
     raise UserError(
         f"There is no stored result of {name!r} in profile {profile}. For a study, run a pilot "

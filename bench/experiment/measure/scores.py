@@ -1,15 +1,15 @@
 """Scoring stored captions against a dataset's references. Each score is computed once."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import NamedTuple
 
 from bench.config.settings import Split
 from bench.data.manifest import Dataset
 from bench.experiment.resources import Resources
-from bench.progress import say
+from bench.progress import warn
 from bench.store.chain import scores_key
-from bench.store.records import is_stored, load_predictions, once
+from bench.store.records import document_path, is_stored, load_predictions
 from bench.store.scores import Scores
 
 
@@ -33,7 +33,7 @@ def tokenize_unscored(
     for key in keys:
         if images and not is_stored(resources.store, "scores", scores_key(key, max_refs)):
             captions = load_predictions(resources.store, key).captions
-            systems.append([captions[image] for image in images])
+            systems.append([captions[image] for image in images if image in captions])
     if systems:
         start_scorer(dataset, resources)
         resources.scorer.tokenize_ahead(systems)
@@ -52,15 +52,26 @@ def score_captions(
     The official metrics are always computed, and the further ones if they give one of `columns`.
     The result is None if the split has no references.
     """
-    rows = dataset.captioned_rows(split)
-    if not rows:
+    captioned = dataset.captioned_rows(split)
+    if not captioned:
         return None
     store = resources.store
     scorer = resources.scorer
     predictions = load_predictions(store, key)
+    rows = [row for row in captioned if dataset.ids[row] in predictions.captions]
     unscored = len(predictions.captions) - len(rows)
     if unscored:
-        say(f"Warning: {unscored:,} {split} images have no references and are not scored.")
+        warn(f"{unscored:,} {split} images have no references and are not scored.")
+
+    def stored(key: str, compute: Callable[[], Scores]) -> Scores:
+        """Return the scores under a key, if they are of captions that these weights made."""
+        path = document_path(store, "scores", key)
+        with store.lock("scores", key):
+            scores = Scores.load(path) if path.exists() else None
+            if scores is None or scores.weights != predictions.weights:
+                scores = compute().model_copy(update={"weights": predictions.weights})
+                scores.save(path)
+        return scores
 
     images = [dataset.manifest.images[row].id for row in rows]
     captions = [predictions.captions[image] for image in images]
@@ -69,20 +80,20 @@ def score_captions(
     official_key = scores_key(key, max_refs)
     if not is_stored(store, "scores", official_key):
         start_scorer(dataset, resources)
-    compute = partial(scorer.score, images, captions, references, predictions.decoding)
-    scores = Scores.load(once(store, "scores", official_key, compute))
+    compute = partial(
+        scorer.score, images, captions, references, predictions.decoding, len(captioned)
+    )
+    scores = stored(official_key, compute)
 
     # A further metric has a key of its own, so that adding one changes no run's id.
     keys = [official_key]
     photos = [dataset.files[row] for row in rows] if dataset.files else None
     for name, metric in scorer.further_metrics(columns).items():
         if metric.needs_photos and photos is None:
-            say(
-                f"Warning: {name} is not computed. It needs photos, but data.without_images is set."
-            )
+            warn(f"{name} is not computed. It needs photos, but data.without_images is set.")
             continue
         own_key = metric.key(official_key)
         compute = partial(scorer.score_with, name, images, captions, references, photos)
-        scores = scores.joined(Scores.load(once(store, "scores", own_key, compute)))
+        scores = scores.joined(stored(own_key, compute))
         keys.append(own_key)
     return Scored(scores, keys)

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import chdir, closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -17,14 +17,15 @@ from bench.config.settings import DataSettings, ScoreSettings, SpiceSettings, Sp
 from bench.data.checking import locate_images
 from bench.data.columns import Wanted
 from bench.data.listing import Listed, Listing
-from bench.data.manifest import Manifest
 from bench.data.matching import ImageIndex
-from bench.data.prepare import manifest_path, read_dataset
+from bench.data.prepare import prepare, read_dataset
 from bench.data.readers import read_listing
+from bench.doubts import Doubt, settle
 from bench.errors import UserError, first_few
 from bench.evidence.statistics import Resampled, resample
 from bench.metrics.files import (
     GivenCaptions,
+    coverage_doubts,
     mapped_captions,
     mapped_references,
     read_predictions,
@@ -34,8 +35,9 @@ from bench.metrics.files import (
 )
 from bench.metrics.registry import Metrics
 from bench.metrics.scorer import Scorer
-from bench.progress import say
+from bench.progress import note, warn
 from bench.store.damage import read_records
+from bench.store.manifests import Manifest, manifest_path
 from bench.store.records import (
     RunRecord,
     find_run,
@@ -63,6 +65,7 @@ class FileColumns(NamedTuple):
     prediction_images: str | None = None
     references: str | None = None
     reference_images: str | None = None
+    reference_separator: str | None = None
 
 
 class ScoredSystem(NamedTuple):
@@ -74,6 +77,7 @@ class ScoredSystem(NamedTuple):
     is_imported: bool = False
     """Whether it is one set of the authors' weights, which is a fixed system."""
     known: Metrics | None = None
+    doubts: Sequence[Doubt] = ()
 
     def resampled(self, is_fixed: bool = False) -> Resampled:
         is_fixed = is_fixed or self.is_imported
@@ -96,6 +100,15 @@ class _Truth(NamedTuple):
     tokenized: bool = False
     find_photos: Callable[[], dict[str, Path]] = dict
     """Returns where each image's file would be. Only a metric that needs photos asks."""
+    doubts: Sequence[Doubt] = ()
+    is_as_is: bool = False
+    """Whether the dataset's own settings, or the runs on it, have overridden those doubts."""
+
+    @property
+    def in_split(self) -> dict[str, Listed]:
+        return {
+            key: image for key, image in self.images.items() if self.split in (None, image.split)
+        }
 
 
 @dataclass(frozen=True)
@@ -112,6 +125,7 @@ class Scoring:
     photos: Path | None = None
     """The folder of the images, where they are not with the references."""
     meteor: bool = True
+    as_is: bool = False
 
     def score(self, *systems: System, shared_images: bool = False) -> list[ScoredSystem]:
         """Score each seed of each system, with one METEOR and the references tokenized once."""
@@ -129,22 +143,39 @@ class Scoring:
                 raise UserError(
                     "Two seeds of one system have the same captions. Give each seed once."
                 )
-        images = _common_images([seed for seeds in captions for seed in seeds], shared_images)
-        images, references = _references_of(images, truth)
+        shared, is_cut = _common_images([seed for each in captions for seed in each], shared_images)
+        images, references, of_references = _references_of(shared, truth)
+        known = [image for image in truth.in_split.values() if image.captions]
 
-        by_system = []
+        name = "the shared images" if is_cut else groups[0][0].given.name
+        of_images = coverage_doubts(name, set(images), known)
+        settle([*truth.doubts, *of_references], self.as_is or truth.is_as_is)
+        # To ask for the shared images is to ask that the others be left out.
+        asked_for = [each for each in of_images if is_cut and each.kind == "lacking_images"]
+        settle(asked_for, as_is=True)
+        unsettled = [each for each in of_images if each not in asked_for]
+
         with closing(Scorer(self.spice, self.workspace or Path(), self.meteor)) as scorer:
             scorer.start(references)
-            scorer.tokenize_ahead(
-                [seed[image] for image in images] for each in captions for seed in each
-            )
+            chosen = [[{i: seed[i] for i in images} for seed in each] for each in captions]
+            scorer.tokenize_ahead(list(seed.values()) for each in chosen for seed in each)
+            of_systems = []
+            for seeds, by_seed in zip(groups, chosen, strict=True):
+                pairs = zip(seeds, by_seed, strict=True)
+                of_systems.append([d for pair in pairs for d in _doubts(*pair, references, scorer)])
+            settle(chain(unsettled, *of_systems), self.as_is)
+
             photos = _photos_for(scorer, images, truth)
-            for seeds, by_seed in zip(groups, captions, strict=True):
+            by_system = []
+            for seeds, by_seed, own in zip(groups, chosen, of_systems, strict=True):
+                doubts = [*truth.doubts, *of_references, *of_images, *own]
+                doubts += [doubt for seed in seeds if seed.run for doubt in seed.run.doubts]
                 scored = []
                 for seed, by_image in zip(seeds, by_seed, strict=True):
-                    texts = [by_image[image] for image in images]
-                    scored.append(_score_seed(seed, images, texts, references, photos, scorer))
-                by_system.append(self._with_origin(scored, seeds)._replace(known=scorer.known))
+                    scores = _score_seed(seed, by_image, references, len(known), photos, scorer)
+                    scored.append(scores.marked(doubts))
+                system = self._with_origin(scored, seeds)
+                by_system.append(system._replace(known=scorer.known, doubts=doubts))
         return by_system
 
     def _with_origin(self, scored: list[Scores], seeds: list[_Seed]) -> ScoredSystem:
@@ -214,23 +245,39 @@ class Scoring:
         if self.references is None and (runs or self.profile is None):
             return self._truth_of_runs(runs)
 
-        folder = self.photos
-        if self.references is not None:
-            wanted = Wanted("references", self.columns.reference_images, self.columns.references)
-            listing = read_listing(Path(self.references), wanted)
-        else:
-            workspace = Workspace.open(self.profile, self.workspace)
-            listing = read_dataset(workspace.profile.data, workspace.store, workspace.root)
-            listing.assign_splits()
-            folder = folder or _images_folder(workspace.profile.data, workspace)
-            listing.notes.append(
-                f"The references are the {self.split} split of {workspace.profile.data.path}."
-            )
-        for note in listing.notes:
-            say(note)
-        split = self.split if self.references is None else None
+        if self.references is None:
+            return self._truth_of_profile(max_refs)
+
+        named = self.columns
+        wanted = Wanted(
+            "references",
+            named.reference_images,
+            named.references,
+            separator=named.reference_separator,
+        )
+        listing = read_listing(Path(self.references), wanted)
+        for text in listing.notes:
+            note(text)
+        find_photos = partial(locate_images, listing, self.photos)
+        return _Truth(listing.images, max_refs, find_photos=find_photos, doubts=listing.doubts)
+
+    def _truth_of_profile(self, max_refs: int | None) -> _Truth:
+        workspace = Workspace.open(self.profile, self.workspace)
+        data = workspace.profile.data
+        listing = read_dataset(data, workspace.store, workspace.root)
+        for text in [*listing.notes, f"The references are the {self.split} split of {data.path}."]:
+            note(text)
+        if not listing.has_splits:  # a seeded split depends on which photos are copies
+            with chdir(workspace.root):
+                manifest = prepare(data, workspace.store).manifest
+            for image in manifest.images:
+                listing.images[image.id].split = image.split
+            listing.doubts = manifest.doubts
+        folder = self.photos or _images_folder(data, workspace)
         find_photos = partial(locate_images, listing, folder)
-        return _Truth(listing.images, max_refs, split, find_photos=find_photos)
+        return _Truth(
+            listing.images, max_refs, self.split, False, find_photos, listing.doubts, data.as_is
+        )
 
     def _truth_of_runs(self, runs: list[RunRecord]) -> _Truth:
         choices = {(run.data, self.max_refs or run.settings.score.max_refs) for run in runs}
@@ -238,12 +285,15 @@ class Scoring:
             raise UserError("Name the references with --refs: there is no one run's to use.")
         data, max_refs = choices.pop()
         manifest = Manifest.load(manifest_path(Workspace.open(root=self.workspace).store, data))
+        if not manifest.has_references:
+            raise UserError("These runs came without their references. Name them with --refs.")
         images = {
             image.id: Listed(image.id, image.file, image.given_id, image.split, image.references)
             for image in manifest.images
         }
         find_photos = partial(self._photos_of_run, runs[0])
-        return _Truth(images, max_refs, self.split, tokenized=True, find_photos=find_photos)
+        is_as_is = all(doubt in runs[0].doubts for doubt in manifest.doubts if doubt.stops)
+        return _Truth(images, max_refs, self.split, True, find_photos, manifest.doubts, is_as_is)
 
     def _photos_of_run(self, run: RunRecord) -> dict[str, Path]:
         workspace = Workspace.open(root=self.workspace)
@@ -266,8 +316,8 @@ def _photos_for(scorer: Scorer, images: list[str], truth: _Truth) -> list[Path] 
     found = truth.find_photos()
     lost = [image for image in images if image not in found or not os.path.isfile(found[image])]
     if lost:
-        say(
-            f"Warning: {', '.join(needing)} is left out, because {len(lost):,} photos were not "
+        warn(
+            f"{', '.join(needing)} is left out, because {len(lost):,} photos were not "
             f"found: {first_few(lost)}. Name their folder with --images."
         )
         return None
@@ -291,24 +341,36 @@ def _evaluated(imported: RunRecord, split: Split, store: Store) -> RunRecord:
     return runs[0] if runs else imported
 
 
+def _doubts(
+    seed: _Seed, captions: dict[str, str], references: list[list[str]], scorer: Scorer
+) -> list[Doubt]:
+    """Return what is doubtful about one seed's captions. A run's are what it has learnt to say."""
+    if seed.run:
+        settle(seed.run.doubts, as_is=True)  # it was trained in spite of them
+        return []
+    given = seed.given
+    return [*given.doubts, *scorer.doubts(given.name, captions, references, given.stored)]
+
+
 def _score_seed(
     seed: _Seed,
-    images: list[str],
-    captions: list[str],
+    by_image: dict[str, str],
     references: list[list[str]],
+    of_images: int,
     photos: list[Path] | None,
     scorer: Scorer,
 ) -> Scores:
-    scores = scorer.score(images, captions, references, seed.decoding)
-    for warning in scores.warnings:
-        say(f"Warning: {seed.given.source}: {warning}")
+    images = list(by_image)
+    captions = list(by_image.values())
+    scores = scorer.score(images, captions, references, seed.decoding, of_images)
     for name, metric in scorer.further_metrics().items():
         if photos or not metric.needs_photos:
             scores = scores.joined(scorer.score_with(name, images, captions, references, photos))
     return scores
 
 
-def _common_images(seeds: list[dict[str, str]], shared_images: bool) -> list[str]:
+def _common_images(seeds: list[dict[str, str]], shared_images: bool) -> tuple[list[str], bool]:
+    """Return the images that all the seeds have, and whether any has more."""
     shared = set.intersection(*map(set, seeds))
     odd = sorted(set.union(*map(set, seeds)) - shared)
     if odd and not shared_images:
@@ -319,13 +381,15 @@ def _common_images(seeds: list[dict[str, str]], shared_images: bool) -> list[str
     if not shared:
         raise UserError("The predictions have no image in common.")
     if odd:
-        say(f"Taking the {len(shared):,} images that all share, and leaving out {len(odd):,}.")
-    return sorted(shared)
+        note(f"Taking the {len(shared):,} images that all share, and leaving out {len(odd):,}.")
+    return sorted(shared), bool(odd)
 
 
-def _references_of(images: list[str], truth: _Truth) -> tuple[list[str], list[list[str]]]:
-    """Return the images that can be scored, and their tokenized references."""
-    known = {k: i for k, i in truth.images.items() if truth.split in (None, i.split)}
+def _references_of(
+    images: list[str], truth: _Truth
+) -> tuple[list[str], list[list[str]], list[Doubt]]:
+    """Return the images that can be scored, their tokenized references, and any doubts of those."""
+    known = truth.in_split
     elsewhere = [image for image in images if image not in known]
     if elsewhere:
         raise UserError(
@@ -339,11 +403,11 @@ def _references_of(images: list[str], truth: _Truth) -> tuple[list[str], list[li
     if not chosen:
         raise UserError("All the references of these images are marked as rejected.")
     if len(chosen) < len(images):
-        say(f"Left out {len(images) - len(chosen):,} images whose references are all rejected.")
-    total = sum(bool(image.captions) for image in known.values())
-    if len(chosen) < total:
-        say(f"Warning: scoring the {len(chosen):,} images with predictions, of {total:,}.")
+        note(f"Left out {len(images) - len(chosen):,} images whose references are all rejected.")
 
     ids = [image.id for image in chosen]
-    groups = [i.captions for i in chosen] if truth.tokenized else tokenized_references(chosen)
-    return ids, select_references(ids, groups, truth.max_refs)
+    groups = [image.captions for image in chosen]
+    doubts: list[Doubt] = []
+    if not truth.tokenized:
+        groups, doubts = tokenized_references(chosen)
+    return ids, select_references(ids, groups, truth.max_refs), doubts

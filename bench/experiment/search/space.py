@@ -17,9 +17,10 @@ from bench.config.overrides import Typed, as_typed, parse_grid, short_name
 from bench.config.schema import validated
 from bench.config.settings import PassSettings
 from bench.config.text import parse_yaml
+from bench.doubts import settle
 from bench.errors import UserError
 from bench.experiment.expand import metric_columns
-from bench.experiment.expand.ignored import refuse_ignored, warn_of_doubtful
+from bench.experiment.expand.ignored import refuse_ignored, warn_of_ignored
 from bench.experiment.expand.rows import default_model
 from bench.experiment.expand.runs import name_run
 from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names, study_values
@@ -28,6 +29,7 @@ from bench.experiment.study import BASE, Range, SearchSettings, Study, load_stud
 from bench.metrics.registry import by_column
 from bench.store.keys import digest
 from bench.store.records import RunSpec
+from bench.store.revisions import edits
 
 Space = Mapping[str, list[Any] | Range]
 
@@ -121,7 +123,8 @@ def search_space(study: Study, extra: Space, typed: Values, resources: Resources
 
     corners = _corners(distributions, default, resources)
     refuse_ignored(corners, distributions)
-    warn_of_doubtful(corners, typed)
+    warn_of_ignored(corners, typed)
+    settle((doubt for corner in corners for doubt in corner.doubts), resources.as_is)
     return SearchSpace(default, distributions)
 
 
@@ -133,6 +136,7 @@ def expand_search(study: Study, extra: Space, typed: Values, resources: Resource
 
     as_json = {name: distribution_to_json(each) for name, each in distributions.items()}
     parts = ["search", default_run.id, as_json, settings.keyed("space")]
+    parts += edits("bench.experiment.search.supervision")
     metric_columns(study, resources)  # refuses a metric that is unknown, or not set up
     if study.metric != "CIDEr":
         further = resources.scorer.further_metrics([study.metric]).values()

@@ -21,6 +21,7 @@ from bench.experiment.usage import trial_marker
 from bench.launch.stopping import Stopped
 from bench.metrics.cider import cider
 from bench.progress import say
+from bench.store.claims import claim
 from bench.store.files import write_text
 from bench.store.records import RunSpec, load_predictions
 from bench.store.store import Store
@@ -117,6 +118,7 @@ def _finish(search: Search, study: optuna.Study, trial: optuna.Trial, resources:
     try:
         run = name_run(search.default.varied(trial.params, resources), resources)
         write_text(trial_marker(resources.store, run.id), search.name)
+        claim(resources.workspace, run.id, by_id=False)
         trial.set_user_attr("run", run.id)
         train_run(run, resources, partial(_report_and_prune, search, study, trial))
         validation_cider = _validation_cider(run, resources)

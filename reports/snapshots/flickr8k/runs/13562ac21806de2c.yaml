@@ -18,6 +18,9 @@ set:
   data.image_column: null
   data.caption_column: null
   data.split_column: null
+  data.caption_separator: null
+  data.default_split: null
+  data.as_is: false
   vocabulary.min_count: 5
   vocabulary.max_words: 20
   vocabulary.prior: true
