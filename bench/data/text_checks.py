@@ -24,6 +24,7 @@ _MARKER = re.compile(
     r"|<[|\uff5c][^<>\s]+[|\uff5c]>"  # as in <|im_end|>
     r"|\[/?(?:cls|sep|pad|start|end|[sbe]os|inst|think)\]"
     r"|\b(?:startseq|endseq)\b"
+    r"|(?<=\x1b)\[[\d;]*m"  # a terminal's colours
     r"|^\s*(?:assistant|user)\s*[:\n]|(?-i:\b(?:ASSISTANT|USER):)"
     r"|\u2581(?=\w)|(?<=\w)@@(?= )|(?<= )##(?=\w)",  # the marks of word pieces
     re.IGNORECASE,

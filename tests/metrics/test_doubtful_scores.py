@@ -46,6 +46,7 @@ def run(bench, tmp_path):
         ("[INST] Describe it. [/INST] {}", "[INST]"),
         ("USER: Describe it. ASSISTANT: {}", "USER:"),
         ("{} ▁today", "markers"),
+        ("\x1b[32m{}\x1b[0m", "[32m"),
         ("{} 在草地上跑", "no spaces between their words"),
         ("{} \U00020000 ᦀᦁ", "letters that the tokenizer drops"),
         ("nothing alike", "3 of 3 predictions in 0.json share no word"),
