@@ -71,5 +71,6 @@ KEYS = Keys(
     max_words=20,
     max_regions=50,
     pads_regions=True,
+    heads_by_width={512: 8},
     notes=["The authors' test script drops a word that repeats the last. That is not done here."],
 )

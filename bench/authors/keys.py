@@ -89,6 +89,8 @@ class Keys:
     max_regions: int = 1024
     pads_regions: bool = False
     """Whether their code pads every image to `max_regions` rows, and attends to the padding."""
+    heads_by_width: Mapping[int, int] = field(default_factory=dict)
+    """The attention heads at each width that their scripts build, if those have no such option."""
     notes: Sequence[str] = ()
     """Where their weights decode differently here."""
     refusal: str = ""

@@ -91,12 +91,15 @@ def _repository_and_revision(name: str) -> tuple[str, str | None]:
 
 def _keep_if_whole(cached: Path) -> bool:
     """Delete a large file of the hub's cache unless it has the SHA-256 that is its name."""
-    blob = cached.resolve()
+    if not cached.is_symlink():
+        return True
+    # The blob may be a link itself, to a file that is named by another kind of hash.
+    blob = cached.parent / cached.readlink()
     if not re.fullmatch("[0-9a-f]{64}", blob.name) or file_checksum(cached) == blob.name:
         return True
     say(f"The cached {cached} is damaged, and is downloaded again.")
-    blob.unlink()
-    cached.unlink(missing_ok=True)
+    for path in (cached.resolve(), blob, cached):
+        path.unlink(missing_ok=True)
     return False
 
 

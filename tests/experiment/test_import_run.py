@@ -12,6 +12,7 @@ import torch
 from bs4 import BeautifulSoup
 from safetensors.torch import load_file
 
+from bench.authors.pickles import read_weights
 from bench.experiment.results import StudyResult
 
 
@@ -232,3 +233,17 @@ def test_ort_follows_its_legacy_extra_skip(workspace, bench, saved, real_data, s
     infos.write_bytes(pickle.dumps(pickle.loads(infos.read_bytes()) | options))
     run = bench("import-run", folder, "--json").json["run"]
     assert settings_of(bench, run)["extra_skip"] is bool(skips)
+
+
+def test_an_m2_as_its_scripts_build_it_needs_no_heads(workspace, bench, saved):
+    folder = saved("m2")
+    (file,) = folder.glob("*.pth")
+    state = dict(read_weights(file))
+    narrow = state["encoder.fc.weight"].shape[0]
+    for name, tensor in state.items():
+        is_input = name == "encoder.fc.weight"
+        shape = [512 * n // narrow if n % narrow == 0 else n for n in tensor.shape]
+        state[name] = torch.zeros([512, tensor.shape[1]] if is_input else shape, dtype=tensor.dtype)
+    torch.save({"state_dict": state}, file)
+    run = bench("import-run", folder, "--json").json["run"]
+    assert settings_of(bench, run)["heads"] == 8

@@ -71,8 +71,9 @@ def test_yapfs_empty_cache_stops_no_command(cache):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
 def test_cut_weights_in_the_hubs_cache_are_fetched_again_from_the_named_commit(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, is_shared
 ):
     blob = tmp_path / hashlib.sha256(b"weights").hexdigest()
     link = tmp_path / "model.safetensors"
@@ -80,6 +81,8 @@ def test_cut_weights_in_the_hubs_cache_are_fetched_again_from_the_named_commit(
 
     def download(repository, name, revision):
         asked.append((repository, revision))
+        if is_shared:  # the hub keeps one copy for all repositories, under its Xet hash
+            blob.symlink_to("f" * 64)
         blob.write_bytes(b"weights")
         link.symlink_to(blob)
         return link

@@ -129,6 +129,8 @@ def _settings(
     values = found | from_files | with_own_images(given)
     if keys.pads_regions:
         values.setdefault("model.padded_regions", values["imported.max_regions"])
+    if sizes["decoder_dim"] in keys.heads_by_width:
+        values.setdefault("model.heads", keys.heads_by_width[sizes["decoder_dim"]])
     if "heads" in recipe["model"] and "model.heads" not in values:
         # The number of heads leaves no trace in the tensors, and a wrong one raises no error.
         raise UserError(
