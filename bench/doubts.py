@@ -1,139 +1,71 @@
 """Reasons why a number will not mean what it seems to, and the one way in which they are handled.
 
-A doubt stops the command, with its cause and its remedy. If the user goes on as is, the doubt stays
-with the result. A minor one stops nothing, and is shown wherever the result is.
+A doubt stops the command. If the user goes on as is, the doubt stays with the result. A minor one
+stops nothing, and is shown wherever the result is. `reporting/wording.py` has the sentences.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, get_args
 
 from bench.errors import UserError
-from bench.progress import note
+from bench.progress import note_fact
 
 AS_IS = "as-is"
 _MOST_EXAMPLES = 3
 
-
-class _Wording(NamedTuple):
-    cause: str
-    remedy: str = ""
-    """A kind without one is always minor."""
-
-
-_KINDS = {
+SeriousKind = Literal[
     # The text of captions.
-    "markers": _Wording(
-        "{share} {subject} hold markers, which count as words: {examples}.",
-        "Remove the markers, and any block of reasoning between them.",
-    ),
-    "unspaced": _Wording(
-        "{share} {subject} have no spaces between their words, so each counts as one word: "
-        "see {examples}.",
-        "Segment them into words first.",
-    ),
-    "broken_words": _Wording(
-        "{share} {subject} have words that the tokenizer breaks into pieces: see {examples}.",
-        "Check that their file is saved as UTF-8, and that they hold words and not symbols.",
-    ),
-    "dropped_letters": _Wording(
-        "{share} {subject} have letters that the tokenizer drops, such as {examples}.",
-        "Transliterate them, or replace each word by a Latin placeholder in every file.",
-    ),
-    "joined": _Wording(
-        "{share} {subject} look like several captions, joined by {examples}.",
-        "Split them with --ref-separator {examples}. For a dataset that is --caption-separator, "
-        "or the setting data.caption_separator.",
-    ),
-    "wordless": _Wording("Left out {count:,} captions that have no words, of: {examples}."),
+    "markers",
+    "unspaced",
+    "broken_words",
+    "dropped_letters",
+    "joined",
     # Predictions beside their references.
-    "rival_column": _Wording(
-        "In {subject}, the column {examples} holds sentences too, and may be the predictions.",
-        "Name the right one with --pred-column (in a study's row, column).",
-    ),
-    "strangers": _Wording(
-        "{share} {subject} share no word with their references.",
-        "Check the columns and the language of both files, and that both are saved as UTF-8.",
-    ),
-    "lacking_images": _Wording(
-        "{subject} has predictions for {share} images. Leaving out hard images raises every score, "
-        "and it lacks {examples}.",
-        "Add the missing captions, or give references for just the images that are meant.",
-    ),
-    "training_images": _Wording(
-        "{share} {subject} are for training images: {examples}.",
-        "If its ids only number the rows, name the column of images with --pred-image-column. "
-        "Otherwise keep the predictions of one held-out split.",
-    ),
-    "subset": _Wording("Scored the {count:,} images that have predictions, of {total:,}."),
-    "one_image": _Wording(
-        "CIDEr is always 0 for one image, since no n-gram is rarer than another."
-    ),
-    "empty": _Wording("{share} {subject} have no words, and score 0."),
-    "copies": _Wording(
-        "{share} {subject} equal one of their references. "
-        "Check that the ground truth is not being scored as the prediction."
-    ),
-    "long": _Wording(
-        "The {subject} have {count:,} words on average, and the references {total:,}. "
-        "At such a length CIDEr and BLEU are low, whatever the captions say."
-    ),
+    "rival_column",
+    "strangers",
+    "lacking_images",
+    "training_images",
     # A dataset.
-    "invented_split": _Wording(
-        "No split was given, so the images got a seeded 80/10/10 split. "
-        "Scores on it compare with no published ones."
-    ),
-    "unsplit": _Wording("No split was given, so all {count:,} images are scored."),
-    "twins_dropped": _Wording(
-        "Left out {count:,} training images that are copies of held-out ones: {examples}."
-    ),
-    "twins_kept": _Wording(
-        "{count:,} images are copies of one in another split, and stay there: {examples}."
-    ),
-    "in_no_split": _Wording("Left out {count:,} captioned names that are in no split: {examples}."),
-    "skipped": _Wording("Skipped {count:,} images, as data.skip_bad_images asks: {examples}."),
-    "unused_text": _Wording(
-        "{count:,} text files have no image beside them that can be read: {examples}."
-    ),
-    "unread_files": _Wording(
-        "{subject} has captions in {examples}, whose name gives no split, so they are not read.",
-        "Name each file for its split, or move it out of the folder.",
-    ),
-    "missing_shards": _Wording(
-        "{subject} lacks {count:,} of its numbered files: {examples}.", "Download them."
-    ),
-    "several_ids": _Wording(
-        "{count:,} files have several ids, and would count as several images: {examples}.",
-        "If the ids number the captions, name the column of files with --image-column, "
-        "data.image_column or --ref-image-column.",
-    ),
+    "unread_files",
+    "missing_shards",
+    "several_ids",
     # A run.
-    "mixed_features": _Wording(
-        "The grid and the regions come from different sources: {examples}. Unless one network's "
-        "feature map gave both, their cosine means nothing, and neither does fusion.",
-        "Take both from one file, with imported.path, or both from the detector.",
-    ),
-    "seen_images": _Wording(
-        "Run {subject} was trained on {share} images of this split: {examples}.",
-        "Choose a split or a dataset that it has not seen.",
-    ),
-    "changed_code": _Wording(
-        "The code of {examples} has changed since run {subject} was trained, and its weights may "
-        "mean something else to the new code.",
-        "Train it again, or restore the code.",
-    ),
-    "older_import": _Wording(
-        "Run {subject} was imported without {examples}, so it does not run as its authors ran it.",
-        "Repeat `bench import-run`.",
-    ),
-}
+    "mixed_features",
+    "seen_images",
+    "changed_code",
+    "older_import",
+]
+MinorKind = Literal[
+    # Captions and predictions.
+    "wordless",
+    "subset",
+    "one_image",
+    "empty",
+    "copies",
+    "long",
+    # A dataset.
+    "invented_split",
+    "unsplit",
+    "twins_dropped",
+    "twins_kept",
+    "in_no_split",
+    "skipped",
+    "unused_text",
+    # An earlier version stored its sentence, which is the subject.
+    "earlier",
+]
+DoubtKind = Literal[SeriousKind, MinorKind]
+
+Place = Literal["command", "data", "row"]
+"""Where a user can say to go on as is, besides on the command line."""
 
 
 @dataclass(frozen=True)
 class Doubt:
     """Stored with the result, so it holds no path and none of a dataset's captions."""
 
-    kind: str
+    kind: DoubtKind
     subject: str = ""
     count: int = 0
     total: int = 0
@@ -143,35 +75,21 @@ class Doubt:
 
     @property
     def stops(self) -> bool:
-        return bool(self._wording.remedy) and not self.is_rare
-
-    @property
-    def cause(self) -> str:
-        return self._filled(self._wording.cause)
-
-    @property
-    def remedy(self) -> str:
-        return self._filled(self._wording.remedy)
-
-    def __str__(self) -> str:
-        """Return the sentence that goes with a result."""
-        return f"Taken {AS_IS}: {self.cause}" if self.stops else self.cause
-
-    @property
-    def _wording(self) -> _Wording:
-        return _KINDS.get(self.kind, _Wording(f"A newer captionbench found: {self.kind}.", "?"))
-
-    def _filled(self, template: str) -> str:
-        return template.format(
-            subject=self.subject,
-            count=self.count,
-            total=self.total,
-            share=f"{self.count:,} of {self.total:,}",
-            examples=", ".join(self.examples),
-        )
+        return self.kind in get_args(SeriousKind) and not self.is_rare
 
 
-def doubt_of(kind: str, found: Sequence[str], subject: str = "", total: int = 0) -> list[Doubt]:
+class DoubtError(UserError):
+    """Some doubts stop the command. The API raises it again in words."""
+
+    def __init__(self, doubts: list[Doubt], place: Place) -> None:
+        super().__init__(doubts, place)
+        self.doubts = doubts
+        self.place = place
+
+
+def doubt_of(
+    kind: DoubtKind, found: Sequence[str], subject: str = "", total: int = 0
+) -> list[Doubt]:
     """Return a doubt about the things that were `found`, or none if there are none."""
     if not found:
         return []
@@ -179,14 +97,11 @@ def doubt_of(kind: str, found: Sequence[str], subject: str = "", total: int = 0)
     return [Doubt(kind, subject, len(found), total, tuple(examples))]
 
 
-def settle(doubts: Iterable[Doubt], as_is: bool, key: str = "") -> None:
-    """Refuse if any doubt stops the command, and note them all. `key` is how a file says as-is."""
+def settle(doubts: Iterable[Doubt], as_is: bool, place: Place = "command") -> None:
+    """Refuse if any doubt stops the command, and note them all."""
     distinct = list(dict.fromkeys(doubts))
     serious = [doubt for doubt in distinct if doubt.stops]
     if serious and not as_is:
-        lines = [f"{doubt.cause} {doubt.remedy}" for doubt in serious]
-        otherwise = f", or {key}," if key else ""
-        lines.append(f"--{AS_IS}{otherwise} goes on all the same, and marks the result.")
-        raise UserError("\n".join(lines))
+        raise DoubtError(serious, place)
     for doubt in distinct:
-        note(str(doubt))
+        note_fact(doubt)

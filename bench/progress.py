@@ -1,15 +1,22 @@
 """Messages and progress bars, on standard error. Standard output is for results."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from tqdm import tqdm
 
 _shown = {"messages": True, "bars": True}
-_collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
+
+
+class _Collector(NamedTuple):
+    notes: list[str]
+    word: Callable[[Any], str]
+
+
+_collectors: ContextVar[tuple[_Collector, ...]] = ContextVar("collectors", default=())
 
 
 def silence(everything: bool, bars: bool = False) -> None:
@@ -25,11 +32,17 @@ def say(message: str) -> None:
 def note(message: str) -> None:
     """Say something about a result, once in a command. The result's `notes` have it too."""
     collectors = _collectors.get()
-    if not collectors or message not in collectors[0]:
+    if not collectors or message not in collectors[0].notes:
         say(message)
-    for notes in collectors:
+    for notes, _ in collectors:
         if message not in notes:
             notes.append(message)
+
+
+def note_fact(fact: object) -> None:
+    """Note a typed fact, in the words that the command which is running gives it."""
+    for collector in _collectors.get()[-1:]:
+        note(collector.word(fact))
 
 
 def warn(message: str) -> None:
@@ -38,10 +51,10 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def collecting_notes() -> Iterator[list[str]]:
+def collecting_notes(word: Callable[[Any], str]) -> Iterator[list[str]]:
     """Yield a list that gains every note which is made inside the block."""
     notes: list[str] = []
-    token = _collectors.set((*_collectors.get(), notes))
+    token = _collectors.set((*_collectors.get(), _Collector(notes, word)))
     try:
         yield notes
     finally:
@@ -50,7 +63,7 @@ def collecting_notes() -> Iterator[list[str]]:
 
 def notes_so_far() -> list[str]:
     """Return what the innermost `collecting_notes` has."""
-    return list(_collectors.get()[-1]) if _collectors.get() else []
+    return list(_collectors.get()[-1].notes) if _collectors.get() else []
 
 
 def progress_bar(label: str, total: int, unit: str, done: int = 0) -> "tqdm[NoReturn]":

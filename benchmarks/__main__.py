@@ -19,9 +19,8 @@ from bench.config.settings import (
 )
 from bench.data.manifest import Dataset
 from bench.errors import BenchError
-from bench.launch.device import default_device
+from bench.launch.device import choose_precision, default_device
 from bench.launch.environment import environment
-from bench.launch.precision import choose_precision
 from bench.progress import say
 from bench.reporting.columns import columns
 from bench.store.workspace import Workspace

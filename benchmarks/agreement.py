@@ -13,10 +13,9 @@ from scipy.stats import kendalltau
 
 from bench.config.settings import Precision, SpiceSettings
 from bench.data.tokenizer import tokenize_groups
-from bench.evidence.statistics import per_image_scores
-from bench.launch.device import default_device
-from bench.launch.precision import autocast
+from bench.launch.device import autocast, default_device
 from bench.metrics.clipscore import ClipScore
+from bench.metrics.registry import per_image_scores
 from bench.metrics.scorer import Scorer
 from bench.reporting.columns import columns
 

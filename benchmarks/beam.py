@@ -11,8 +11,7 @@ from bench.config.settings import Precision
 from bench.data.vocabulary import END, NEVER_EMITTED
 from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
-from bench.launch.device import default_device
-from bench.launch.precision import autocast, casting_once
+from bench.launch.device import autocast, casting_once, default_device
 from bench.layers import Decoder, Inputs, Packing, Tokens, TransformerCaptioner
 from benchmarks.measuring import Work, costs, peers_autocast, row
 from benchmarks.peers import as_marian

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from bench.config.scaffold import create_workspace
+from bench.workspace.scaffold import create_workspace
 from benchmarks.measuring import process_bytes, timed
 
 BENCH = (sys.executable, "-m", "bench")

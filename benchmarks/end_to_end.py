@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from bench.config.phases import XePhase
+from bench.config.settings import XePhase
 from bench.experiment.execute.phases import PhaseSetup, set_up_phase
 from bench.experiment.expand.runs import name_run
 from bench.experiment.expand.settings import resolve

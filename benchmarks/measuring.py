@@ -13,8 +13,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
 from bench.config.settings import Precision
-from bench.launch.device import default_device
-from bench.launch.precision import autocast
+from bench.launch.device import autocast, default_device
 
 Work = Callable[[int], object]
 """It gets the number of the round, so that both sides of a comparison take the same batch."""

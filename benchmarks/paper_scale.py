@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.config.phases import XePhase
-from bench.config.settings import PassSettings
+from bench.config.settings import PassSettings, XePhase
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import END
 from bench.decoding.captioning import Member, caption_rows
-from bench.launch.device import default_device
-from bench.launch.precision import choose_precision
+from bench.launch.device import choose_precision, default_device
 from benchmarks.workload import Workload
 
 COCO_TRAIN, COCO_VAL = 113_287, 5_000

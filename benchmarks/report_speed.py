@@ -10,11 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.config.scaffold import create_workspace
 from bench.experiment.results import StudyResult
 from bench.store.keys import digest
 from bench.store.records import Checkpoint, RunRecord, document_path
 from bench.store.workspace import Workspace
+from bench.workspace.scaffold import create_workspace
 
 RUNS, ROWS = 100, 10
 

@@ -6,8 +6,7 @@ from typing import Any
 from pycocoevalcap.cider.cider import Cider
 
 from bench.data.manifest import Dataset
-from bench.data.padding import pad_rows, stack_padded
-from bench.data.vocabulary import END, SPECIAL
+from bench.data.vocabulary import END, SPECIAL, pad_rows, stack_padded
 from bench.training.reward import CiderReward
 from benchmarks.measuring import costs, row
 from benchmarks.workload import Workload

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.config.models import Models
 from bench.config.settings import RunSettings
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import Vocabulary
@@ -21,6 +20,7 @@ from bench.layers.recipes import recipe_settings
 from bench.layers.registry import build_model
 from bench.training.loop import Trainer
 from bench.training.objectives import TrainingText, objective_for
+from bench.workspace.models import Models
 
 CELLS, REGIONS, WIDTH = 49, 50, 2048
 _DISTINCT_IMAGES = 64

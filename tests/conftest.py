@@ -10,16 +10,17 @@ from hypothesis import settings
 from ruamel.yaml import YAML
 
 from bench.cli import main
-from bench.config.scaffold import create_workspace
 from bench.config.text import read_yaml
 from bench.metrics import meteor
 from bench.metrics.meteor import MeteorProcess
 from bench.reporting import drawing
+from bench.workspace.scaffold import create_workspace
 
 # The tests run in two processes, and so do the commands that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
 if not os.environ.get("BENCH_TEST_CUDA"):  # golden values and exact resuming are the CPU's
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -10,7 +10,7 @@ from bench.layers.recipes import recipe_settings
 from bench.layers.registry import model_settings
 from bench.store.store import Store
 from benchmarks import measuring, paper_scale, reward, scoring, steps, workload
-from tests import tiny
+from tests.helpers import tiny
 
 pytestmark = pytest.mark.long
 

@@ -36,9 +36,9 @@ from bench.store.chain import code_key
 from bench.store.keys import derived_seed, digest
 from bench.store.revisions import PARTS
 from bench.store.store import Store
-from tests import tiny
-from tests.features.test_importing import write_captions, write_hdf5
-from tests.training.test_training import TEXT, XE, scst, trainer
+from tests.helpers import tiny
+from tests.helpers.feature_files import write_captions, write_hdf5
+from tests.helpers.training import TEXT, XE, scst, trainer
 
 GOLDEN = {
     "demo": (1, ["a115020584851628", 152.609, 93.6053]),

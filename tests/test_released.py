@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 import bench as api
+from tests.helpers.released import assert_includes, computed, stored
 
 ARCHIVE = Path(__file__).parent / "fixtures/released-4ccd662.tar.xz"
 STAGES = ["data", "plan", "features", "train depth", "train models"]
@@ -36,30 +37,6 @@ def released(tmp_path, monkeypatch):
 def printed(released):
     """What each command printed when the workspace was made."""
     return json.loads((released / "printed.json").read_text())
-
-
-def computed():
-    """Every stored feature, checkpoint, caption, score and run. A new file has a new inode."""
-    kinds = ("features", "checkpoints", "predictions", "scores", "runs")
-    files = (file for kind in kinds for file in Path(".store", kind).glob("*/*"))
-    return {file: (file.stat().st_ino, file.read_bytes()) for file in files}
-
-
-def stored(kind, key):
-    (document,) = Path(".store", kind, key).glob("*.json")
-    return json.loads(document.read_text())
-
-
-def assert_includes(found, expected):
-    """A later release may print more keys, but none fewer and no other value."""
-    if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert_includes(found[key], value)
-    elif isinstance(expected, list):
-        for ours, theirs in zip(found, expected, strict=True):
-            assert_includes(ours, theirs)
-    else:
-        assert found == (pytest.approx(expected) if isinstance(expected, float) else expected)
 
 
 def test_the_archive_is_small():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_released import assert_includes, computed, stored
+from tests.helpers.released import assert_includes, computed, stored
 
 ARCHIVE = Path(__file__).parent / "fixtures/released-3002ee9.tar.xz"
 IN_TWO_PRECISIONS = "train shallow --set precision=bf16 --set seed=1"

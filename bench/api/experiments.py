@@ -14,9 +14,8 @@ from typing import Any
 
 from bench.api import outcomes
 from bench.api.outcomes import SearchOutcome, SweepOutcome, TrainOutcome
-from bench.config.overrides import Typed, as_typed, flatten
+from bench.config.overrides import RecipeFile, Typed, as_typed, flatten
 from bench.config.params import MAX_SEEDS, LauncherName
-from bench.config.recipe_file import RecipeFile
 from bench.errors import UserError
 from bench.experiment.execute import execute
 from bench.experiment.execute.cost import Estimator, project_cost
@@ -26,8 +25,9 @@ from bench.experiment.measure import measure, measure_run
 from bench.experiment.resources import Resources
 from bench.launch import ranks
 from bench.launch.launchers import open_launcher
-from bench.progress import collecting_notes, say
+from bench.progress import say
 from bench.reporting.pages import render, render_pending
+from bench.reporting.wording import in_words
 from bench.store.files import write_text
 from bench.store.privacy import shareable
 from bench.store.workspace import Location, Workspace
@@ -162,7 +162,7 @@ def _inside(workspace: Location) -> Iterator[None]:
     """
     if not Path(workspace).is_dir():
         raise UserError(f"The workspace {workspace} is not a folder.")
-    with chdir(workspace), collecting_notes():
+    with chdir(workspace), in_words():
         yield
 
 

@@ -8,19 +8,19 @@ import numpy as np
 
 from bench.config.settings import Split
 from bench.errors import UserError
-from bench.evidence.statistics import per_image_scores
+from bench.metrics.registry import per_image_scores
 from bench.metrics.scorer import Scorer
 from bench.store.manifests import Manifest, manifest_path
 from bench.store.records import (
     Checkpoint,
     RunRecord,
+    Scores,
     document_path,
     find_run,
     is_stored,
     load_predictions,
     weights_path,
 )
-from bench.store.scores import Scores
 from bench.store.store import Store
 from bench.store.tensors import count_weights
 from bench.store.workspace import Location, Workspace

@@ -21,8 +21,8 @@ from bench.reporting.claims import shown_claims
 from bench.reporting.columns import columns
 from bench.reporting.tables import doubt_notes
 from bench.reporting.terminal import cost_table, cost_totals, run_scores, study_tables
-from bench.store.records import document_path, scst_setback
-from bench.store.scores import Scores
+from bench.reporting.wording import doubt_text
+from bench.store.records import Scores, document_path, scst_setback
 from bench.store.workspace import Workspace
 
 
@@ -80,7 +80,7 @@ def of_training(
         if captioning.split not in by_split:
             path = document_path(store, "predictions", captioning.key)
             lines.append(f"{captioning.split} has no references. Its captions: {path}")
-    lines += map(str, run.doubts)
+    lines += map(doubt_text, run.doubts)
     notes = notes_so_far()
     setback = scst_setback(store, run) if by_split else ""
     if setback:

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bench.config.models import Models
 from bench.config.overrides import flatten, short_name
 from bench.progress import warn
 from bench.store.listing import DAMAGED, list_runs
 from bench.store.records import find_run
 from bench.store.workspace import Location, Workspace
+from bench.workspace.models import Models
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from bench.config.settings import SpiceSettings, Split
 from bench.evidence.estimates import Difference, Estimate
 from bench.evidence.statistics import differences, estimates
 from bench.experiment.measure.systems import FileColumns, References, Scoring, System
-from bench.progress import collecting_notes
+from bench.reporting.wording import doubt_text, in_words
 from bench.store.workspace import Location
 
 
@@ -65,11 +65,11 @@ def score(
     scoring = Scoring(
         references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor, as_is
     )
-    with collecting_notes() as notes:
+    with in_words() as notes:
         (system,) = scoring.score(predictions)
     first = system.seeds[0]
     intervals = estimates(system.resampled())
-    doubts = list(dict.fromkeys(map(str, system.doubts)))
+    doubts = list(dict.fromkeys(map(doubt_text, system.doubts)))
     return ScoreResult(
         len(first.images), len(system.seeds), first.signature, intervals, notes, doubts
     )
@@ -107,7 +107,7 @@ def compare(
     scoring = Scoring(
         references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor, as_is
     )
-    with collecting_notes() as notes:
+    with in_words() as notes:
         first, second = scoring.score(a, b, shared_images=shared_images)
     found = Comparison(differences(first.resampled(), second.resampled()))
     found.notes = notes

@@ -14,8 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench.config.models import BUILT_IN
 from bench.errors import UserError, first_few
+from bench.workspace.models import BUILT_IN
 
 
 @dataclass

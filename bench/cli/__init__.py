@@ -10,7 +10,7 @@ from bench.cli import data, doctor, power, runs, scoring, store, studies, sweeps
 from bench.errors import BenchError, UserError
 from bench.launch import stopping
 from bench.launch.allocator import keep_freed_memory
-from bench.progress import collecting_notes
+from bench.reporting.wording import in_words
 
 app = typer.Typer(
     help="Reproduce and ablate the CPTR and FPDT image-captioning papers.",
@@ -51,9 +51,10 @@ def main() -> None:
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not cost the result
         sys.stdout.reconfigure(errors="backslashreplace")
-    with stopping.on_signals(signal.SIGINT, signal.SIGTERM) as received, collecting_notes():
+    with stopping.on_signals(signal.SIGINT, signal.SIGTERM) as received:
         try:
-            app(prog_name="bench")
+            with in_words():
+                app(prog_name="bench")
         except BaseException as error:
             if received or isinstance(error, stopping.Stopped):  # a child's death may show first
                 print("\nStopped. Run the same command again to go on from here.", file=sys.stderr)

@@ -7,6 +7,7 @@ import typer
 
 from bench.cli.common import AsIs, Json, Mirror, Profile, show
 from bench.errors import UserError
+from bench.reporting.wording import doubt_cause
 
 if TYPE_CHECKING:
     from bench.config.settings import VocabularySettings
@@ -33,12 +34,12 @@ def data(
     as_json: Json = False,
 ) -> None:
     """Detect a dataset's format and check it, or download one and check that."""
-    from bench.data.columns import Wanted
     from bench.data.download import download_dataset
-    from bench.data.readers import read_listing
     from bench.data.survey import survey
     from bench.doubts import settle
     from bench.progress import note
+    from bench.readers.columns import Wanted
+    from bench.readers.datasets import read_listing
 
     vocabulary = _vocabulary_settings(profile)
     if str(path) == "download" and name:
@@ -55,6 +56,7 @@ def data(
     found = survey(listing, images, vocabulary)
     settle([doubt for doubt in listing.doubts if doubt.stops], as_is)
 
+    found = found._replace(problems=[*map(doubt_cause, listing.doubts), *found.problems])
     sizes = ", ".join(f"{count:,} {split}" for split, count in found.images.items())
     lines = [f"{listing.format}: {sizes} images; {found.captions:,} captions."]
     lines += found.words.lines() if found.words else []

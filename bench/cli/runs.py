@@ -10,6 +10,7 @@ from bench.cli.common import AsIs, Json, Profile, Runs, Set, check_profile, chec
 from bench.errors import UserError
 from bench.progress import say
 from bench.reporting.columns import columns
+from bench.reporting.wording import doubt_text
 
 Model = Annotated[
     str, typer.Argument(help="A name that `bench models` lists, or a search's recipe.")
@@ -18,8 +19,8 @@ Model = Annotated[
 
 def models(profile: Profile = None, as_json: Json = False) -> None:
     """List the models, with their sizes at each published recipe."""
-    from bench.config.models import Models
     from bench.experiment.expand.catalogue import describe_model
+    from bench.workspace.models import Models
 
     check_profile(profile)
     known = Models(Path.cwd() if Path("params.yaml").is_file() else None)
@@ -166,7 +167,7 @@ def evaluate(
         intervals = estimates(resample([scores], known=resources.scorer.known))
         described = run_scores({split: scores}, {split: intervals})
     path = document_path(workspace.store, "predictions", key)
-    lines = [f"The {split} split of {chosen.data.path}", described, *map(str, doubts)]
+    lines = [f"The {split} split of {chosen.data.path}", described, *map(doubt_text, doubts)]
     show(as_json, value, "\n".join([*lines, f"Captions: {path}"]))
 
 
@@ -184,9 +185,9 @@ def caption(
     as_json: Json = False,
 ) -> None:
     """Caption new photos."""
-    from bench.config.models import Models
     from bench.store.records import find_run
     from bench.store.workspace import Workspace
+    from bench.workspace.models import Models
 
     if patch and not (attention and all(0 <= fraction <= 1 for fraction in patch)):
         raise UserError("--patch goes with --attention, and takes two numbers from 0 to 1.")

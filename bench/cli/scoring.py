@@ -11,6 +11,7 @@ from bench.cli.common import AsIs, Json, Mirror, Profile, Runs, Set, show
 from bench.errors import UserError
 from bench.progress import note, warn
 from bench.reporting.columns import by_metric, columns
+from bench.reporting.wording import doubt_text
 
 if TYPE_CHECKING:
     from bench.config.settings import SpiceSettings
@@ -157,7 +158,7 @@ def compare(
         lines.append(
             f"In CIDEr, A against B is {reading(cider, cider.p < 0.05, spread.lone_seeds)}."
         )
-    lines += map(str, dict.fromkeys([*scored_a.doubts, *scored_b.doubts]))
+    lines += map(doubt_text, dict.fromkeys([*scored_a.doubts, *scored_b.doubts]))
     missing = missing_interval_note([*found.values(), *of_a.values(), *of_b.values()])
     _note_missing_intervals(missing, lines, as_json)
     value = {metric: difference.model_dump() for metric, difference in found.items()}

@@ -12,7 +12,7 @@ from bench.progress import say
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], profile: Profile = None) -> None:
     """Make a workspace, ready for `dvc repro`."""
-    from bench.config.scaffold import create_workspace
+    from bench.workspace.scaffold import create_workspace
 
     under_git = create_workspace(folder, profile)
     print(f"Made a workspace in {folder}. Change to it and run `dvc repro`.")

@@ -4,10 +4,14 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, Self
 
+from mmengine.config import Config
+
+from bench.config.schema import Section, validated
 from bench.config.settings import RunSettings
-from bench.config.text import parse_yaml
+from bench.config.text import parse_yaml, read_yaml
 from bench.errors import UserError, unknown
 
 ALIASES = {
@@ -176,7 +180,6 @@ def layered(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str,
 
     mmengine takes any name, so the caller checks the names with `Names` first.
     """
-    from bench.config.engine import Config
 
     config = Config(deepcopy(dict(settings)))
     config.merge_from_dict(dict(dotted))
@@ -202,3 +205,31 @@ def in_recipe(values: Mapping[str, Any], recipe: Mapping[str, Any]) -> dict[str,
             raise UserError(f"The setting {name} is given twice, under two names.")
         dotted[name] = value
     return dotted
+
+
+class RecipeFile(Section):
+    version: Literal[1] = 1
+    model: str
+    profile: str | None = None
+    set: dict[str, Any] = {}
+    """Literal values, on top of the model's recipe and the profile."""
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """Read the recipe if `name` is a YAML file, and else take `name` for a model's name."""
+        if name.lower().endswith((".yaml", ".yml")):
+            return validated(cls, read_yaml(Path(name)), name)
+        return cls(model=name)
+
+    def text(self) -> str:
+        """Return the recipe as the text of a YAML file."""
+        # Each value is written as JSON, which YAML reads, and which is far quicker to write.
+        lines = []
+        for name, value in self:
+            if name != "set":
+                lines.append(f"{name}: {json.dumps(value)}")
+
+        lines.append("set:" if self.set else "set: {}")
+        for name, value in self.set.items():
+            lines.append(f"  {name}: {json.dumps(value, ensure_ascii=False)}")
+        return "\n".join(lines) + "\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from bench.data.listing import SPLITS
+from bench.readers.listing import SPLITS
 from bench.store.cache import cached_value
 from bench.store.files import write_text
 from bench.store.keys import derived_seed, digest

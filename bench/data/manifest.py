@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from bench.config.settings import Split
-from bench.data.matching import ImageIndex, by_image
-from bench.data.names import image_name
 from bench.doubts import Doubt
 from bench.errors import UserError
+from bench.readers.listing import image_name
+from bench.readers.matching import ImageIndex, by_image
 from bench.store.keys import digest
 from bench.store.manifests import Manifest
 

@@ -1,28 +1,32 @@
-"""From the `data` settings to a stored manifest."""
+"""From the `data` settings to a stored manifest: checked images, splits and tokenized captions."""
 
-from collections.abc import Sequence
+import hashlib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bench.config.settings import DEMO, DataSettings
-from bench.data.checking import Checked, check_images, locate_images
-from bench.data.columns import Wanted
+from bench.config.settings import DEMO, DataSettings, Split
 from bench.data.demo import write_demo
 from bench.data.download import DATASETS
-from bench.data.listing import SPLITS, Listed, Listing
+from bench.data.images import open_image
 from bench.data.manifest import Dataset
-from bench.data.readers import read_listing
-from bench.data.splits import settle_splits
 from bench.data.text_checks import reference_doubts
 from bench.data.tokenizer import tokenize_groups
-from bench.doubts import doubt_of
-from bench.errors import DamagedError, NewerVersionError, UserError
-from bench.progress import note
+from bench.doubts import Doubt, doubt_of
+from bench.errors import DamagedError, NewerVersionError, UserError, first_few
+from bench.progress import note, progress_bar
+from bench.readers.columns import Wanted
+from bench.readers.datasets import read_listing
+from bench.readers.folders import image_files
+from bench.readers.listing import SPLITS, Listed, Listing, base_name, collector_paused
+from bench.readers.matching import NameIndex
 from bench.store.cache import cached_value
-from bench.store.keys import digest
+from bench.store.keys import Stamp, digest, file_checksum, stamp
 from bench.store.manifests import Manifest, ManifestImage, manifest_path
 from bench.store.revisions import revision
-from bench.store.stamps import Stamp, stamp
 from bench.store.store import Store
 
 
@@ -144,3 +148,147 @@ def _build_manifest(
         if image.split == split
     ]
     return Manifest(images=images, skipped=sorted(faults), doubts=listing.doubts)
+
+
+_CHUNK = 256
+
+
+@collector_paused()
+def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
+    """Return each image's path: as listed if that exists, else the file of that name nearby.
+
+    An image that is nowhere keeps its listed path, and `check_images` reports it.
+    """
+    if folder is not None and not folder.is_dir():
+        raise UserError(f"The image folder {folder} does not exist.")
+    root = folder or listing.folder
+    paths = {key: root / image.file for key, image in listing.images.items()}
+    lost = {key: listing.images[key].file for key in paths if not os.path.isfile(paths[key])}
+    if not lost:
+        return paths
+
+    on_disk = NameIndex(path.relative_to(root).as_posix() for path in image_files(root))
+    found = _find_files(lost, on_disk, root)
+    addresses = {key: listing.images[key].given_id or key for key in lost if "://" in lost[key]}
+    if not found:  # pictures that were downloaded from their addresses are named by their ids
+        found = _find_files(addresses, on_disk, root)
+    folders = {path.parent for key, path in paths.items() if key not in lost}
+    folders |= {path.parent for key, path in found.items() if path.name == base_name(lost[key])}
+    if folders:  # where the others have their listed names, `masks/2.png` is no guess for `2.jpg`
+        found = {key: path for key, path in found.items() if path.parent in folders}
+
+    # A file that the listing gives to one image is never a guess for another.
+    owners = {paths[key]: listing.images[key].file for key in paths if key not in lost}
+    for key in sorted(found, key=lambda key: found[key].name != base_name(lost[key])):
+        if owners.setdefault(found[key], lost[key]) == lost[key]:
+            paths[key] = found[key]
+    return paths
+
+
+def _find_files(names: dict[str, str], on_disk: NameIndex, root: Path) -> dict[str, Path]:
+    found = {}
+    for key, name in names.items():
+        candidates = [root / file for file in on_disk.find(name)]
+        if len(candidates) > 1 and len({path.resolve() for path in candidates}) > 1:
+            files = first_few([str(path) for path in candidates])
+            raise UserError(f"Several files could be the image {name}: {files}.")
+        if candidates:
+            found[key] = candidates[0]
+    return found
+
+
+class Checked(NamedTuple):
+    """What opening the images has shown, by their ids."""
+
+    checksums: dict[str, str]
+    """Of the files."""
+    pictures: dict[str, str]
+    """Of the pixels, which a copy keeps in another format or with other metadata."""
+    faults: dict[str, str]
+
+
+def check_images(paths: dict[str, Path]) -> Checked:
+    """Decode every image."""
+
+    def check(key: str) -> tuple[str, str] | str:
+        try:
+            image = open_image(paths[key])
+        except UserError as error:
+            return str(error)
+        pixels = hashlib.sha256(image.tobytes()).hexdigest()
+        return file_checksum(paths[key])[:16], f"{image.size} {pixels}"
+
+    checked = Checked({}, {}, {})
+    keys = list(paths)
+    with ThreadPoolExecutor() as pool, progress_bar("Checking images", len(keys), "image") as bar:
+        for start in range(0, len(keys), _CHUNK):
+            chunk = keys[start : start + _CHUNK]
+            for key, result in zip(chunk, pool.map(check, chunk), strict=True):
+                if isinstance(result, str):
+                    checked.faults[key] = result
+                else:
+                    checked.checksums[key], checked.pictures[key] = result
+            bar.update(len(chunk))
+    return checked
+
+
+# The field's own splits have a few copies. They stay, so that scores compare with published ones.
+_OFFICIAL_TEST_IDS = ("058199352b6550c2", "5b18d5c12a1ca2f3")  # Karpathy's COCO, and Flickr8k
+_KARPATHYS_FLICKR30K = {"train": 29_000, "val": 1_014, "test": 1_000}
+
+
+def settle_splits(listing: Listing, pictures: Mapping[str, str], default: Split | None) -> None:
+    """Split a listing that has no splits, or else drop the training copies of held-out photos.
+
+    `pictures` has a hash of each image's pixels. Without one, the name of its file stands for it.
+    `default` is the split of all the images, instead of a seeded split.
+    """
+    images = list(listing.images.values())
+    by_picture = defaultdict(list)
+    for image in images:
+        by_picture[pictures.get(image.id, image.file)].append(image)
+    copies = list(by_picture.values())
+
+    without = [image for image in images if image.split is None]
+    if not without:
+        _part_copies(listing, copies)
+    elif len(without) < len(images):
+        raise UserError(f"{without[0].file} has no split, but other images do.")
+    elif default:
+        for image in images:
+            image.split = default
+        listing.doubts.append(Doubt("unsplit", count=len(images)))
+    else:
+        _split_by_seed(copies)
+        listing.doubts.append(Doubt("invented_split"))
+
+
+def _split_by_seed(copies: list[list[Listed]]) -> None:
+    """Split the pictures 80/10/10, each with all its copies. The ids alone decide the order."""
+    held_out = max(1, len(copies) // 10) if len(copies) >= 3 else 0
+    ordered = sorted(copies, key=lambda same: min(digest("split", image.id) for image in same))
+    for rank, same in enumerate(ordered):
+        for image in same:
+            image.split = "test" if rank < held_out else "val" if rank < 2 * held_out else "train"
+
+
+def _part_copies(listing: Listing, copies: list[list[Listed]]) -> None:
+    is_official = _is_official(listing)
+    dropped = []
+    kept = []
+    for same in copies:
+        if len({image.split for image in same}) > 1 and not is_official:
+            dropped += [image for image in same if image.split == "train"]
+            same = [image for image in same if image.split != "train"]
+        kept += [image for image in same if image.split != same[0].split]
+
+    for image in dropped:
+        del listing.images[image.id]
+    listing.doubts += doubt_of("twins_dropped", [base_name(image.file) for image in dropped])
+    listing.doubts += doubt_of("twins_kept", [base_name(image.file) for image in kept])
+
+
+def _is_official(listing: Listing) -> bool:
+    test_ids = sorted(image.id for image in listing.images.values() if image.split == "test")
+    sizes = Counter(str(image.split) for image in listing.images.values())
+    return digest(test_ids) in _OFFICIAL_TEST_IDS or sizes == _KARPATHYS_FLICKR30K

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from bench.doubts import Doubt, doubt_of
+from bench.doubts import Doubt, DoubtKind, doubt_of
 
 Texts = Mapping[str, Sequence[str]]
 """Captions by their image's id."""
@@ -69,7 +69,8 @@ def prediction_doubts(
         elif set(text.split()).isdisjoint(" ".join(own).split()):
             strangers.append(image)
     doubts += doubt_of("empty", empty, subject, len(captions))
-    for kind, found in (("copies", copies), ("strangers", strangers)):
+    if_most: dict[DoubtKind, list[str]] = {"copies": copies, "strangers": strangers}
+    for kind, found in if_most.items():
         if 2 * len(found) > len(captions) - len(empty):
             doubts += doubt_of(kind, found, subject, len(captions))
 
@@ -145,7 +146,7 @@ def _joined(subject: str, texts: Texts) -> list[Doubt]:
 
 
 def _with_examples(
-    kind: str, subject: str, count: int, total: int, seen: Counter[str]
+    kind: DoubtKind, subject: str, count: int, total: int, seen: Counter[str]
 ) -> list[Doubt]:
     examples = [example for example, _ in seen.most_common(3)]
     return [Doubt(kind, subject, count, total, tuple(examples))] if count else []

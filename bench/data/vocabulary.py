@@ -1,8 +1,11 @@
-"""Words and their numbers."""
+"""Words and their numbers, and stacking things of unequal length."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bench.errors import UserError
 
@@ -37,3 +40,16 @@ class Vocabulary:
 
     def decode(self, numbers: Iterable[int]) -> str:
         return " ".join(self.words[number] for number in numbers if number not in (PAD, END))
+
+
+def stack_padded(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Stack along a new first axis. Every other axis grows to the longest, and to at least 1."""
+    shape = [max(1, *sizes) for sizes in zip(*(array.shape for array in arrays), strict=True)]
+    stacked = np.zeros((len(arrays), *shape), arrays[0].dtype)
+    for target, array in zip(stacked, arrays, strict=True):
+        target[tuple(map(slice, array.shape))] = array
+    return stacked
+
+
+def pad_rows(rows: Sequence[Sequence[int]]) -> NDArray[np.int64]:
+    return stack_padded([np.array(row, np.int64) for row in rows])

@@ -11,7 +11,7 @@ from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
 from bench.features.inputs import InputReader
 from bench.launch import ranks
-from bench.launch.precision import autocast, casting_once
+from bench.launch.device import autocast, casting_once
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar
 

@@ -16,7 +16,7 @@ from bench.evidence.estimates import Difference, Estimate
 from bench.evidence.variance import CONFIDENCE, SeedSpread, Spread, t_test
 from bench.metrics.registry import METRICS, Array, Metric, Metrics, columns_of
 from bench.progress import progress_bar
-from bench.store.scores import Scores
+from bench.store.records import Scores
 
 RESAMPLES = 10_000
 _CELLS_AT_ONCE = 2**21
@@ -135,19 +135,6 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
             low = max(interval.low, min(score, sample.lower_bound))
             high = min(interval.high, max(score, sample.upper_bound))
         found[metric] = Estimate(score=score, low=low, high=high, deviation=deviation)
-    return found
-
-
-def per_image_scores(scores: Scores, known: Metrics) -> dict[str, Array]:
-    """Return, for each column, each image's score as if it were the only one.
-
-    CIDEr keeps the whole set's document frequencies. BLEU and METEOR are no means of these.
-    """
-    found: dict[str, Array] = {}
-    for name, statistics in scores.statistics.items():
-        metric = known[name]
-        values = metric.scale * metric.from_sums(metric.summable(statistics), 1)
-        found |= dict(zip(columns_of(name, metric), values.T, strict=True))
     return found
 
 

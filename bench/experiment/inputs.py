@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from bench.config.models import ModelEntry
 from bench.config.settings import AUTHORS, RunSettings, Split
 from bench.data.manifest import Dataset
 from bench.errors import UserError
@@ -12,9 +11,9 @@ from bench.features.source import TrainingSet
 from bench.features.sources import Sources
 from bench.layers import ModelSettings
 from bench.layers.registry import settings_of_run
-from bench.store.chain import MemberIdentity, checkpoint_keys, code_key
-from bench.store.precisions import key_in_precision
+from bench.store.chain import MemberIdentity, checkpoint_keys, code_key, key_in_precision
 from bench.store.store import Store
+from bench.workspace.models import ModelEntry
 
 
 @dataclass(frozen=True)

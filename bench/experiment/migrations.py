@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from bench.evidence.statistics import holm
-from bench.store.formats import Content
+from bench.store.files import Content
 
 _NO_WIDTH = 1e-4
 

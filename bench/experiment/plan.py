@@ -16,8 +16,7 @@ from bench.experiment.study import Study, load_study
 from bench.experiment.values import Experiment
 from bench.metrics.registry import by_column
 from bench.store.chain import code_key
-from bench.store.files import read_json, write_json, write_text
-from bench.store.formats import Format
+from bench.store.files import Format, read_json, write_json, write_text
 from bench.store.keys import digest
 from bench.store.records import is_stored
 from bench.store.revisions import PARTS, edited_modules

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Any, Self
 
-from bench.config.models import Models
 from bench.config.settings import DataSettings
 from bench.data.manifest import Dataset
 from bench.data.prepare import prepare
@@ -11,6 +10,7 @@ from bench.doubts import settle
 from bench.metrics.scorer import Scorer
 from bench.store.revisions import pin_code
 from bench.store.workspace import Workspace
+from bench.workspace.models import Models
 
 
 class Resources:
@@ -36,7 +36,7 @@ class Resources:
         if whole not in self._datasets:
             dataset = prepare(whole, self.store)
             if not self._is_worker:
-                settle(dataset.doubts, self.as_is or whole.as_is, "data.as_is: true")
+                settle(dataset.doubts, self.as_is or whole.as_is, "data")
             self._datasets[whole] = dataset
         return self._datasets[whole]
 

@@ -15,8 +15,7 @@ from bench.evidence.variance import SeedSpread, Spread
 from bench.evidence.verdicts import Claim, Verdict
 from bench.experiment.migrations import drop_tests_without_variance, set_aside_older_verdicts
 from bench.experiment.pictures import Example, PhotoFigures
-from bench.store.files import Document, Frozen
-from bench.store.formats import Format
+from bench.store.files import Document, Format, Frozen
 
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
 MOST_LEFT_OUT = 10

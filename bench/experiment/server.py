@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.store.files import Document
-from bench.store.formats import Format
+from bench.store.files import Document, Format
 from bench.store.records import RunRecord
 from bench.store.workspace import Workspace
 

@@ -17,11 +17,11 @@ from bench.experiment.resources import Resources
 from bench.experiment.values import Execution, Experiment
 from bench.launch.job import raise_failures
 from bench.progress import warn
-from bench.store.dvc_cache import why_stored_twice
 from bench.store.files import write_text
 from bench.store.records import is_stored
 from bench.store.store import Entry
 from bench.store.workspace import Workspace
+from bench.workspace.scaffold import why_stored_twice
 
 
 def data_stage(resources: Resources) -> None:

@@ -16,7 +16,6 @@ from bench.experiment.results import PaperTable
 
 BASE = "base"
 """The study that `bench ablate` starts from when it is given none."""
-IN_A_ROW = "`as_is: true` in the study's row"
 
 
 class CaptionerSettings(Section):
@@ -64,7 +63,7 @@ class Row(Section):
 
     def settle(self, doubts: Iterable[Doubt], as_is: bool) -> None:
         """Refuse the row's doubts, unless it or the command says to go on as is."""
-        settle(doubts, as_is or self.as_is, IN_A_ROW)
+        settle(doubts, as_is or self.as_is, "row")
 
     @property
     def files(self) -> list[str]:

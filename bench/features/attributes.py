@@ -26,8 +26,7 @@ from bench.features.source import Cost, NewPhotos, Sample, Source, TrainingSet
 from bench.features.word_predictor import WordPredictor, attribute_words, train_predictor
 from bench.launch.device import default_device
 from bench.progress import say
-from bench.store.files import Document
-from bench.store.formats import Format
+from bench.store.files import Document, Format
 from bench.store.keys import derived_seed, digest
 from bench.store.revisions import revision
 

@@ -10,16 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.data.graph_files import read_caption_graphs
+from bench.data.graphs import Fact, parse, read_caption_graphs
 from bench.data.manifest import Dataset
-from bench.data.parser import Fact, parse
 from bench.errors import UserError, first_few
 from bench.features.extractor import Features
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source, TrainingSet
 from bench.features.store import FeatureStore
-from bench.store.files import Document
-from bench.store.formats import Format
+from bench.store.files import Document, Format
 from bench.store.keys import digest
 from bench.store.revisions import revision
 from bench.store.store import Store

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from bench.errors import UserError
 from bench.features.extraction import Extracted
 from bench.features.extractor import Features, Network, Normalise, half
+from bench.features.hub import timm_file, timm_overlay
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source
-from bench.features.weights import timm_file, timm_overlay
 from bench.store.keys import file_checksum
 from bench.store.revisions import revision
 

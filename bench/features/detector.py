@@ -17,11 +17,10 @@ from bench.errors import UserError, first_few
 from bench.features.cnn import load_cnn
 from bench.features.extraction import Extracted
 from bench.features.extractor import Features, Network, Normalise, half
+from bench.features.hub import CONFIG, hub_file, load_pretrained, timm_file
 from bench.features.importing import Imported
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source
-from bench.features.weights import timm_file
-from bench.store.hub import CONFIG, hub_file, load_pretrained
 from bench.store.keys import file_checksum
 from bench.store.revisions import revision
 

@@ -17,9 +17,8 @@ from bench.data.manifest import Dataset
 from bench.features.extractor import Extractor, Features, Network
 from bench.features.source import NewPhotos, Source
 from bench.features.store import SHARD_IMAGES
-from bench.launch.device import default_device
-from bench.launch.precision import autocast, cast_for_good, choose_precision
-from bench.store.precisions import features_precision, key_in_precision
+from bench.launch.device import autocast, cast_for_good, choose_precision, default_device
+from bench.store.chain import features_precision, key_in_precision
 from bench.store.store import Store
 
 _CPU_BATCH_PIXELS = 8 * 224**2

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.config.text import decoded
-from bench.data.names import spelled
 from bench.errors import UserError, first_few
+from bench.readers.listing import spelled
 
 HDF5_SUFFIXES = (".hdf5", ".h5")
 _ARRAY_SUFFIXES = (".npy", ".npz")

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from bench.data.images import square_pixels
-from bench.data.padding import stack_padded
+from bench.data.vocabulary import stack_padded
 from bench.features.extractor import Features
 from bench.launch.device import to_device
 from bench.launch.loading import Arrays, Load, bytes_of, loader_workers, read_ahead

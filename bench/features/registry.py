@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from bench.config.registry import FolderRegistry
 from bench.config.settings import RunSettings
 from bench.errors import UserError
 from bench.features.source import Source, TrainingSet
 from bench.store.store import Store
+from bench.workspace.plugins import FolderRegistry
 
 ENCODERS = FolderRegistry("model input", "bench.features")
 

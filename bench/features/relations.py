@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.data.graph_files import read_relations
+from bench.data.graphs import read_relations
 from bench.data.manifest import Dataset
 from bench.errors import UserError, first_few
 from bench.features.extractor import Features

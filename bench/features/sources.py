@@ -18,7 +18,7 @@ from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source, TrainingSet
 from bench.features.store import SHARD_IMAGES
 from bench.features.vit import Vit
-from bench.launch.precision import choose_precision
+from bench.launch.device import choose_precision
 from bench.layers import Context, Inputs, ModelSettings
 from bench.store.store import Store
 

@@ -10,9 +10,8 @@ from torch import nn
 
 from bench.errors import UserError
 from bench.features.extractor import Normalise
+from bench.features.hub import encoder_checksum, timm_file, timm_overlay
 from bench.features.patch_encoder import PatchEncoder, bears_dropout
-from bench.features.weights import timm_file, timm_overlay
-from bench.store.hub import encoder_checksum
 from bench.store.keys import file_checksum
 
 

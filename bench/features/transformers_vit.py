@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from bench.errors import UserError, first_few
 from bench.features.extractor import Normalise
+from bench.features.hub import encoder_checksum, load_pretrained
 from bench.features.patch_encoder import PatchEncoder, bears_dropout
-from bench.store.hub import encoder_checksum, load_pretrained
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from bench.errors import UserError, unknown
 from bench.features.extraction import Extracted
 from bench.features.extractor import Features, Network, half
 from bench.features.google_vit import BASE, GoogleVit, is_google_vit
+from bench.features.hub import CONFIG, WEIGHTS_FILE, hub_file, model_folder, weight_files
 from bench.features.patch_encoder import PatchEncoder
 from bench.features.registry import ENCODERS, Request
 from bench.features.source import Source
 from bench.features.timm_vit import TimmVit
 from bench.features.transformers_vit import TransformersVit
 from bench.store.files import read_json
-from bench.store.hub import CONFIG, WEIGHTS_FILE, hub_file, model_folder, weight_files
 from bench.store.revisions import revision
 
 Origin = GoogleVit | TimmVit | TransformersVit

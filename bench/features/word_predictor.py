@@ -15,14 +15,13 @@ from torch import Tensor
 from torch.nn.functional import linear, logsigmoid
 
 from bench.config.settings import AttributeSettings
-from bench.data.parser import FUNCTION_WORDS
+from bench.data.graphs import FUNCTION_WORDS
 from bench.errors import BenchError, UserError
 from bench.features.inputs import InputReader
 from bench.launch.device import default_device
 from bench.layers import Tokens
 from bench.progress import progress_bar
-from bench.store.files import write_bytes
-from bench.store.formats import Format
+from bench.store.files import Format, write_bytes
 from bench.store.tensors import read_tensors
 
 _FORMAT = Format("word_predictor")

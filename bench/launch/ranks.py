@@ -1,8 +1,8 @@
 """The processes that share one run, as `torchrun` or Slurm starts them. Usually there is one."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -11,7 +11,9 @@ from torch import Tensor, distributed
 
 from bench import progress
 from bench.errors import UserError
+from bench.launch import ranks
 from bench.launch.device import has_gpu
+from bench.store.store import Kind, Store
 
 _PATIENCE = timedelta(days=7)
 """A rank may wait for features, or for a run that another command holds. A dead one is noticed."""
@@ -76,3 +78,19 @@ def summed(tensor: Tensor) -> Tensor:
     if count() > 1:
         distributed.all_reduce(tensor)
     return tensor
+
+
+@contextmanager
+def making_together(
+    store: Store, kind: Kind, key: str, is_made: Callable[[], bool]
+) -> Iterator[bool]:
+    """Yield whether an entry is still to be made. Every rank gets the leading rank's answer.
+
+    The leading rank holds the entry's lock meanwhile, and is the one that must save it. No rank
+    leaves the block before that is done.
+    """
+    needs_lock = ranks.leading() and not is_made()
+    with store.lock(kind, key) if needs_lock else nullcontext():
+        answers = ranks.gathered(is_made())
+        yield not answers[0]
+    ranks.gathered(None)

@@ -1,11 +1,13 @@
 """Performing jobs on a Slurm cluster, through submitit. The workspace must be on shared storage."""
 
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,14 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import submitit
+from filelock import Timeout
 
 from bench.config.params import MAX_JOBS
 from bench.errors import BenchError, UserError, first_few
 from bench.launch import ranks, stopping
 from bench.launch.allocator import keep_freed_memory
 from bench.launch.job import Failure, Job, Kind, perform
-from bench.launch.submissions import Submissions
 from bench.progress import say
+from bench.store.files import write_text
+from bench.store.store import Store
 from bench.store.workspace import Workspace
 
 MOST_TIMEOUTS = 100
@@ -198,3 +202,37 @@ def _outcome(job: submitit.Job[Any]) -> Failure | None:
             break
         time.sleep(1)
     return Failure(f"Slurm job {job.job_id} was cancelled or crashed: see {first.paths.stdout}.")
+
+
+class Submissions:
+    """One command's access to the notes. It holds a lock that shows the command to be alive."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._command = uuid.uuid4().hex
+        self._alive = store.file_lock(f"command-{self._command}")
+        self._alive.acquire()
+
+    def record(self, key: str, slurm_id: str) -> None:
+        write_text(self._path(key), json.dumps({"job": slurm_id, "command": self._command}))
+
+    def slurm_id(self, key: str) -> str | None:
+        """Return the job that was last sent for this work."""
+        path = self._path(key)
+        return str(json.loads(path.read_text())["job"]) if path.exists() else None
+
+    def take_over(self, key: str) -> bool:
+        """Make a job ours to cancel, unless the command that sent it is still waiting for it."""
+        note = json.loads(self._path(key).read_text())
+        try:
+            with self._store.file_lock(f"command-{note['command']}").acquire(blocking=False):
+                self.record(key, note["job"])
+        except Timeout:
+            return False
+        return True
+
+    def close(self) -> None:
+        self._alive.release()
+
+    def _path(self, key: str) -> Path:
+        return self._store.scratch("slurm") / "submitted" / key

@@ -25,7 +25,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too, and passes it on
     progress.silence(False, bars=True)
     ending = (stopping.Stopped, EOFError, ConnectionError)
-    with stopping.on_signals(signal.SIGTERM), suppress(*ending), progress.collecting_notes():
+    with stopping.on_signals(signal.SIGTERM), suppress(*ending), progress.collecting_notes(str):
         threading.Thread(target=_end_with_parent, daemon=True).start()
         parent = Connection(int(sys.argv[1]))
         resources = parent.recv()

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bench.config.models import ModelEntry
 from bench.config.schema import validated
 from bench.config.settings import RunSettings
 from bench.layers.interface import ModelSettings
 from bench.layers.registry import model_settings
+from bench.workspace.models import ModelEntry
 
 
 def recipe_settings(entry: ModelEntry) -> tuple[RunSettings, ModelSettings]:

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from bench.config.engine import Registry
-from bench.config.models import ModelEntry
+from mmengine.registry import Registry
+
 from bench.config.schema import validated
 from bench.config.settings import RunSettings
 from bench.errors import UserError
 from bench.layers.interface import Captioner, Context, ModelSettings
-from bench.store.user_code import import_user_file
+from bench.workspace.models import ModelEntry
+from bench.workspace.plugins import import_user_file
 
 MODELS = Registry("model", scope="bench")
 """Classes by the module that defines them, since two workspaces may use one name."""

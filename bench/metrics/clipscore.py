@@ -9,10 +9,10 @@ import numpy as np
 
 from bench.data.images import open_image
 from bench.errors import UserError
+from bench.features.hub import CONFIG, load_pretrained, model_checksum, model_folder
 from bench.metrics.registry import Array, Metric, References
 from bench.progress import progress_bar
 from bench.store.files import read_json
-from bench.store.hub import CONFIG, load_pretrained, model_checksum, model_folder
 from bench.store.keys import digest
 from bench.store.revisions import edits
 

@@ -9,10 +9,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.config.model_code import model_code
-from bench.config.registry import FolderRegistry
+from bench.errors import UserError
 from bench.store.keys import digest
+from bench.store.records import Scores
 from bench.store.revisions import edits
+from bench.workspace.code import model_code
+from bench.workspace.plugins import FolderRegistry, python_files, subclasses_in
 
 METRICS = FolderRegistry("metric", "bench.metrics")
 
@@ -134,4 +136,40 @@ def by_column(metrics: Metrics) -> dict[str, type[Metric]]:
     found: dict[str, type[Metric]] = {}
     for name, metric in metrics.items():
         found |= dict.fromkeys(columns_of(name, metric), metric)
+    return found
+
+
+def metrics_of(root: Path | None) -> Metrics:
+    """Return them by name, in the order of a table's columns. Outside a workspace, ours alone."""
+    found: dict[str, type[Metric]] = METRICS.members()
+    if root is not None and (root / "params.yaml").is_file():
+        for file in python_files(root.absolute() / "metrics"):
+            for metric in subclasses_in(file, Metric):
+                name = metric.name or metric.__name__
+                _refuse_taken_names(name, metric, found, file)
+                found[name] = metric
+    names = sorted(found, key=lambda name: (found[name].position, name))
+    return {name: found[name] for name in names}
+
+
+def _refuse_taken_names(name: str, metric: type[Metric], others: Metrics, file: Path) -> None:
+    """A column that is called like another would be taken for it, in any letter case."""
+    taken = set()
+    for other_name, other in others.items():
+        taken |= {each.casefold() for each in (other_name, *columns_of(other_name, other))}
+    for own in (name, *columns_of(name, metric)):
+        if own.casefold() in taken:
+            raise UserError(f"{file} defines the metric {own}, but there is one of that name.")
+
+
+def per_image_scores(scores: Scores, known: Metrics) -> dict[str, Array]:
+    """Return, for each column, each image's score as if it were the only one.
+
+    CIDEr keeps the whole set's document frequencies. BLEU and METEOR are no means of these.
+    """
+    found: dict[str, Array] = {}
+    for name, statistics in scores.statistics.items():
+        metric = known[name]
+        values = metric.scale * metric.from_sums(metric.summable(statistics), 1)
+        found |= dict(zip(columns_of(name, metric), values.T, strict=True))
     return found

@@ -1,5 +1,6 @@
 """Scoring a set of captions with the registered metrics."""
 
+import random
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
@@ -12,12 +13,11 @@ from bench.data.text_checks import prediction_doubts
 from bench.data.tokenizer import tokenize_groups
 from bench.doubts import Doubt
 from bench.errors import BenchError
-from bench.metrics.checks import sanity_checks, shuffled_cider
+from bench.metrics.cider import Cider
 from bench.metrics.ngrams import PreparedReferences, prepared
-from bench.metrics.registry import Measurement, Metric, References, columns_of
-from bench.metrics.workspace import metrics_of
+from bench.metrics.registry import Measurement, Metric, References, columns_of, metrics_of
 from bench.progress import say
-from bench.store.scores import Scores
+from bench.store.records import Scores
 
 MANY_IMAGES = 2000
 """From this many on, scoring takes long enough to report its steps."""
@@ -217,3 +217,32 @@ def _signature(references: References, decoding: str | None, of_images: int) -> 
         f"images:{len(references)}" + (f"/{of_images}" if of_images > len(references) else ""),
     ]
     return "|".join([*parts, decoding] if decoding else parts)
+
+
+SHUFFLED = "CIDEr, images shuffled"
+BAD_ENDINGS = "bad endings (%)"
+_DANGLING = frozenset(["a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for", "is"])
+
+
+def shuffled_cider(candidates: Sequence[str], references: References) -> list[float]:
+    """Return each image's CIDEr with another image's caption.
+
+    A caption depends on its image alone, so this scores the model as if the images were shuffled.
+    """
+    order = random.Random(0).sample(range(len(candidates)), len(candidates))
+    donors = dict(zip(order, order[1:] + order[:1], strict=True))
+    shuffled = [candidates[donors[image]] for image in range(len(candidates))]
+    return Cider().per_image(shuffled, references)
+
+
+def ends_badly(caption: str) -> bool:
+    """Tell whether a tokenized caption stops on a word such as "a" or "with"."""
+    return caption.rpartition(" ")[2] in _DANGLING
+
+
+def sanity_checks(candidates: Sequence[str], shuffled: Sequence[float]) -> dict[str, float]:
+    dangling = sum(map(ends_badly, candidates))
+    return {
+        SHUFFLED: 100 * sum(shuffled) / len(shuffled),
+        BAD_ENDINGS: 100 * dangling / len(candidates),
+    }

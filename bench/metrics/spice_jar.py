@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.settings import SpiceSettings
-from bench.data.java import JAVA_OPTIONS, jar, java_environment
+from bench.data.tokenizer import JAVA_OPTIONS, jar, java_environment
 from bench.errors import BenchError, UserError
 from bench.progress import say, warn
 from bench.store.cache import is_whole, keep, user_cache

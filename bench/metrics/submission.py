@@ -9,9 +9,8 @@ from typing import Any
 
 from bench.config.text import decoded, numbered_lines, parse_json, read_text
 from bench.errors import UserError, first_few, unknown
-from bench.store.files import atomic
-from bench.store.scores import OFFICIAL_COLUMNS
-from bench.store.zips import opened_zip
+from bench.store.files import atomic, opened_zip
+from bench.store.records import OFFICIAL_COLUMNS
 
 LISTS = {"val2014": "captions_val2014.json", "test2014": "image_info_test2014.json"}
 MAX_ANSWER_BYTES = 2**20

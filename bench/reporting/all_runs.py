@@ -9,19 +9,17 @@ from bench.errors import DamagedError
 from bench.evidence.estimates import Estimate
 from bench.evidence.statistics import estimates, resample
 from bench.experiment.results import DEMO_DATA, DataSummary
-from bench.metrics.workspace import metrics_of
+from bench.metrics.registry import metrics_of
 from bench.progress import progress_bar, warn
 from bench.reporting import explorer
 from bench.reporting.album import Albums
 from bench.reporting.dataset_page import dataset_address, render_dataset
 from bench.reporting.run_pages import SplitScores, render_run, run_title
 from bench.reporting.site import Link, site_in
-from bench.store.damage import damage_note, read_records
-from bench.store.listing import outdated_runs, unusual_settings
+from bench.store.listing import damage_note, outdated_runs, read_records, unusual_settings
 from bench.store.privacy import shareable
-from bench.store.records import RunRecord, document_path, is_stored
+from bench.store.records import RunRecord, Scores, document_path, is_stored
 from bench.store.revisions import edits
-from bench.store.scores import Scores
 from bench.store.store import Store
 from bench.store.workspace import Workspace
 

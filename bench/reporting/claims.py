@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bench.evidence.reach import reach_note
+from bench.evidence.power import reach_note
 from bench.evidence.verdicts import Verdict
 from bench.experiment.measure.caveats import FEATURES_DIFFER, STILL_IMPROVING
 from bench.experiment.measure.planning import next_step

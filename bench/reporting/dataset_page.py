@@ -1,9 +1,9 @@
 """A page for a dataset: its splits, its captions' lengths and words, and some of its images."""
 
 from bench.config.settings import VocabularySettings
-from bench.data.listing import SPLITS
-from bench.data.words import WordSummary, summarise_words
+from bench.data.survey import WordSummary, summarise_words
 from bench.experiment.results import DataSummary
+from bench.readers.listing import SPLITS
 from bench.reporting.album import Album
 from bench.reporting.drawing import Plot, Series
 from bench.reporting.site import Site

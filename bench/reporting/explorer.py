@@ -11,18 +11,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.errors import DamagedError
-from bench.evidence.statistics import per_image_scores
 from bench.experiment.results import StudyResult
-from bench.metrics.checks import ends_badly
-from bench.metrics.registry import Metrics, by_column
+from bench.metrics.registry import Metrics, by_column, per_image_scores
+from bench.metrics.scorer import ends_badly
 from bench.progress import warn
 from bench.reporting.album import Album
 from bench.reporting.site import Site
 from bench.store.keys import digest
-from bench.store.predictions import OUTSIDE
 from bench.store.privacy import without_paths
-from bench.store.records import load_predictions, load_scores
-from bench.store.scores import Scores
+from bench.store.records import OUTSIDE, Scores, load_predictions, load_scores
 
 PAGE = "images/index.html"
 _WORD = re.compile(r"\w+(?:-\w+)*|'\w+")

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench.config.overrides import flatten, short_name, shown
-from bench.config.recipe_file import RecipeFile
+from bench.config.overrides import RecipeFile, flatten, short_name, shown
 from bench.errors import DamagedError
 from bench.evidence.estimates import Estimate
 from bench.experiment.results import ResultRow, StudyResult
@@ -16,8 +15,7 @@ from bench.reporting.explorer import system_id
 from bench.reporting.plots import learning_curves
 from bench.reporting.site import Site
 from bench.reporting.table_notes import OUTDATED
-from bench.store.damage import damage_note
-from bench.store.listing import outdated_runs, unusual_settings
+from bench.store.listing import damage_note, outdated_runs, unusual_settings
 from bench.store.privacy import shareable
 from bench.store.records import Checkpoint, RunRecord, document_path, scst_setback
 from bench.store.workspace import Workspace

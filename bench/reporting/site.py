@@ -17,6 +17,7 @@ from bench.reporting.folder import Folder
 from bench.reporting.layout import CODE_SPAN, number, spans
 from bench.reporting.shading import shade
 from bench.reporting.tables import interval_note
+from bench.reporting.wording import doubt_text
 from bench.store.store import Store
 from bench.store.workspace import Workspace
 
@@ -99,6 +100,17 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = (counted, duration, interval_note, number, shade, shown, side, spans, with_code)
+    filters = (
+        counted,
+        doubt_text,
+        duration,
+        interval_note,
+        number,
+        shade,
+        shown,
+        side,
+        spans,
+        with_code,
+    )
     environment.filters |= {function.__name__: function for function in filters}
     return environment

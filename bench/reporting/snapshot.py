@@ -20,8 +20,7 @@ from bench.reporting.site import Site, site_in
 from bench.reporting.studies import render_overview
 from bench.store.files import Document
 from bench.store.privacy import shareable
-from bench.store.records import Checkpoint, RunRecord, document_path, load_predictions
-from bench.store.scores import Scores
+from bench.store.records import Checkpoint, RunRecord, Scores, document_path, load_predictions
 from bench.store.snapshots import ARCHIVE, pack, remove_unpacked, snapshot_data
 from bench.store.store import Entry, Store
 from bench.store.workspace import Workspace

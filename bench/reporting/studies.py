@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bench.config.settings import VocabularySettings
 from bench.experiment.results import StudyResult
-from bench.metrics.workspace import metrics_of
+from bench.metrics.registry import metrics_of
 from bench.reporting import explorer
 from bench.reporting.album import Album, Albums
 from bench.reporting.claims import shown_claims

@@ -10,6 +10,7 @@ from bench.evidence.verdicts import lead, reading
 from bench.experiment.results import SIGNIFICANT, ResultRow, StudyResult
 from bench.experiment.server import ServerResult
 from bench.reporting.layout import CODE_SPAN, EVERY_MODEL, Cell, Column, Table, TableRow
+from bench.reporting.wording import doubt_text
 
 NOT_RUN = "not run"
 NOT_COMPUTED = "not computed"
@@ -123,7 +124,7 @@ def interval_note(result: StudyResult) -> str:
 
 def doubt_notes(result: StudyResult) -> list[str]:
     """Say what is doubtful about the table's data and rows, and if they differ in precision."""
-    notes = [str(doubt) for doubt in result.data.doubts]
+    notes = [doubt_text(doubt) for doubt in result.data.doubts]
     by_doubt = defaultdict(list)
     by_precision = defaultdict(list)
     for row in result.rows:
@@ -131,7 +132,7 @@ def doubt_notes(result: StudyResult) -> list[str]:
             by_doubt[doubt].append(result.distinct_label(row))
         if row.precisions:
             by_precision[" and ".join(row.precisions)].append(result.distinct_label(row))
-    notes += [f"{doubt} ({'; '.join(labels)})" for doubt, labels in by_doubt.items()]
+    notes += [f"{doubt_text(doubt)} ({'; '.join(labels)})" for doubt, labels in by_doubt.items()]
 
     if len({precision for row in result.rows for precision in row.precisions}) > 1:
         parts = [f"{name} for {'; '.join(labels)}" for name, labels in by_precision.items()]

@@ -12,7 +12,7 @@ from bench.progress import duration, size
 from bench.reporting.claims import ShownClaim
 from bench.reporting.columns import by_metric, columns
 from bench.reporting.tables import comparison_table, doubt_notes, interval_note, measured_table
-from bench.store.scores import Scores
+from bench.store.records import Scores
 
 GAIN = "CIDEr minus shuffled"
 

@@ -1,19 +1,88 @@
-"""Atomic writes, and JSON documents that carry their format and version."""
+"""Atomic writes, and documents that carry their format and version.
 
+To change what a format means, add a migration to it. That raises its version. An older file is
+migrated in memory each time it is read, and stays as it is on disk.
+"""
+
+import errno
 import json
+import lzma
 import os
 import shutil
+import struct
 import uuid
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import IO, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bench.config.schema import STORED
-from bench.errors import DamagedError, NewerVersionError, first_few
-from bench.store.formats import Format
+from bench.errors import DamagedError, NewerVersionError, UserError, first_few
+
+Content = dict[str, Any]
+Migration = Callable[[Content], Content]
+"""Turns the content of one version into that of the next: parsed JSON, or tensors by name."""
+
+_METADATA_KEY = "captionbench"
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    migrations: tuple[Migration, ...] = ()
+    """The first leads from version 1 to version 2, and so on."""
+
+    @property
+    def version(self) -> int:
+        return len(self.migrations) + 1
+
+    def header(self) -> Content:
+        return {"format": f"captionbench.{self.name}", "version": self.version}
+
+    def tensor_metadata(self, **more: str) -> dict[str, str]:
+        """Return the header as one item, since safetensors writes several in a random order."""
+        return {_METADATA_KEY: json.dumps(self.header() | more)}
+
+    def version_of(self, header: Any, path: Path) -> int:
+        """Return the version that a file's header names, if this code can read it."""
+        if not isinstance(header, dict) or header.get("format") != self.header()["format"]:
+            raise DamagedError(path, f"it is not a captionbench {self.name} file")
+        version = header.get("version")
+        if type(version) is not int or version < 1:
+            raise DamagedError(path, f"its version is {version!r:.40}")
+        if version > self.version:
+            raise NewerVersionError(
+                path,
+                f"it has {self.name} format version {version}, and {self.version} is read here",
+            )
+        return version
+
+    def version_of_tensors(self, metadata: dict[str, str] | None, path: Path) -> int:
+        return self.version_of(tensor_header(metadata), path)
+
+    def migrate(self, content: Content, version: int) -> Content:
+        """Return the content of a file of that version as today's code would have written it."""
+        for migration in self.migrations[version - 1 :]:
+            content = migration(content)
+        return content
+
+    def read(self, content: Any, path: Path) -> Content:
+        """Check and migrate content that carries its own header."""
+        return self.migrate(content, self.version_of(content, path))
+
+
+def tensor_header(metadata: dict[str, str] | None) -> Any:
+    """Return what `Format.tensor_metadata` wrote, or None for a file that is not ours."""
+    try:
+        return json.loads((metadata or {})[_METADATA_KEY])
+    except (KeyError, ValueError):
+        return None
+
 
 PARTIAL = ".partial"
 
@@ -103,3 +172,31 @@ class Document(Frozen):
             raise DamagedError(path, f"{names[0]}: {faults[0]['msg']}") from error
         except (KeyError, TypeError, AttributeError) as error:
             raise DamagedError(path, f"it could not be migrated ({error!r})") from error
+
+
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_ENCRYPTED = 0x1
+_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError)
+
+
+@contextmanager
+def opened_zip(path: Path, content: IO[bytes] | None = None) -> Iterator[zipfile.ZipFile]:
+    """Yield the archive. A fault of it, which may only show inside the block, is named."""
+    try:
+        with zipfile.ZipFile(content or path) as archive:
+            for member in archive.infolist():
+                if member.flag_bits & _ENCRYPTED:
+                    raise UserError(f"{path} is encrypted. Pack it again without a password.")
+                if member.compress_type not in _METHODS:
+                    method = zipfile.compressor_names.get(member.compress_type, "an unknown method")  # type: ignore[attr-defined]
+                    raise UserError(
+                        f"{path} is packed with {method}, which Python cannot unpack. "
+                        "Pack it again with plain Deflate."
+                    )
+            yield archive
+    except (*_FAULTS, NotImplementedError, UnicodeDecodeError, OSError) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise UserError(
+            f"{path} is not a readable zip file: {str(error) or 'it is cut short'}."
+        ) from error

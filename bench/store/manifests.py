@@ -7,8 +7,7 @@ from pydantic import BaseModel
 from bench.config.settings import Split
 from bench.doubts import Doubt
 from bench.errors import DamagedError
-from bench.store.files import Document
-from bench.store.formats import Format
+from bench.store.files import Document, Format
 from bench.store.keys import digest
 from bench.store.revisions import PARTS
 from bench.store.store import Store

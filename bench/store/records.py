@@ -1,4 +1,4 @@
-"""What the store keeps about runs and their checkpoints. Nothing here imports torch."""
+"""What the store keeps of runs: records, checkpoints, captions and scores. It needs no torch."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -6,18 +6,72 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidatorFunctionWrapHandler, model_validator
+from pydantic import BaseModel, Field, ValidatorFunctionWrapHandler, model_validator
 
 from bench.config.overrides import flatten
-from bench.config.settings import RunSettings, Split
-from bench.doubts import Doubt
+from bench.config.settings import Precision, RunSettings, Split
+from bench.doubts import AS_IS, Doubt
 from bench.errors import UserError, first_few
-from bench.store.files import Document, Frozen, read_json, write_json
-from bench.store.formats import Format
-from bench.store.predictions import Predictions
+from bench.store.files import Document, Format, Frozen, read_json, write_json
 from bench.store.revisions import PARTS, revision
-from bench.store.scores import Scores
 from bench.store.store import Entry, Kind, Store
+
+OUTSIDE = "outside"
+"""The `decoding` of captions that came from someone's file."""
+
+
+class Predictions(Document):
+    FORMAT = Format("predictions")
+
+    captions: dict[str, str]
+    """By the images' stored ids."""
+    decoding: str
+    diagnostics: dict[str, float]
+    files: dict[str, str] = {}
+    """The file name of each image whose id is a number, which another listing may give another."""
+    precision: Precision | None = None
+    """The precision of the decoding, where it is known."""
+    weights: list[str] = []
+    """The checksums of the weights that made them, where those record one."""
+    captioner: dict[str, Any] = {}
+    """For a pretrained captioner: its name, its prompt, and all the settings of its decoding."""
+
+
+OFFICIAL_COLUMNS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
+"""The columns of the official COCO evaluation, which every run is scored on."""
+
+
+class Scores(Document):
+    FORMAT = Format("scores")
+
+    scores: dict[str, float]
+    """On the papers' scale, x100."""
+    signature: str
+    checks: dict[str, float]
+    """Figures that expose a model that ignores the image, or games the reward."""
+    images: list[str]
+    statistics: dict[str, list[list[float]]]
+    """For each metric, a row per image from which the score of any set of images follows."""
+    shuffled: list[float] = []
+    """For our own runs: each image's CIDEr with another image's caption."""
+    weights: list[str] = []
+    """Those of the captions that were scored."""
+
+    def marked(self, doubts: Iterable[Doubt]) -> "Scores":
+        """Return the scores with a signature that says so if any of these doubts was overridden."""
+        if not any(doubt.stops for doubt in doubts):
+            return self
+        return self.model_copy(update={"signature": f"{self.signature}|{AS_IS}"})
+
+    def joined(self, other: "Scores") -> "Scores":
+        """Return these scores with the metrics of another result for the same images."""
+        update = {
+            "scores": self.scores | other.scores,
+            "statistics": self.statistics | other.statistics,
+            "signature": "|".join(filter(None, [self.signature, other.signature])),
+        }
+        return self.model_copy(update=update)
+
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 Status = Literal["finished", "unfinished", "failed", "pruned"]
@@ -269,3 +323,22 @@ def find_ensemble(store: Store, prefixes: list[str]) -> list[RunRecord]:
     if len({run.checkpoint for run in runs}) < len(runs):
         raise UserError("Two of these runs have the same weights, which makes no ensemble.")
     return runs
+
+
+class Outline(BaseModel):
+    """What can often still be read of a record that does not load, such as a newer one."""
+
+    model: str = ""
+    profile: str = ""
+    created: str = ""
+    checkpoints: dict[str, Key] = {}
+    predictions: dict[Split, Key] = {}
+    scores: dict[Split, Key] = {}
+
+
+def entries_of(run: RunSpec | Outline) -> list[Entry]:
+    """Return a run's checkpoints, captions and scores, each after what it is made from."""
+    entries: list[Entry] = [("checkpoints", key) for key in run.checkpoints.values()]
+    entries += [("predictions", key) for key in run.predictions.values()]
+    entries += [("scores", key) for key in run.scores.values()]
+    return entries

@@ -18,11 +18,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.config.model_code import absolute_modules, relative_modules, syntax_tree
 from bench.config.params import BUNDLED
 from bench.errors import UserError, first_few
 from bench.started import STARTED
 from bench.store.keys import digest, file_checksum
+from bench.workspace.code import absolute_modules, relative_modules, syntax_tree
 
 
 class Part(NamedTuple):
@@ -62,8 +62,8 @@ _DECIDE_NOTHING = (
     *("experiment.doctor", "experiment.expand", "experiment.resources", "experiment.values"),
     *("experiment.execute.training", "training.loggers", "data.text_checks"),
     *("launch.allocator", "launch.environment", "launch.job", "launch.launchers", "launch.local"),
-    *("launch.slurm", "launch.stopping", "launch.submissions", "launch.together", "launch.worker"),
-    *("started", "store"),
+    *("launch.slurm", "launch.stopping", "launch.worker"),
+    *("started", "store", "workspace", "features.hub"),
 )
 _DERIVES_SEEDS = "store.keys"
 

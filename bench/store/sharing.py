@@ -11,17 +11,21 @@ from typing import get_args
 
 from bench.config.text import check_extent
 from bench.errors import DamagedError, NewerVersionError, UserError
-from bench.store.adoption import has_other_weights
-from bench.store.claims import claim
-from bench.store.damage import damaged_entries, entries_of
-from bench.store.files import PARTIAL, atomic, link, read_json, write_json
+from bench.store.files import PARTIAL, atomic, link, opened_zip, read_json, write_json
+from bench.store.listing import damaged_entries
 from bench.store.manifests import check_manifest
 from bench.store.privacy import restored, without_paths
-from bench.store.records import RunRecord, document_path, is_stored, run_paths, untrained_phases
-from bench.store.removal import discard_results_of
+from bench.store.records import (
+    RunRecord,
+    document_path,
+    entries_of,
+    is_stored,
+    run_paths,
+    untrained_phases,
+)
+from bench.store.removal import claim, discard_results_of
 from bench.store.store import Entry, Kind, Store
-from bench.store.workspace import Workspace
-from bench.store.zips import opened_zip
+from bench.store.workspace import Workspace, has_other_weights
 
 _MEMBER = re.compile(rf"({'|'.join(get_args(Kind))})/[0-9a-f]{{16}}/\w[\w.]*")
 

@@ -12,8 +12,7 @@ from bench.errors import UserError
 from bench.progress import say
 from bench.store.cache import cached_value
 from bench.store.files import PARTIAL, Document, link, read_json, write_json, write_text
-from bench.store.keys import digest, file_checksum
-from bench.store.stamps import stamp
+from bench.store.keys import digest, file_checksum, stamp
 
 Kind = Literal["data", "features", "checkpoints", "predictions", "scores", "runs"]
 Entry = tuple[Kind, str]

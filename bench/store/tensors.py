@@ -8,7 +8,7 @@ from typing import Any, Literal
 from safetensors import SafetensorError, safe_open
 
 from bench.errors import DamagedError, UserError
-from bench.store.formats import Format
+from bench.store.files import Format
 
 Framework = Literal["numpy", "pt"]
 WEIGHTS_FORMAT = Format("weights")

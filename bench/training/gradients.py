@@ -10,7 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from bench.config.settings import Precision
 from bench.launch import ranks
-from bench.launch.precision import autocast
+from bench.launch.device import autocast
 from bench.layers import Captioner, Inputs
 from bench.training.objectives import DIVISOR, Item, Objective, Part, SelfCritical
 

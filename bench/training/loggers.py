@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.errors import cause
 from bench.progress import warn
-from bench.store.user_code import python_files, subclasses_in
+from bench.workspace.plugins import python_files, subclasses_in
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench.config.phases import Phase
-from bench.config.settings import PassSettings, Precision
+from bench.config.settings import PassSettings, Phase, Precision
 from bench.launch import ranks, stopping
-from bench.launch.precision import choose_precision
+from bench.launch.device import choose_precision
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar, say
 from bench.store.keys import derived_seed

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
-from bench.config.phases import ScstPhase, XePhase
-from bench.data.padding import pad_rows, stack_padded
-from bench.data.vocabulary import Vocabulary
+from bench.config.settings import ScstPhase, XePhase
+from bench.data.vocabulary import Vocabulary, pad_rows, stack_padded
 from bench.decoding.beam import beam_search, best_captions
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
-from bench.launch.device import to_device
-from bench.launch.precision import casting_once
+from bench.errors import UserError
+from bench.launch.device import casting_once, to_device
 from bench.layers import Batch, Captioner, Inputs, Packing, Tokens
 from bench.layers.packing import send
 from bench.store.keys import derived_seed
@@ -268,3 +267,32 @@ class SelfCritical:
         # Leave one out: each caption is compared with the mean of its image's other captions.
         sum_of_others = rewards.sum(1, keepdim=True) - rewards
         return sum_of_others / (self.phase.samples - 1)
+
+
+def start_at_word_frequencies(model: nn.Module, text: TrainingText) -> None:
+    """Set the bias of each output layer to the log-frequencies of the training words.
+
+    An LSTM otherwise learns them by saturating its gates, which a short schedule never undoes.
+    """
+    layers = []
+    for path, module in model.named_modules():
+        name = path.rpartition(".")[2]
+        if name == "predict" and isinstance(module, nn.Linear):
+            layers.append(module)
+
+    size = len(text.vocabulary)
+    if not layers or any(layer.out_features != size for layer in layers):
+        raise UserError("vocabulary.prior needs the model's output layer, as a Linear `predict`.")
+    if any(layer.bias is None for layer in layers):
+        raise UserError("vocabulary.prior needs a bias in the model's output layer, `predict`.")
+
+    words = []
+    for references in text.references:
+        for caption in references:
+            words.extend(text.vocabulary.encode(caption, text.max_words))
+
+    # One is added so that a word that never occurs has a finite logarithm.
+    counts = torch.tensor(words).bincount(minlength=size) + 1
+    log_frequencies = (counts / counts.sum()).log()
+    for layer in layers:
+        layer.bias.data.copy_(log_frequencies)

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.data.padding import pad_rows, stack_padded
-from bench.data.vocabulary import END, PAD, Vocabulary
+from bench.data.vocabulary import END, PAD, Vocabulary, pad_rows, stack_padded
 from bench.metrics.cider import SIGMA
 from bench.metrics.ngrams import ORDERS
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import sqrt
 
-from bench.config.phases import Phase
+from bench.config.settings import Phase
 
 
 def learning_rate(phase: Phase, epoch: int, step: int) -> float:

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from bench.data.java import jar
+from bench.data.tokenizer import jar
 
 HELD_OUT = 5000
 PHOTO_SIDE = 32

@@ -9,9 +9,10 @@ import pytest
 
 import bench as api
 from bench.experiment.results import StudyResult
-from bench.metrics import files, meteor
-from bench.store.scores import OFFICIAL_COLUMNS
-from tests.metrics.test_scoring import CAPTIONS, REFERENCES
+from bench.metrics import meteor
+from bench.readers import predictions as files
+from bench.store.records import OFFICIAL_COLUMNS
+from tests.helpers.captions import CAPTIONS, REFERENCES
 
 
 def test_score_and_compare_take_mappings():

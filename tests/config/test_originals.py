@@ -5,15 +5,14 @@ import json
 import pytest
 
 from bench.config.originals import ORIGINALS
-from bench.config.phases import ScstPhase, XePhase
 from bench.config.schema import Section
-from bench.config.settings import RunSettings, VocabularySettings
+from bench.config.settings import RunSettings, ScstPhase, VocabularySettings, XePhase
 from bench.experiment.study import CaptionerSettings, SearchSettings
 from bench.layers.recipes import recipe_settings
 from bench.layers.registry import settings_of_run
 from bench.store.keys import digest
 from bench.store.records import RunRecord, document_path, find_run
-from tests.tiny import MODELS
+from tests.helpers.tiny import MODELS
 
 AS_RELEASED = "8c0ef611dfeee4e0"
 """Of every original but those in `SINCE`, to which a new setting's name is added."""

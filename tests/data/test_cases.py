@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from bench.data.checking import locate_images
-from bench.data.readers import read_listing
+from bench.data.prepare import locate_images
+from bench.readers.datasets import read_listing
 
 
 @pytest.fixture

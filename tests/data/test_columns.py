@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 import bench as api
-from bench.data.columns import Wanted
-from bench.data.readers import read_listing
 from bench.errors import UserError
-from bench.metrics.files import read_predictions
-from tests.data.test_records import captions, write
+from bench.readers.columns import Wanted
+from bench.readers.datasets import read_listing
+from bench.readers.predictions import read_predictions
+from tests.helpers.captions import captions, write
 
 THREE = ["train", "validation", "test"]
 

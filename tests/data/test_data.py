@@ -6,41 +6,14 @@ from PIL import Image
 
 from bench.config.settings import DataSettings
 from bench.data.images import open_image
-from bench.data.names import image_id
-from bench.data.prepare import prepare
-from bench.data.readers import read_listing
-from bench.data.splits import settle_splits
+from bench.data.prepare import prepare, settle_splits
 from bench.data.vocabulary import END, UNKNOWN, Vocabulary
 from bench.errors import UserError
+from bench.readers.datasets import read_listing
+from bench.readers.listing import image_id
+from bench.reporting.wording import doubt_cause
 from bench.store.store import Store
-
-PHOTOS = {
-    "1.jpg": ("train", ["A dog's ball.", "The café, at night"]),
-    "2.jpg": ("train", ["Two cats"]),
-    "3.jpg": ("val", ["A red bus!"]),
-}
-
-
-def write_photos(folder, names=PHOTOS):
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        noise = np.random.default_rng(int(name[0])).integers(0, 256, (40, 40, 3), np.uint8)
-        Image.fromarray(noise).save(folder / name)
-
-
-def write_karpathy(folder, photos=PHOTOS):
-    write_photos(folder / "pictures", photos)
-    images = [
-        {
-            "filepath": "pictures",
-            "filename": name,
-            "split": "restval" if name == "2.jpg" else split,
-            "sentences": [{"raw": text} for text in texts],
-        }
-        for name, (split, texts) in photos.items()
-    ]
-    (folder / "dataset_x.json").write_text(json.dumps({"images": images}))
-    return folder / "dataset_x.json"
+from tests.helpers.captions import PHOTOS, write_karpathy, write_photos
 
 
 def write_coco(folder):
@@ -91,7 +64,7 @@ def test_encodings_and_line_ends_change_nothing(tmp_path, encoding, newline):
     clean = read_listing(write_flickr(tmp_path / "a"))
     assert read_listing(write_flickr(tmp_path / "b", encoding, newline)).images == clean.images
     assert len(clean.doubts) == 1
-    assert "9.jpg.1" in clean.doubts[0].cause
+    assert "9.jpg.1" in doubt_cause(clean.doubts[0])
 
 
 def test_a_changed_caption_changes_the_data_key_but_not_the_features(tmp_path, load):

@@ -11,10 +11,10 @@ from PIL import Image
 
 import bench as api
 from bench.config.settings import DataSettings
-from bench.data import splits
+from bench.data import prepare as splits
 from bench.data.images import open_image
 from bench.data.prepare import prepare
-from bench.data.readers import read_listing
+from bench.readers.datasets import read_listing
 from bench.store.keys import digest
 from bench.store.store import Store
 

@@ -15,14 +15,14 @@ from PIL import Image
 
 import bench as api
 from bench.config.settings import DataSettings
-from bench.data.checking import locate_images
-from bench.data.columns import Wanted
-from bench.data.matching import ImageIndex
-from bench.data.prepare import prepare
-from bench.data.readers import read_listing
+from bench.data.prepare import locate_images, prepare
 from bench.errors import UserError
 from bench.features.importing import Imported
-from bench.metrics.files import mapped_captions, read_predictions
+from bench.readers.columns import Wanted
+from bench.readers.datasets import read_listing
+from bench.readers.matching import ImageIndex
+from bench.readers.predictions import mapped_captions, read_predictions
+from bench.reporting.wording import doubt_cause
 from bench.store.store import Store
 
 THINGS = ["kettle", "ladder", "canoe", "tractor", "lantern", "barrow"]
@@ -238,7 +238,7 @@ def test_ids_that_a_spreadsheet_has_respelled_are_still_ids(tmp_path, form):
 def test_a_file_with_several_ids_is_named(tmp_path):
     pictures = [Picture(0, "a.png", 0), Picture(1, "a.png", 1)]
     (doubt,) = read_listing(table(tmp_path, pictures)).doubts
-    assert (doubt.stops, "1 files have several ids" in doubt.cause) == (True, True)
+    assert (doubt.stops, "1 files have several ids" in doubt_cause(doubt)) == (True, True)
 
 
 def test_a_folder_tells_images_apart(tmp_path):

@@ -10,11 +10,12 @@ import pytest
 from PIL import Image
 
 from bench.config.text import read_text
-from bench.data.columns import Wanted
-from bench.data.matching import ImageIndex
-from bench.data.readers import read_listing
 from bench.errors import UserError
-from bench.metrics.files import mapped_references, read_predictions
+from bench.readers.columns import Wanted
+from bench.readers.datasets import read_listing
+from bench.readers.matching import ImageIndex
+from bench.readers.predictions import mapped_references, read_predictions
+from tests.helpers.captions import captions, write
 
 CLEAN = {"1": ["A dog, running", 'A "café" sign'], "b_2": ["NA"]}
 CSV = 'image,caption\n1.jpg,"A dog, running"\n1.jpg,"A ""café"" sign"\nb_2.jpg,NA\n'
@@ -63,16 +64,6 @@ FORMS = {
         {"data": [{"image_id": n[:-4], "caption_str": t, "reference_strs": ["x"]} for n, t in ROWS]}
     ),
 }
-
-
-def write(folder, text, name="file.txt", encoding="utf-8"):
-    (folder / name).parent.mkdir(exist_ok=True)
-    (folder / name).write_bytes(text.encode(encoding))
-    return folder / name
-
-
-def captions(path):
-    return {key: image.captions for key, image in read_listing(path).images.items()}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -5,8 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from bench.data.padding import pad_rows
-from bench.data.vocabulary import END, NEVER_EMITTED, PAD, UNKNOWN
+from bench.data.vocabulary import END, NEVER_EMITTED, PAD, UNKNOWN, pad_rows
 from bench.decoding.beam import Beams, beam_search, best_captions
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
@@ -14,7 +13,7 @@ from bench.errors import UserError
 from bench.layers import Packing
 from bench.layers.linear import Linear
 from benchmarks.beam import Shape, both_searches
-from tests import tiny
+from tests.helpers import tiny
 
 WORDS, LENGTH, IMAGES = (4, 5, 6), 4, 3
 EVERY_CAPTION = [(*words, END) for n in range(LENGTH) for words in product(WORDS, repeat=n)]

@@ -14,7 +14,7 @@ from bench.reporting.claims import shown_claims
 from bench.store.snapshots import ARCHIVE, unpack
 from bench.store.store import Store
 from bench.store.workspace import Workspace
-from tests.snapshot import DATA, FOLDER, STUDIES, studies_in
+from tests.helpers.snapshot import DATA, FOLDER, STUDIES, studies_in
 
 STUDY = """
 extends: base

@@ -8,8 +8,8 @@ from bench.config.params import BUNDLED
 from bench.evidence.verdicts import Claim, judge
 from bench.experiment.results import StudyResult
 from bench.experiment.study import load_study
-from tests.evidence.test_statistics import system
-from tests.steps import expanded
+from tests.helpers.steps import expanded
+from tests.helpers.systems import system
 
 NOISE = np.tile([-1.0, 1.0], 200)
 

@@ -7,14 +7,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bench.evidence.power import Pilot
-from bench.evidence.reach import RELATED_SYSTEMS_SD, reach_note
+from bench.evidence.power import RELATED_SYSTEMS_SD, Pilot, reach_note
 from bench.evidence.statistics import difference, difference_spread, estimates, seed_spread
 from bench.evidence.variance import SeedSpread, Spread
-from bench.store.scores import Scores
+from bench.store.records import Scores
 from benchmarks.calibration import World, real_scores
-from tests.evidence.test_statistics import system
-from tests.snapshot import STUDIES, load
+from tests.helpers.snapshot import STUDIES, load
+from tests.helpers.systems import system
 
 REAL = real_scores()
 

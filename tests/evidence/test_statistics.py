@@ -5,37 +5,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from bench.errors import UserError
-from bench.evidence.reach import UNRELATED_SYSTEMS_SD
+from bench.evidence.power import UNRELATED_SYSTEMS_SD
 from bench.evidence.statistics import differences, estimates, holm, resample
 from bench.experiment.measure.systems import Scoring
-from bench.metrics.registry import METRICS, Metric, columns_of
 from bench.metrics.scorer import Scorer
-from bench.store.scores import OFFICIAL_COLUMNS, Scores
+from bench.store.records import OFFICIAL_COLUMNS
+from tests.helpers.systems import aggregated, scores_of, system
 
 REPLICATIONS = 2000
-REGISTERED = METRICS.members()
-
-
-def aggregated(statistics):
-    scores = {}
-    for name, rows in statistics.items():
-        metric = REGISTERED.get(name, Metric)
-        (values,) = metric.from_sums(metric.summable(rows).sum(0)[None], len(rows))
-        scores |= dict(zip(columns_of(name, metric), (100 * values).tolist(), strict=True))
-    return scores
-
-
-def scores_of(statistics):
-    images = [f"{n:05}" for n in range(len(next(iter(statistics.values()))))]
-    return Scores.model_construct(
-        scores=aggregated(statistics), images=images, statistics=statistics
-    )
-
-
-def system(*seeds, **more):
-    """From per-image CIDEr, x100: [images] for each seed."""
-    scores = [scores_of({"CIDEr": np.asarray(seed)[:, None] / 100}) for seed in seeds]
-    return resample(scores, **more)
 
 
 @pytest.fixture(scope="module")

@@ -9,14 +9,14 @@ import torch
 from safetensors.numpy import load_file
 
 from bench.config.settings import AttributeSettings
-from bench.data.parser import parse
+from bench.data.graphs import parse
 from bench.experiment.execute.evaluation import evaluate_split
 from bench.features.caption_graphs import nodes
 from bench.features.inputs import InputReader, collate
 from bench.features.word_predictor import attribute_words, train_predictor
 from bench.store.records import Checkpoint, document_path, load_predictions, weights_path
-from tests import steps, tiny
-from tests.steps import inputs_of
+from tests.helpers import steps, tiny
+from tests.helpers.steps import inputs_of
 
 BASELINES = sorted(set(tiny.MODELS.entries) - {"cptr", "fpdt", "transformer"})
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from ruamel.yaml import YAML
 
-from tests.features.test_importing import write_captions, write_hdf5
+from tests.helpers.feature_files import write_captions, write_hdf5
 
 
 @pytest.fixture

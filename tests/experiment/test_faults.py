@@ -15,8 +15,9 @@ from bench.experiment.execute import execute
 from bench.experiment.resources import Resources
 from bench.launch.local import LocalLauncher
 from bench.store.workspace import Workspace
-from tests.processes import Process, command, doomed_command, stored_weights
-from tests.steps import expanded
+from tests.helpers.processes import Process, command, doomed_command, stored_weights
+from tests.helpers.steps import expanded
+from tests.helpers.user_models import FRAGILE, FRAGILE_RECIPE
 
 MOMENTS = {
     "extraction": "bench.features.store:FeatureStore.write",
@@ -25,32 +26,6 @@ MOMENTS = {
     "scst": "bench.training.objectives:SelfCritical.__call__",
     "scoring": "bench.metrics.scorer:Scorer.score",
 }
-FRAGILE = """
-import os, signal
-from bench.zoo.transformer import Transformer, TransformerSettings
-
-class Own(TransformerSettings):
-    fault: str
-
-class Fragile(Transformer):
-    Settings = Own
-
-    def __init__(self, settings, context):
-        super().__init__(settings, context)
-        if settings.fault == "killed":
-            os.kill(os.getpid(), signal.SIGKILL)
-        assert settings.fault != "bug", "a bug of mine"
-"""
-FRAGILE_RECIPE = """
-stage: scst
-detector: {}
-model: {fault: none, features: grid, encoder_layers: 1, decoder_layers: 1, decoder_dim: 8, heads: 1,
-  feed_forward_ratio: 1, dropout: 0.1}
-phases:
-  xe: {objective: xe, epochs: 1, lr: 1e-3, batch_captions: 10}
-  scst: {objective: scst, epochs: 1, lr: 1e-3, batch_images: 8, baseline: greedy, samples: 1}
-decode: {beam: 1}
-"""
 
 
 def options(*settings):

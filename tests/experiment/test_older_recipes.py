@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bench.store.records import document_path
-from tests.tiny import AS_RELEASED
+from tests.helpers.tiny import AS_RELEASED
 
 
 @pytest.mark.parametrize("model", AS_RELEASED)

@@ -4,11 +4,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from bench.config.scaffold import create_workspace
 from bench.config.settings import VitSettings
 from bench.features.vit import Vit
 from bench.store.records import WEIGHTS, Checkpoint, document_path, find_run
 from bench.store.store import Store
+from bench.workspace.scaffold import create_workspace
 
 pytestmark = pytest.mark.long
 

@@ -5,17 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from bench.config.models import BUILT_IN
 from bench.config.overrides import parse_assignments
-from bench.config.params import BUNDLED
+from bench.store.records import OFFICIAL_COLUMNS
 from bench.store.revisions import PARTS
-from bench.store.scores import OFFICIAL_COLUMNS
-from tests.processes import stored_weights
-from tests.steps import named
-
-MANUAL = (BUNDLED / "docs/models.md").read_text()
-MANUALS_FILES = re.findall(r"`(models/\S+)`:\n\n```\w+\n(.*?)```", MANUAL, re.DOTALL)
-(_, USER_MODEL), (_, USER_RECIPE), *_ = MANUALS_FILES
+from bench.workspace.models import BUILT_IN
+from tests.helpers.processes import stored_weights
+from tests.helpers.steps import named
+from tests.helpers.user_models import MANUAL, MANUALS_FILES, USER_MODEL, USER_RECIPE
 
 
 def plan(resources, *typed, model="fpdt"):

@@ -9,10 +9,10 @@ from bench.experiment.execute.preparation import feature_needs
 from bench.experiment.expand.ablation import Ablation, expand_ablation
 from bench.experiment.resources import Resources
 from bench.store.workspace import Workspace
-from bench.training.prior import start_at_word_frequencies
-from tests import tiny
-from tests.steps import expanded, inputs_of, named
-from tests.training.test_training import TEXT
+from bench.training.objectives import start_at_word_frequencies
+from tests.helpers import tiny
+from tests.helpers.steps import expanded, inputs_of, named
+from tests.helpers.training import TEXT
 
 SCALE = {
     "main_seeds": 3,

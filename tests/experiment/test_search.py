@@ -7,12 +7,11 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from bench.experiment.search.space import expand_search, search_study
-from bench.store.damage import read_records
-from bench.store.listing import stored_scores
+from bench.store.listing import read_records, stored_scores
 from bench.store.records import document_path
 from bench.store.store import Store
-from tests.experiment.test_faults import FRAGILE, FRAGILE_RECIPE
-from tests.processes import Process, command, doomed_command
+from tests.helpers.processes import Process, command, doomed_command
+from tests.helpers.user_models import FRAGILE, FRAGILE_RECIPE
 
 STUDY = """
 extends: base

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from bench.store.scores import OFFICIAL_COLUMNS
+from bench.store.records import OFFICIAL_COLUMNS
 
 pytestmark = pytest.mark.usefixtures("workspace")
 

@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import bench as api
 from bench.training import loop
-from tests.extension.manual import save
+from tests.helpers.manual import save
 
 SHORT = {"xe.epochs": 3}  # of 8 steps each
 KILLER = """

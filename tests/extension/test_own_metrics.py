@@ -11,7 +11,7 @@ from PIL import Image
 import bench as api
 from bench.experiment.results import StudyResult
 from bench.reporting.tables import measured_table
-from tests.extension.manual import FILES, save
+from tests.helpers.manual import FILES, save
 
 OURS = {1: "a red dog", 2: "cat"}
 REFERENCES = {1: ["a dog"], 2: ["a cat"]}

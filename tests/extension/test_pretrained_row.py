@@ -15,7 +15,7 @@ from bench.experiment.expand.pretrained import captioner_settings
 from bench.experiment.results import StudyResult
 from bench.experiment.study import CaptionerSettings, Row
 from bench.store.records import load_predictions
-from tests.extension.manual import save
+from tests.helpers.manual import save
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "red", "blue", "circle", "square"]
 

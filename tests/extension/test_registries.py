@@ -6,10 +6,10 @@ import pytest
 
 import bench as api
 from bench import features, metrics
-from bench.data import formats
 from bench.features.registry import ENCODERS
 from bench.metrics.registry import METRICS
-from tests.experiment.test_runs import USER_MODEL, USER_RECIPE
+from bench.readers import formats
+from tests.helpers.user_models import USER_MODEL, USER_RECIPE
 
 METRIC = """
 from bench.metrics.registry import METRICS, Metric

@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 import bench as api
-from bench.config.models import BUILT_IN
 from bench.experiment.expand.settings import resolve
 from bench.experiment.resources import Resources
 from bench.store.workspace import Workspace
-from tests.extension.manual import save
+from bench.workspace.models import BUILT_IN
+from tests.helpers.manual import save
 
 
 def settings_of(model, profile, **options):

@@ -16,8 +16,8 @@ import bench as api
 from bench.config.settings import VIT_SOURCES, VitSettings
 from bench.data.images import square_pixels
 from bench.errors import UserError
+from bench.features.hub import hub_file
 from bench.features.vit import Vit
-from bench.store.hub import hub_file
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
 SMALL |= {"intermediate_size": 32, "patch_size": 8}
@@ -103,7 +103,7 @@ def test_a_folder_gives_its_own_scale_and_prefix_tokens(kind, sizes, prefix, tmp
 def test_timms_other_transformers_load_by_name(name, tmp_path, monkeypatch):
     original = timm.create_model(name).eval()
     save_file(original.state_dict(), tmp_path / "model.safetensors")
-    monkeypatch.setattr("bench.features.weights.hub_file", lambda _: tmp_path / "model.safetensors")
+    monkeypatch.setattr("bench.features.hub.hub_file", lambda _: tmp_path / "model.safetensors")
 
     config = original.pretrained_cfg
     side = config["input_size"][-1]
@@ -230,7 +230,5 @@ def test_a_vit_whose_timm_configuration_names_googles_format_loads(tmp_path, mon
     name = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
     original = timm.create_model(name)
     save_file(original.state_dict(), tmp_path / "model.safetensors")
-    monkeypatch.setattr(
-        "bench.features.weights.cached_copy", lambda *_: tmp_path / "model.safetensors"
-    )
+    monkeypatch.setattr("bench.features.hub.cached_copy", lambda *_: tmp_path / "model.safetensors")
     assert_close(vit(name).build().vit.pos_embed, original.pos_embed)

@@ -19,13 +19,13 @@ from bench.data.prepare import prepare
 from bench.errors import BenchError, UserError
 from bench.features.detector import Detector, pool_features
 from bench.features.extraction import Extracted
+from bench.features.hub import hub_file
 from bench.features.registry import ENCODERS
 from bench.features.sources import Sources
 from bench.features.store import FeatureStore
 from bench.features.vit import Vit
-from bench.features.weights import hub_file
 from bench.layers import ModelSettings
-from bench.store.formats import Format
+from bench.store.files import Format
 from bench.store.store import Store
 
 CPU = torch.device("cpu")
@@ -68,7 +68,7 @@ def test_a_timm_vit_loads_by_name(tmp_path, monkeypatch):
     save_file(original.state_dict(), tmp_path / "model.safetensors")
     asked = []
     monkeypatch.setattr(
-        "bench.features.weights.hub_file",
+        "bench.features.hub.hub_file",
         lambda repo: asked.append(repo) or tmp_path / "model.safetensors",
     )
     pixels = torch.randint(256, (1, 3, 224, 224), dtype=torch.uint8)

@@ -1,6 +1,5 @@
 """Feature files that researchers already have."""
 
-import base64
 import json
 
 import h5py
@@ -14,33 +13,15 @@ from bench.errors import UserError
 from bench.features.importing import Imported
 from bench.features.store import FeatureStore
 from bench.store.store import Store
-
-RNG = np.random.default_rng(0)
-COUNTS = {11: 3, 12: 0, 13: 60, 14: 1}
-REGIONS = {image: RNG.random((count, 8), np.float32) for image, count in COUNTS.items()}
-BOXES = {image: RNG.random((count, 4), np.float32) for image, count in COUNTS.items()}
-GRIDS = {image: RNG.random((49, 8), np.float32) for image in COUNTS}
-PIXELS = np.float32([640, 480, 640, 480])
-
-
-def write_hdf5(path, images=COUNTS):
-    with h5py.File(path, "w") as file:
-        for image in images:
-            file[f"{image}_features"], file[f"{image}_grids"] = REGIONS[image], GRIDS[image]
-            file[f"{image}_boxes"], file[f"{image}_size"] = BOXES[image] * PIXELS, [[480, 640]]
-    return path
-
-
-def write_tsv(path):
-    def cell(array):
-        return base64.b64encode(array.tobytes()).decode()
-
-    rows = (
-        f"{i}\t640\t480\t{n}\t{cell(BOXES[i] * PIXELS)}\t{cell(REGIONS[i])}"
-        for i, n in COUNTS.items()
-    )
-    path.write_bytes("\r\n".join(rows).encode())
-    return path
+from tests.helpers.feature_files import (
+    BOXES,
+    COUNTS,
+    GRIDS,
+    REGIONS,
+    write_captions,
+    write_hdf5,
+    write_tsv,
+)
 
 
 def write_arrays(folder, arrays, packed=False):
@@ -48,14 +29,6 @@ def write_arrays(folder, arrays, packed=False):
     for image, array in arrays.items():
         np.savez(folder / str(image), feat=array) if packed else np.save(folder / str(image), array)
     return folder
-
-
-def write_captions(path):
-    splits = zip(COUNTS, ["train", "train", "val", "test"], strict=True)
-    path.write_text(
-        json.dumps([{"image_id": i, "caption": f"a {i}", "split": s} for i, s in splits])
-    )
-    return path
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import torch
 from bench.launch import local
 from bench.launch.job import Job
 from bench.launch.loading import loader_workers
-from tests.processes import Process, command, stored_weights
+from tests.helpers.processes import Process, command, stored_weights
 
 RANKS = {"LOCAL_WORLD_SIZE": "4"}
 SLURM = {"SLURM_CPUS_PER_TASK": "6"}

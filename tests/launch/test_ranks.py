@@ -11,8 +11,8 @@ import torch
 from safetensors.torch import load
 
 from bench.store.records import Checkpoint, document_path
-from tests.processes import Process, stored_weights
-from tests.steps import captions_of, named
+from tests.helpers.processes import Process, stored_weights
+from tests.helpers.steps import captions_of, named
 
 CASES = {
     # 16 images in batches of 5 leave a last batch of one, so that a rank has nothing to do.

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from tests.processes import stored_weights
+from tests.helpers.processes import stored_weights
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("BENCH_TEST_SLURM"), reason="BENCH_TEST_SLURM=1 allows starting a Slurm"

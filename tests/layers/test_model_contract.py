@@ -5,15 +5,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from bench.data.padding import pad_rows, stack_padded
-from bench.data.vocabulary import END, PAD, START, Vocabulary
+from bench.data.vocabulary import PAD, START, Vocabulary, pad_rows
 from bench.decoding.captioning import caption_batch
 from bench.decoding.policy import reorder
 from bench.features.inputs import collate
 from bench.layers import Batch, Tokens
 from bench.layers.recipes import recipe_settings
 from bench.training.objectives import TrainingText, objective_for
-from tests import tiny
+from tests.helpers import tiny
+from tests.helpers.training import SENTENCES, VOCABULARY, random_captions
 
 VARIANTS = [
     ("cptr", {"frozen": True}),
@@ -32,27 +32,6 @@ VARIANTS = [
 pytestmark = pytest.mark.parametrize(
     ("name", "changes"), [(name, {}) for name in tiny.MODELS.entries] + VARIANTS, ids=str
 )
-
-SENTENCES = [
-    "a red circle",
-    "a blue circle on the left",
-    "two red squares",
-    "two blue squares on the right",
-    "a red square on the right",
-    "the left circle",
-    "two circles",
-    "a blue square",
-]
-VOCABULARY = Vocabulary.from_captions(SENTENCES, 1)
-
-
-def random_captions(images, each):
-    rng = np.random.default_rng(0)
-    rows = [
-        [[*rng.integers(4, 12, rng.integers(0, 6)), END] for _ in range(each)]
-        for _ in range(images)
-    ]
-    return torch.from_numpy(stack_padded([pad_rows(group) for group in rows]))
 
 
 @torch.no_grad()

@@ -9,13 +9,13 @@ import pytest
 
 import bench as api
 from bench.evidence.statistics import differences
-from bench.evidence.verdicts import judge
+from bench.evidence.verdicts import Claim, judge
 from bench.experiment.measure.analysis import judged_by_todays_rules
-from bench.experiment.results import Claim, StudyResult
+from bench.experiment.results import StudyResult
 from bench.metrics import scorer as metrics
 from bench.store.store import Store
-from tests.evidence.test_statistics import system
-from tests.metrics.test_scoring import CAPTIONS, REFERENCES
+from tests.helpers.captions import CAPTIONS, REFERENCES
+from tests.helpers.systems import system
 
 CHINESE = {1: "一只 狗 在 草地 上 跑", 2: "两只 猫 在 床 上 睡觉", 3: "一辆 红色 的 公共汽车"}
 

@@ -16,19 +16,12 @@ from bench.errors import BenchError
 from bench.evidence.statistics import gain_over_shuffled
 from bench.metrics import meteor
 from bench.metrics.bleu import Bleu
-from bench.metrics.checks import BAD_ENDINGS, SHUFFLED, sanity_checks, shuffled_cider
 from bench.metrics.cider import Cider
 from bench.metrics.meteor import MeteorProcess
 from bench.metrics.ngrams import prepared
 from bench.metrics.rouge import RougeL
-from bench.metrics.scorer import Scorer
-
-REFERENCES = {
-    1: ["A dog runs on the grass.", "A brown dog is running outside"],
-    2: ["Two cats sleep on a bed.", "Cats are asleep"],
-    3: ["A red bus in the street.", "The bus is red"],
-}
-CAPTIONS = {1: "a dog runs outside", 2: "two cats on a bed", 3: "a bus in the street"}
+from bench.metrics.scorer import BAD_ENDINGS, SHUFFLED, Scorer, sanity_checks, shuffled_cider
+from tests.helpers.captions import CAPTIONS, REFERENCES
 
 
 @pytest.fixture

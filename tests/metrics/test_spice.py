@@ -10,8 +10,8 @@ import pytest
 
 from bench.config.settings import SpiceSettings
 from bench.data import download
-from bench.data.graph_files import read_caption_graphs
-from bench.data.java import java_command
+from bench.data.graphs import read_caption_graphs
+from bench.data.tokenizer import java_command
 from bench.errors import BenchError, UserError
 from bench.metrics import spice_setup
 from bench.metrics.scorer import Scorer

@@ -7,8 +7,8 @@ from bs4 import BeautifulSoup
 
 from bench.errors import UserError
 from bench.metrics.submission import read_server_scores, write_submission
-from bench.store.scores import OFFICIAL_COLUMNS
-from tests.features.test_importing import write_captions, write_tsv
+from bench.store.records import OFFICIAL_COLUMNS
+from tests.helpers.feature_files import write_captions, write_tsv
 
 NAMES = ["Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L", "CIDEr"]
 C5 = dict(zip(NAMES, [0.8, 0.6, 0.5, 0.4, 0.3, 0.55, 1.25], strict=True))

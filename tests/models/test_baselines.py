@@ -11,8 +11,8 @@ from torch.testing import assert_close
 from bench.data.vocabulary import PAD, START
 from bench.experiment.expand.catalogue import describe_model
 from bench.layers import Batch, Lstm, Packing, Tokens
-from tests import tiny
-from tests.layers.test_model_contract import random_captions
+from tests.helpers import tiny
+from tests.helpers.training import random_captions
 
 CAPTIONS = random_captions(4, 2)
 

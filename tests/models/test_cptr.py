@@ -6,8 +6,8 @@ import torch
 from bench.experiment.expand.rows import default_model
 from bench.experiment.expand.settings import resolve
 from bench.features.inputs import collate
-from tests import tiny
-from tests.steps import inputs_of, named
+from tests.helpers import tiny
+from tests.helpers.steps import inputs_of, named
 
 
 @pytest.mark.parametrize("reads", ["grid", "regions"])

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from bench.features.inputs import collate
 from bench.layers import Attention, Packing
-from tests import tiny
+from tests.helpers import tiny
 
 
 def slow_fusion(grid, regions, t, rule):

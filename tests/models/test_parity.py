@@ -16,7 +16,7 @@ from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
 from bench.layers import Context, Tokens
 from bench.layers.registry import build_model, model_settings
-from tests.tiny import MODELS
+from tests.helpers.tiny import MODELS
 
 # Luo's layer norm adds its epsilon to the deviation, and ours to the variance.
 TOLERANCES = dict.fromkeys(["aoanet", "transformer", "ort"], 1e-3)

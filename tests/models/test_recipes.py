@@ -7,7 +7,7 @@ import torch
 
 from bench.config.settings import VitSettings
 from bench.features.vit import Vit
-from tests import tiny
+from tests.helpers import tiny
 
 EQUAL_TO_AN_ORIGINAL = {"updown", "att2in", "lstm", "aoanet", "transformer", "ort", "m2"}
 EQUAL_TO_AN_ORIGINAL |= {"xtransformer", "gcn_lstm", "lstm_a"}

@@ -17,7 +17,7 @@ from bench.data.images import small_jpeg
 from bench.data.prepare import prepare
 from bench.reporting.album import Albums
 from bench.store.store import Store
-from tests.snapshot import FOLDER
+from tests.helpers.snapshot import FOLDER
 
 STUDY = """
 title: Theirs

@@ -14,8 +14,8 @@ from bench.experiment.results import StudyResult
 from bench.reporting.latex_export import as_latex
 from bench.reporting.layout import Column, Table, TableRow
 from bench.store.snapshots import ARCHIVE
-from tests.reporting.test_reporting import TABLES, render, result_of, with_row
-from tests.snapshot import FOLDER, STUDIES
+from tests.helpers.snapshot import FOLDER, STUDIES
+from tests.helpers.tables import TABLES, render, result_of, with_row
 
 AWKWARD = r"=SUM(A1) 100% a_b & #1 {x} ~^ \input{x} $5 <b>|[é]* "
 

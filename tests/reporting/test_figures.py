@@ -13,7 +13,7 @@ from PIL import Image
 from bench.experiment.execute.figures import Inspection
 from bench.experiment.results import StudyResult
 from bench.reporting.pages import render_photos
-from tests import steps
+from tests.helpers import steps
 
 OBJECT = np.zeros((6, 6), bool)
 OBJECT[1:3, 4:6] = True  # right of the middle and above it, so that no flip or transpose keeps it
@@ -72,7 +72,7 @@ def test_attention_lands_on_the_patches_of_an_off_centre_object(resources, tmp_p
 
 
 def test_the_drawn_weights_are_those_that_the_layers_use():
-    from tests import tiny
+    from tests.helpers import tiny
 
     model, names = tiny.build("cptr")
     inputs, captions = tiny.inputs(names, 1), torch.tensor([[[4, 5, 2]]])

@@ -7,19 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.config.models import Models
 from bench.config.overrides import flatten
-from bench.config.scaffold import create_workspace
 from bench.experiment.expand.rows import resolve_rows
 from bench.experiment.resources import Resources
 from bench.experiment.study import load_study
 from bench.store.chain import code_key
-from bench.store.predictions import Predictions
-from bench.store.records import Checkpoint, RunRecord
-from bench.store.scores import Scores
+from bench.store.records import Checkpoint, Predictions, RunRecord, Scores
 from bench.store.workspace import Workspace
-from tests.evidence.test_statistics import aggregated
-from tests.snapshot import DATA, FOLDER, STUDIES, load
+from bench.workspace.models import Models
+from bench.workspace.scaffold import create_workspace
+from tests.helpers.snapshot import DATA, FOLDER, STUDIES, load
+from tests.helpers.systems import aggregated
 
 
 def test_it_has_every_study_and_model():

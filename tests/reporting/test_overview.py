@@ -8,7 +8,7 @@ from PIL import Image
 
 from bench.reporting.drawing import MOST_NAMED, Plot, Series
 from benchmarks.claims_picture import PICTURE, plotted_text
-from tests.snapshot import FOLDER
+from tests.helpers.snapshot import FOLDER
 
 
 def soup(name):

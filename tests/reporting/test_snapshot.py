@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 from ruamel.yaml import YAML
 
-from bench.config.scaffold import create_workspace
 from bench.errors import UserError
 from bench.store.snapshots import ARCHIVE, pack, snapshot_data
+from bench.workspace.scaffold import create_workspace
 
 
 def files(folder):

@@ -10,10 +10,11 @@ import pytest
 import bench as api
 from bench.config.settings import DataSettings
 from bench.data.prepare import prepare
-from bench.metrics import files, paraphrases
-from bench.store.hub import hub_file
+from bench.features.hub import hub_file
+from bench.metrics import meteor as paraphrases
+from bench.readers import predictions as files
 from bench.store.store import Store
-from tests.metrics.test_scoring import CAPTIONS, REFERENCES
+from tests.helpers.captions import CAPTIONS, REFERENCES
 
 
 @pytest.fixture

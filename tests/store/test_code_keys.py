@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from bench.config.models import Models
 from bench.errors import UserError
 from bench.store import revisions
 from bench.store.chain import code_key
 from bench.store.revisions import PARTS, edited_modules, pin_code, revision
+from bench.workspace.models import Models
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -9,18 +9,17 @@ import pytest
 from PIL import Image
 from safetensors.numpy import save_file
 
-from bench.config.models import BUILT_IN, ModelEntry, Models
 from bench.config.settings import DataSettings
 from bench.data.prepare import prepare
 from bench.errors import DamagedError, NewerVersionError
 from bench.features import store as feature_store
 from bench.store.chain import code_key
-from bench.store.files import Document
-from bench.store.formats import Format
+from bench.store.files import Document, Format
 from bench.store.store import Store
-from tests.data.test_data import write_karpathy
-from tests.experiment.test_runs import USER_MODEL, USER_RECIPE
-from tests.processes import stored_weights
+from bench.workspace.models import BUILT_IN, ModelEntry, Models
+from tests.helpers.captions import write_karpathy
+from tests.helpers.processes import stored_weights
+from tests.helpers.user_models import USER_MODEL, USER_RECIPE
 
 SWEEP = ("ablate", "--grid=t=0.3,0.5", "--json")
 
@@ -195,7 +194,7 @@ def test_a_subclass_follows_the_revision_of_its_built_in_model(tmp_path, monkeyp
     before = code_key(ModelEntry("mine", tmp_path))
     revised = shutil.copytree(BUILT_IN, tmp_path / "revised")
     (revised / "cptr.yaml").write_text("about:\n  revision: 99\n")
-    monkeypatch.setattr("bench.config.models.BUILT_IN", revised)
+    monkeypatch.setattr("bench.workspace.models.BUILT_IN", revised)
     assert code_key(ModelEntry("mine", tmp_path)) != before
 
 

@@ -23,16 +23,23 @@ from bench.errors import BenchError, UserError
 from bench.features import inputs as loading
 from bench.features.inputs import InputReader, Photos, collate, on_device
 from bench.launch import stopping
-from bench.launch.device import release_memory
-from bench.launch.precision import autocast, choose_precision
+from bench.launch.device import autocast, choose_precision, release_memory
 from bench.layers import Batch, Packing
 from bench.layers.packing import send
 from bench.training import loop, tally
 from bench.training.blocks import prepare_blocks
 from bench.training.objectives import TrainingText, objective_for
-from tests import tiny
-from tests.layers.test_model_contract import SENTENCES, VOCABULARY, random_captions
-from tests.training.test_training import REFERENCES, TEXT, XE, scst, trainer
+from tests.helpers import tiny
+from tests.helpers.training import (
+    REFERENCES,
+    SENTENCES,
+    TEXT,
+    VOCABULARY,
+    XE,
+    random_captions,
+    scst,
+    trainer,
+)
 
 MODELS = list(tiny.MODELS.entries)
 FPDT = type(tiny.build("fpdt")[0])

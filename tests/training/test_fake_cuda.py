@@ -9,9 +9,9 @@ from bench.decoding.captioning import caption_batch
 from bench.features.inputs import collate, on_device
 from bench.training.gradients import Gradients
 from bench.training.objectives import objective_for
-from tests import tiny
-from tests.fake_cuda import fake_cuda
-from tests.training.test_training import REFERENCES, TEXT, XE, scst
+from tests.helpers import tiny
+from tests.helpers.fake_cuda import fake_cuda
+from tests.helpers.training import REFERENCES, TEXT, XE, scst
 
 PHASES = [XE, scst("greedy"), scst("beam_mean"), scst("leave_one_out")]
 

@@ -12,12 +12,12 @@ from bench.data.prepare import prepare
 from bench.features.detector import Detector
 from bench.features.extraction import Extracted
 from bench.launch import stopping
-from bench.launch.precision import autocast, choose_precision
+from bench.launch.device import autocast, choose_precision
 from bench.layers.attention import KeysValues, attend
 from bench.store.records import Checkpoint, document_path, find_run, load_predictions
 from bench.store.store import Store
 from bench.training.checkpoints import copy_weights
-from tests.training.test_training import XE, scst, trainer
+from tests.helpers.training import XE, scst, trainer
 
 CPU = torch.device("cpu")
 

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.cider.cider_scorer import CiderScorer
 
-from bench.data.padding import pad_rows, stack_padded
-from bench.data.vocabulary import END, SPECIAL, Vocabulary
+from bench.data.vocabulary import END, SPECIAL, Vocabulary, pad_rows, stack_padded
 from bench.training.reward import CiderReward
 
 VOCABULARY = Vocabulary([*SPECIAL, "a", "dog", "cat", "with"])

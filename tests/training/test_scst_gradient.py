@@ -12,8 +12,8 @@ from bench.features.inputs import collate
 from bench.training import objectives
 from bench.training.gradients import Gradients
 from bench.training.objectives import Item, TrainingText, objective_for
-from tests import tiny
-from tests.training.test_training import TEXT, scst
+from tests.helpers import tiny
+from tests.helpers.training import TEXT, scst
 
 TWO_WORDS = TrainingText([["a b", "a"], ["b b"], ["b a"]], Vocabulary.from_captions(["a b"], 1), 2)
 A, B = 4, 5

@@ -6,51 +6,20 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from bench.config.phases import ScstPhase, XePhase
-from bench.config.settings import PassSettings
-from bench.data.vocabulary import PAD, Vocabulary
+from bench.config.settings import XePhase
+from bench.data.vocabulary import PAD
 from bench.decoding.beam import beam_search
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
 from bench.errors import BenchError, UserError
-from bench.features.inputs import collate
 from bench.layers import Batch
 from bench.layers.recipes import recipe_settings
 from bench.training import loop
 from bench.training.checkpoints import copy_weights
 from bench.training.objectives import Item, TrainingText, objective_for
 from bench.training.schedule import is_finished, learning_rate
-from tests import tiny
-
-REFERENCES = [
-    [f"a {colour} {shape}", f"one {colour} {shape} here", f"the {shape} is {colour}"]
-    for colour in ("red", "blue", "green")
-    for shape in ("circle", "square")
-]
-TEXT = TrainingText(REFERENCES, Vocabulary.from_captions(map(" ".join, REFERENCES), 1), 6)
-XE = XePhase(objective="xe", epochs=3, lr=3e-3, batch_captions=6, captions_per_image=3)
-
-
-def scst(baseline, **changes):
-    values = {"epochs": 3, "lr": 1e-3, "batch_images": 2, "samples": 4} | changes
-    return ScstPhase(objective="scst", baseline=baseline, **values)
-
-
-def trainer(phase, path, model=None, scores=None, precision="float32", **changes):
-    built, names = tiny.build("fpdt", len(TEXT.vocabulary), **changes)
-    model, images = model or built, tiny.images(names, len(REFERENCES))
-    left = iter(scores or [])
-    return loop.Trainer(
-        passes=PassSettings(precision=precision),
-        label="test",
-        model=model,
-        phase=phase,
-        objective=objective_for("xe", phase, TEXT),
-        load=lambda batches: (collate([images[i] for i in batch]) for batch in batches),
-        validate=lambda _: next(left) if scores else model.decoder.predict.bias[5].item(),
-        seed=7,
-        resume_file=path / "resume.pt",
-    )
+from tests.helpers import tiny
+from tests.helpers.training import TEXT, XE, scst, trainer
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from bench.launch.loading import Load, shared_memory_shortage
 from bench.metrics.scorer import Scorer
 from bench.metrics.spice import Spice
 from bench.progress import size
-from bench.store.dvc_cache import why_stored_twice
 from bench.store.workspace import Workspace
+from bench.workspace.scaffold import why_stored_twice
 
 
 def check_store(workspace: Workspace, checkup: Checkup) -> None:

@@ -19,8 +19,8 @@ from bench.experiment.execute.training import record_run, train_run
 from bench.experiment.resources import Resources
 from bench.experiment.values import Captioning, Execution, PretrainedCaptioning
 from bench.launch.job import Failure, Launcher
-from bench.store.claims import claim
 from bench.store.records import untrained_phases
+from bench.store.removal import claim
 
 
 def execute(

@@ -5,7 +5,6 @@ from functools import partial
 
 from bench.config.settings import DecodeSettings, Split
 from bench.data.manifest import Dataset
-from bench.data.names import is_file_name
 from bench.decoding.captioning import Member, caption_rows
 from bench.errors import BenchError, UserError
 from bench.experiment.execute.trained import TrainedRun
@@ -13,11 +12,10 @@ from bench.experiment.execute.training import CHANGED
 from bench.experiment.resources import Resources
 from bench.experiment.values import Captioning
 from bench.launch import ranks
-from bench.launch.together import making_together
-from bench.store.chain import predictions_key
-from bench.store.precisions import key_in_precision
-from bench.store.predictions import Predictions
-from bench.store.records import document_path, has_captions, weights_of
+from bench.launch.ranks import making_together
+from bench.readers.listing import is_file_name
+from bench.store.chain import key_in_precision, predictions_key
+from bench.store.records import Predictions, document_path, has_captions, weights_of
 
 
 def decode(captioning: Captioning, resources: Resources) -> None:

@@ -19,10 +19,9 @@ from bench.experiment.values import Captioning, Cost, Projection
 from bench.features.inputs import InputReader, Photos
 from bench.features.source import Sample, Source
 from bench.features.store import SHARD_IMAGES
-from bench.launch.device import default_device, threads, threads_for
+from bench.launch.device import choose_precision, default_device, threads, threads_for
 from bench.launch.job import Launcher
 from bench.launch.loading import Load
-from bench.launch.precision import choose_precision
 from bench.store.keys import digest
 from bench.store.records import RunSpec, is_stored, resume_path
 from bench.training.checkpoints import finished_epochs

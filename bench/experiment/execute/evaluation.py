@@ -18,9 +18,9 @@ from bench.experiment.resources import Resources
 from bench.layers.registry import settings_of_run
 from bench.progress import note
 from bench.store.chain import code_key
-from bench.store.claims import claim
 from bench.store.manifests import Manifest, manifest_path
 from bench.store.records import RunSpec
+from bench.store.removal import claim
 from bench.store.workspace import Workspace
 
 

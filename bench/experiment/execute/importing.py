@@ -18,9 +18,9 @@ from bench.layers import Captioner, Context
 from bench.layers.recipes import recipe_settings
 from bench.layers.registry import build_model, model_settings
 from bench.store.chain import code_key
-from bench.store.claims import claim
 from bench.store.keys import digest, file_checksum
 from bench.store.records import Checkpoint, RunSpec, once, weights_path
+from bench.store.removal import claim
 from bench.store.revisions import edits
 from bench.store.store import Store
 from bench.training.checkpoints import save_weights

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 
 from bench.config.overrides import flatten
-from bench.config.phases import ScstPhase, XePhase
-from bench.config.settings import DecodeSettings, PassSettings, Precision
+from bench.config.settings import DecodeSettings, PassSettings, Precision, ScstPhase, XePhase
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import Member, caption_rows
 from bench.experiment.inputs import RunInputs
@@ -30,8 +29,7 @@ from bench.store.workspace import Workspace
 from bench.training.checkpoints import Progress, load_weights, save_weights
 from bench.training.loggers import LoggedPhase, Loggers, open_loggers
 from bench.training.loop import Trainer, describe_epoch
-from bench.training.objectives import TrainingText, objective_for
-from bench.training.prior import start_at_word_frequencies
+from bench.training.objectives import TrainingText, objective_for, start_at_word_frequencies
 from bench.training.schedule import best_epoch
 
 

@@ -14,15 +14,13 @@ from bench.experiment.expand.pretrained import TASKS, has_chat_template, model_t
 from bench.experiment.resources import Resources
 from bench.experiment.study import CaptionerSettings
 from bench.experiment.values import PretrainedCaptioning
+from bench.features.hub import commit_of, load_pretrained, model_folder
 from bench.launch import ranks
-from bench.launch.device import default_device
-from bench.launch.precision import choose_precision
+from bench.launch.device import choose_precision, default_device
 from bench.progress import progress_bar
 from bench.store.files import read_json, write_json
-from bench.store.hub import commit_of, load_pretrained, model_folder
 from bench.store.keys import digest
-from bench.store.predictions import Predictions
-from bench.store.records import once
+from bench.store.records import Predictions, once
 
 _ENCODER_DECODER = "vision-encoder-decoder"
 _SAVE_EVERY = 8

@@ -6,7 +6,6 @@ from pathlib import Path
 from bench.config.settings import DataSettings
 from bench.data.manifest import Dataset
 from bench.data.prepare import prepare_listing
-from bench.data.readers import read_listing
 from bench.errors import UserError
 from bench.experiment.execute.captions import decode_split
 from bench.experiment.execute.evaluation import evaluation_settings, load_members
@@ -14,6 +13,7 @@ from bench.experiment.expand.settings import Values
 from bench.experiment.resources import Resources
 from bench.launch import ranks
 from bench.metrics.submission import LISTS, check_name, write_submission
+from bench.readers.datasets import read_listing
 from bench.store.records import RunSpec, load_predictions
 from bench.store.store import Store
 

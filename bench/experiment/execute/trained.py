@@ -5,15 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bench.config.models import Models
 from bench.config.settings import Precision
 from bench.data.images import open_image
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import caption_batch
 from bench.errors import UserError
 from bench.features.sources import TRAINING_ONLY, Sources
-from bench.launch.device import default_device
-from bench.launch.precision import choose_precision
+from bench.launch.device import choose_precision, default_device
 from bench.layers import Captioner
 from bench.layers.registry import build_model, settings_of_run
 from bench.progress import warn
@@ -21,6 +19,7 @@ from bench.store.chain import MemberIdentity, code_key
 from bench.store.records import Checkpoint, RunSpec, document_path, weights_path
 from bench.store.store import Store
 from bench.training.checkpoints import load_weights
+from bench.workspace.models import Models
 
 # Features that differ only in these parts of their identity are still of the same kind.
 _NO_OTHER_KIND = {"revision": None, "code": None, "unreadable": None}

@@ -12,7 +12,7 @@ from bench.experiment.resources import Resources
 from bench.launch import ranks
 from bench.launch.device import check_device
 from bench.launch.environment import environment
-from bench.launch.together import making_together
+from bench.launch.ranks import making_together
 from bench.store.records import (
     Checkpoint,
     RunRecord,

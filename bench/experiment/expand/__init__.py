@@ -7,10 +7,8 @@ does import torch, because a model's file is what declares that model's settings
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.config.recipe_file import RecipeFile
+from bench.config.overrides import RecipeFile
 from bench.config.settings import DEMO, RunSettings, Split
-from bench.data.columns import Wanted
-from bench.data.listing import SPLITS
 from bench.data.manifest import Dataset
 from bench.doubts import settle
 from bench.errors import UserError, unknown
@@ -28,6 +26,8 @@ from bench.experiment.study import Row, Study
 from bench.experiment.values import Captioning, Experiment, PretrainedCaptioning
 from bench.metrics.registry import by_column
 from bench.progress import warn
+from bench.readers.columns import Wanted
+from bench.readers.listing import SPLITS
 from bench.store.privacy import restored
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from bench.config.models import ModelEntry
 from bench.experiment.expand.departures import input_remarks
 from bench.features.sources import Sources
 from bench.layers.recipes import recipe_settings
 from bench.layers.registry import build_model
 from bench.store.store import Store
+from bench.workspace.models import ModelEntry
 
 
 def describe_model(entry: ModelEntry) -> dict[str, Any]:

@@ -4,15 +4,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.config.settings import Split
-from bench.data.columns import Wanted
 from bench.data.manifest import Dataset
 from bench.doubts import Doubt
 from bench.errors import UserError, first_few
 from bench.experiment.resources import Resources
-from bench.metrics.files import coverage_doubts, read_predictions
+from bench.readers.columns import Wanted
+from bench.readers.predictions import coverage_doubts, read_predictions
 from bench.store.chain import outside_key
-from bench.store.predictions import OUTSIDE, Predictions
-from bench.store.records import once
+from bench.store.records import OUTSIDE, Predictions, once
 
 
 class Outside(NamedTuple):

@@ -7,10 +7,10 @@ from pathlib import Path
 from bench.config.settings import PrecisionSetting, Split
 from bench.experiment.results import ResultRow
 from bench.experiment.study import CaptionerSettings, Row
+from bench.features.hub import CONFIG, commit_of, model_checksum, model_folder
+from bench.store.chain import key_in_precision
 from bench.store.files import read_json
-from bench.store.hub import CONFIG, commit_of, model_checksum, model_folder
 from bench.store.keys import digest
-from bench.store.precisions import key_in_precision
 from bench.store.revisions import edits
 from bench.store.store import Store
 

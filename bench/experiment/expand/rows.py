@@ -5,7 +5,6 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from bench.config.models import Models
 from bench.config.overrides import Typed, flatten, shown
 from bench.config.params import StudyScale
 from bench.config.settings import AUTHORS
@@ -18,6 +17,7 @@ from bench.experiment.resources import Resources
 from bench.experiment.results import ResultRow
 from bench.experiment.study import Row, Study
 from bench.store.records import find_ensemble
+from bench.workspace.models import Models
 
 MAX_RUNS = 1000
 _DATA = ("data.", "score.")

@@ -7,8 +7,7 @@ from bench.experiment.expand.settings import Resolved
 from bench.experiment.inputs import RunInputs, open_inputs
 from bench.experiment.resources import Resources
 from bench.experiment.values import Captioning
-from bench.store.chain import MemberIdentity, predictions_key, run_id, scores_key
-from bench.store.precisions import key_in_precision
+from bench.store.chain import MemberIdentity, key_in_precision, predictions_key, run_id, scores_key
 from bench.store.records import RunSpec
 from bench.store.revisions import revision
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from bench.config.models import ModelEntry, Models
 from bench.config.overrides import Names, flatten, layered, with_own_images
 from bench.config.params import Changes
 from bench.config.settings import PassSettings, RunSettings
@@ -15,6 +14,7 @@ from bench.experiment.resources import Resources
 from bench.experiment.study import Study
 from bench.layers import ModelSettings
 from bench.layers.recipes import checked_settings, recipe_settings
+from bench.workspace.models import ModelEntry, Models
 
 Values = Mapping[str, Any]
 """Settings by any of their names: short, dotted or nested."""

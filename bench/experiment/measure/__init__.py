@@ -21,10 +21,8 @@ from bench.experiment.results import (
     ResultRow,
     StudyResult,
 )
-from bench.experiment.study import IN_A_ROW
 from bench.experiment.values import Captioning, Execution, Experiment
-from bench.store.records import load_predictions, training_seconds, weights_path
-from bench.store.scores import Scores
+from bench.store.records import Scores, load_predictions, training_seconds, weights_path
 from bench.store.store import Store
 from bench.store.tensors import count_weights
 
@@ -106,7 +104,7 @@ def _with_captioners_doubts(
     name = Path(row.captioner).name
     doubts = resources.scorer.doubts(name, captions, dataset.references(rows), made_here=True)
     as_is = any(each.as_is for each in experiment.pretrained if each.key == key)
-    settle(doubts, as_is or resources.as_is, IN_A_ROW)
+    settle(doubts, as_is or resources.as_is, "row")
     return row.model_copy(update={"doubts": doubts})
 
 

@@ -21,18 +21,18 @@ from bench.experiment.measure.caveats import with_caveats
 from bench.experiment.results import SIGNIFICANT, Measured, ResultRow, StudyResult
 from bench.metrics.registry import Metrics
 from bench.progress import warn
-from bench.store.precisions import precisions_of
+from bench.store.chain import precisions_of
 from bench.store.records import RunRecord, document_path, load_scores, parent_of, scst_setback
 from bench.store.store import Entry, Store
 
-Place = tuple[int, str]
+_Cell = tuple[int, str]
 """A row's place in the table, and the label of a set of references."""
 
 
 def analyse(result: StudyResult, store: Store, known: Metrics | None = None) -> StudyResult:
     """Return the table with all that follows from the scores which its rows name."""
-    cells: dict[Place, Measured] = {}
-    systems: dict[Place, Resampled] = {}
+    cells: dict[_Cell, Measured] = {}
+    systems: dict[_Cell, Resampled] = {}
     for place, row in enumerate(result.rows):
         for label, measured in row.measured.items():
             cells[place, label] = measured
@@ -112,8 +112,8 @@ def _parents(row: ResultRow, store: Store) -> list[str]:
 
 
 def _compared_with_controls(
-    cells: Mapping[Place, Measured], systems: Mapping[Place, Resampled], result: StudyResult
-) -> dict[Place, Measured]:
+    cells: Mapping[_Cell, Measured], systems: Mapping[_Cell, Resampled], result: StudyResult
+) -> dict[_Cell, Measured]:
     """Add each row's score minus its control row's, with Holm's correction over the table."""
     pairs = {}
     for (place, label), system in systems.items():

@@ -9,8 +9,7 @@ from bench.experiment.pictures import Example
 from bench.experiment.resources import Resources
 from bench.experiment.results import ALL_REFERENCES, ResultRow
 from bench.experiment.values import Experiment
-from bench.store.records import document_path, load_predictions
-from bench.store.scores import Scores
+from bench.store.records import Scores, document_path, load_predictions
 
 EXAMPLES = 3
 MOST_ROWS = 20

@@ -9,8 +9,7 @@ from bench.data.manifest import Dataset
 from bench.experiment.resources import Resources
 from bench.progress import warn
 from bench.store.chain import scores_key
-from bench.store.records import document_path, is_stored, load_predictions
-from bench.store.scores import Scores
+from bench.store.records import Scores, document_path, is_stored, load_predictions
 
 
 class Scored(NamedTuple):

@@ -14,41 +14,46 @@ from bench.config.overrides import flatten
 from bench.config.params import BUNDLED, MAX_SEEDS
 from bench.config.schema import validated
 from bench.config.settings import DataSettings, ScoreSettings, SpiceSettings, Split
-from bench.data.checking import locate_images
-from bench.data.columns import Wanted
-from bench.data.listing import Listed, Listing
-from bench.data.matching import ImageIndex
-from bench.data.prepare import prepare, read_dataset
-from bench.data.readers import read_listing
+from bench.data.prepare import locate_images, prepare, read_dataset
+from bench.data.text_checks import reference_doubts
+from bench.data.tokenizer import tokenize_groups
 from bench.doubts import Doubt, settle
 from bench.errors import UserError, first_few
 from bench.evidence.statistics import Resampled, resample
-from bench.metrics.files import (
+from bench.metrics.registry import Metrics
+from bench.metrics.scorer import Scorer
+from bench.progress import note, warn
+from bench.readers.columns import Wanted
+from bench.readers.datasets import read_listing
+from bench.readers.listing import Listed, Listing
+from bench.readers.matching import ImageIndex
+from bench.readers.predictions import (
     GivenCaptions,
     coverage_doubts,
     mapped_captions,
     mapped_references,
     read_predictions,
-    select_references,
     stored_captions,
-    tokenized_references,
 )
-from bench.metrics.registry import Metrics
-from bench.metrics.scorer import Scorer
-from bench.progress import note, warn
-from bench.store.damage import read_records
+from bench.store.cache import cached_value, user_cache
+from bench.store.keys import digest
+from bench.store.listing import read_records
 from bench.store.manifests import Manifest, manifest_path
 from bench.store.records import (
     RunRecord,
+    Scores,
     find_run,
     is_stored,
     load_predictions,
     parent_of,
     training_seconds,
 )
-from bench.store.scores import Scores
+from bench.store.revisions import revision
 from bench.store.store import Store
 from bench.store.workspace import Workspace
+
+_WORTH_KEEPING = 500
+"""The tokenized references of so many images are cached."""
 
 Captions = str | os.PathLike[str] | Mapping[Any, str]
 """A predictions file, a run's id, or captions by image id."""
@@ -411,3 +416,28 @@ def _references_of(
     if not truth.tokenized:
         groups, doubts = tokenized_references(chosen)
     return ids, select_references(ids, groups, truth.max_refs), doubts
+
+
+def tokenized_references(images: Sequence[Listed]) -> tuple[list[list[str]], list[Doubt]]:
+    """Return each image's tokenized references, and what is doubtful about them."""
+    texts = {image.id: image.captions for image in images}
+    groups = list(texts.values())
+    if len(groups) < _WORTH_KEEPING:
+        tokenized = tokenize_groups(groups)
+    else:
+        path = user_cache("references", f"{digest(revision('data'), groups)}.json")
+        tokenized = cached_value(path, lambda: tokenize_groups(groups))
+    tokens = dict(zip(texts, tokenized, strict=True))
+    return tokenized, reference_doubts("references", texts, tokens)
+
+
+def select_references(
+    images: Sequence[str], groups: Sequence[Sequence[str]], max_refs: int | None
+) -> list[list[str]]:
+    """Return the first `max_refs` of each image's tokenized references."""
+    texts = [[text for text in group if text][:max_refs] for group in groups]
+    if bare := [image for image, group in zip(images, texts, strict=True) if not group]:
+        raise UserError(f"There are no references for: {first_few(bare)}.")
+    if max_refs and (short := sum(len(group) < max_refs for group in texts)):
+        warn(f"{short:,} images have fewer than {max_refs} references.")
+    return texts

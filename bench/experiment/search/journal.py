@@ -10,7 +10,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from bench.errors import UserError
 from bench.experiment.study import SearchSettings
-from bench.store.formats import Format
+from bench.store.files import Format
 from bench.store.store import Store
 
 _FORMAT = Format("search")

@@ -21,9 +21,9 @@ from bench.experiment.usage import trial_marker
 from bench.launch.stopping import Stopped
 from bench.metrics.cider import cider
 from bench.progress import say
-from bench.store.claims import claim
 from bench.store.files import write_text
 from bench.store.records import RunSpec, load_predictions
+from bench.store.removal import claim
 from bench.store.store import Store
 
 _TAKEN_UP_AT = "taken_up_at"

@@ -3,8 +3,7 @@
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from bench.config.overrides import Typed, flatten, short_name, shown
-from bench.config.recipe_file import RecipeFile
+from bench.config.overrides import RecipeFile, Typed, flatten, short_name, shown
 from bench.experiment.expand import expand
 from bench.experiment.expand.settings import resolve
 from bench.experiment.resources import Resources

@@ -1,0 +1,1 @@
+"""Reading caption files: datasets, references and predictions."""

@@ -1,0 +1,139 @@
+"""Anyone's captions: reading a predictions file, and pairing it with references."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+from bench.doubts import Doubt, doubt_of
+from bench.errors import UserError, first_few
+from bench.progress import note
+from bench.readers.columns import Wanted, choose_columns, describe_columns, rival_columns
+from bench.readers.listing import ImageName, Listed, Record, gather_images, image_name
+from bench.readers.matching import ImageIndex, Named
+from bench.readers.records import as_table, read_content, table_records
+from bench.store.records import Predictions
+
+
+@dataclass(frozen=True)
+class GivenCaptions:
+    """One system's captions, under the names that their file gives the images."""
+
+    source: str
+    names: list[ImageName]
+    captions: list[str]
+    stored: bool = False
+    """Whether a run made them. Their ids are then the store's, which need not be the listing's."""
+    doubts: Sequence[Doubt] = ()
+
+    @property
+    def name(self) -> str:
+        """What stored doubts call it, which is no path."""
+        return Path(self.source).name
+
+    def by_image(self, index: ImageIndex, needed: Collection[str] = ()) -> dict[str, str]:
+        """Return the captions by stored id. With `needed`, those of unknown images are left out."""
+        images = self._stored_images(index) if self.stored else None
+        images = images or index.match(self.names, self.source, needed)
+        unknown = [name.main for name, image in zip(self.names, images, strict=True) if not image]
+        if unknown and not needed:
+            raise UserError(f"There are no references for: {first_few(unknown)}.")
+
+        captions: dict[str, str] = {}
+        repeated: dict[str, None] = {}
+        for image, caption in zip(images, self.captions, strict=True):
+            if image in captions:
+                repeated[image] = None
+            elif image is not None:
+                captions[image] = caption
+        if repeated:
+            raise UserError(
+                f"{self.source} has several predictions for: {first_few(list(repeated))}. "
+                "Keep one for each image. If they are several samples or seeds, give each its own "
+                "file, and join the files' names with commas."
+            )
+        return captions
+
+    def _stored_images(self, index: ImageIndex) -> list[str | None] | None:
+        """Match by file name or by stored id. Return None if the listing has other ids."""
+        images: list[str | None] = []
+        for name in self.names:
+            image = index.with_file(name.file, self.source) if name.file else None
+            images.append(image or name.main)
+        return images if all(image in index.images for image in images) else None
+
+
+def read_predictions(path: Path, wanted: Wanted | None = None) -> GivenCaptions:
+    """Read a table or JSON of any usual layout, or a run's `predictions.json`."""
+    wanted = wanted or Wanted("predictions")
+    content = read_content(path, wanted)
+    if isinstance(content, dict) and str(content.get("format")).startswith("captionbench."):
+        return stored_captions(Predictions.parse(content, path), str(path))
+
+    table = as_table(content, path, wanted)
+    columns = choose_columns(table, wanted)
+    if table.has_header:
+        note(describe_columns(table, columns, wanted))
+    pairs = []
+    for record in table_records(table, columns, wanted):
+        if not record.captions:
+            raise UserError(f"{path} has no caption for {record.name.main}.")
+        pairs += [(record.name, caption) for caption in record.captions]
+    if columns.beside_references:  # a row for each reference, and the same prediction in each
+        pairs = list(dict.fromkeys(pairs))
+    doubts = doubt_of("rival_column", rival_columns(table, columns, wanted), path.name)
+    return replace(_given(str(path), pairs), doubts=doubts)
+
+
+def stored_captions(predictions: Predictions, source: str) -> GivenCaptions:
+    names = [ImageName(key, key, predictions.files.get(key)) for key in predictions.captions]
+    return GivenCaptions(source, names, list(predictions.captions.values()), stored=True)
+
+
+def mapped_captions(captions: Mapping[Any, str]) -> GivenCaptions:
+    for name, caption in captions.items():
+        if not isinstance(caption, str):
+            raise UserError(f"Each prediction must be one string, but {name} has {caption!r:.80}.")
+    return _given("the mapping", [(image_name(name), text) for name, text in captions.items()])
+
+
+def _given(source: str, pairs: Sequence[tuple[ImageName, str]]) -> GivenCaptions:
+    if not pairs:
+        raise UserError(f"{source} has no predictions.")
+    captions = [normalize("NFC", text) for _, text in pairs]
+    return GivenCaptions(source, [name for name, _ in pairs], captions)
+
+
+def mapped_references(references: Mapping[Any, Sequence[str]]) -> dict[str, Listed]:
+    records = []
+    for name, value in references.items():
+        is_many = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        texts = list(value) if is_many else [value]
+        for text in texts:
+            if not isinstance(text, str):
+                raise UserError(f"Each reference must be a string, but {name} has {text!r:.80}.")
+        records.append(Record(image_name(name), [str(text) for text in texts]))
+    return gather_images(records)
+
+
+def coverage_doubts(name: str, predicted: Collection[str], known: Sequence[Named]) -> list[Doubt]:
+    """Return what is doubtful about the choice of images. `known` are all that have references.
+
+    A whole split is meant, and so is a sample of at most half. Any more has probably lost images.
+    """
+    splits = {image.split for image in known if image.id in predicted}
+    doubts = []
+    if any(image.split != "train" for image in known):
+        trained = [image.id for image in known if image.split == "train" and image.id in predicted]
+        doubts += doubt_of("training_images", trained, f"predictions in {name}", len(predicted))
+
+    meant = [image for image in known if image.split in splits]
+    lacking = [image.id for image in meant if image.id not in predicted]
+    if lacking and 2 * len(predicted) > len(meant):
+        doubts.append(Doubt("lacking_images", name, len(predicted), len(meant), tuple(lacking[:3])))
+    elif len(predicted) < len(known):
+        doubts.append(Doubt("subset", count=len(predicted), total=len(known)))
+    if len(predicted) == 1:
+        doubts.append(Doubt("one_image"))
+    return doubts

@@ -1,0 +1,163 @@
+"""The one way in which models, metrics, loggers, readers and feature extractors are found."""
+
+import ast
+import hashlib
+import importlib
+import pkgutil
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import cache_from_source
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+from mmengine.registry import Registry
+
+from bench.errors import UserError, unknown
+from bench.workspace.code import ModelCode, model_code
+
+
+class FolderRegistry(Registry):  # type: ignore[misc]
+    """An mmengine registry that every file of one package may add to.
+
+    A file registers what it defines with `@REGISTRY.register_module()`. All the package's files are
+    imported before a look-up, so there is no list of them to keep up.
+    """
+
+    def __init__(self, kind: str, package: str) -> None:
+        super().__init__(kind, scope="bench")
+        self._package = package
+
+    def members(self) -> dict[str, Any]:
+        """Return everything that is registered, by its name."""
+        folder = importlib.import_module(self._package).__path__
+        for module in pkgutil.iter_modules(folder):
+            importlib.import_module(f"{self._package}.{module.name}")
+        return dict(self.module_dict)
+
+    def member(self, name: str) -> Any:
+        """Return one by its name. mmengine's own `get` would import any dotted name it is given."""
+        members = self.members()
+        if name not in members:
+            raise unknown(self.name, name, members)
+        return members[name]
+
+
+T = TypeVar("T")
+
+
+def import_user_file(file: Path, code: ModelCode) -> ModuleType:
+    """Import a file as it was when `code` was read from it, which is how its key has it."""
+    if "." in file.stem:
+        raise UserError(f"Python cannot import {file}, whose name has a second dot. Rename it.")
+    # Edited code gets a package of its own, or a notebook would go on running the old one.
+    origin = repr([str(file.parent), *code.trees.values()])
+    package = f"bench_workspace_{hashlib.sha256(origin.encode()).hexdigest()[:16]}"
+    if package not in sys.modules:
+        sys.modules[package] = ModuleType(package)
+        sys.modules[package].__path__ = [str(file.parent)]
+        importlib.invalidate_caches()
+        for each in code.trees:
+            # Python trusts its bytecode while the file keeps its size and its time.
+            with suppress(OSError):
+                Path(cache_from_source(str(each))).unlink()
+    return importlib.import_module(f"{package}.{file.stem}")
+
+
+def python_files(folder: Path) -> list[Path]:
+    """Return a folder's Python files, without those whose names mark them as helpers or hidden."""
+    return sorted(folder.glob("[!._]*.py"))
+
+
+def subclasses_in(file: Path, base: type[T]) -> list[type[T]]:
+    """Return the subclasses of `base` that a file defines.
+
+    A workspace may keep other scripts in the same folder. So a file is run only if it derives a
+    class, and imports `bench` itself or through its own imports.
+    """
+    code = model_code(file)
+    nodes = ast.walk(ast.parse(code.trees[file]))
+    derives_a_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
+    if not (derives_a_class and code.ours):
+        return []
+    if "." in file.stem:
+        raise UserError(f"Python cannot import {file}, whose name has a second dot. Rename it.")
+
+    module = import_user_file(file, code)
+    found = []
+    for name, value in vars(module).items():
+        is_own = isinstance(value, type) and value.__module__ == module.__name__
+        if is_own and issubclass(value, base) and not name.startswith("_"):
+            found.append(value)
+    return list(dict.fromkeys(found))
+
+
+@dataclass(frozen=True)
+class Plugins(Generic[T]):
+    """One kind of plug-in: the subclasses of `base` in the files of two folders.
+
+    A class goes by its `name`, or else as Python calls it. One whose name starts with an
+    underscore is left out, and so is one that says `is_base = True`.
+    """
+
+    kind: str
+    base: type[T]
+    package: str
+    """Our folder, by its dotted name."""
+    folder: str
+    """A workspace's folder."""
+
+    def members(self, root: Path | None) -> dict[str, type[T]]:
+        """Return ours by name, and then those of the workspace at `root`, if it is one."""
+        registry = Registry(self.kind, scope="bench")
+        for file in self.files(root):
+            for found in self.classes_in(file):
+                name = getattr(found, "name", "") or found.__name__
+                if name in registry.module_dict:
+                    raise UserError(
+                        f"{file} defines the {self.kind} {name}, but there is one of that name."
+                    )
+                registry.register_module(name, module=found)
+        return dict(registry.module_dict)
+
+    def member(self, name: str, root: Path | None) -> type[T]:
+        """Return one by its name. mmengine's own `get` would import any dotted name it is given."""
+        members = self.members(root)
+        if name not in members:
+            raise unknown(self.kind, name, members)
+        return members[name]
+
+    def files(self, root: Path | None) -> list[Path]:
+        """Return the files that may hold some. A helper's name starts with an underscore."""
+        folders = [self._our_folder]
+        if root is not None and (root / "params.yaml").is_file():
+            folders.append(root.absolute() / self.folder)
+        return [file for folder in dict.fromkeys(folders) for file in python_files(folder)]
+
+    def classes_in(self, file: Path) -> list[type[T]]:
+        """Import one file, and return the plug-ins that it defines."""
+        if file.parent == self._our_folder:
+            module = importlib.import_module(f"{self.package}.{file.stem}")
+        else:
+            # A workspace may keep other scripts in the same folder. So a file is run only if it
+            # derives a class, and imports `bench` itself or through its own imports.
+            code = model_code(file)
+            nodes = ast.walk(ast.parse(code.trees[file]))
+            derives_a_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
+            if not (derives_a_class and code.ours):
+                return []
+            module = import_user_file(file, code)
+
+        found = []
+        for name, value in vars(module).items():
+            is_own = isinstance(value, type) and value.__module__ == module.__name__
+            if not is_own or name.startswith("_") or vars(value).get("is_base"):
+                continue
+            if issubclass(value, self.base) and value is not self.base:
+                found.append(value)
+        return list(dict.fromkeys(found))
+
+    @property
+    def _our_folder(self) -> Path:
+        return Path(importlib.import_module(self.package).__path__[0])

@@ -1,0 +1,113 @@
+"""Making a new workspace from the files that ship with the package."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from bench.config.params import BUNDLED
+from bench.errors import UserError, first_few, unknown
+
+_COPIED = (
+    "params.yaml",
+    "dvc.yaml",
+    ".dvcignore",
+    ".dvc/config",
+    ".dvc/plots/curves.json",
+    ".dvc/plots/sweeps.json",
+    "data/README.md",
+    "models/README.md",
+    "reports/README.md",
+)
+_DVC_IGNORED = "/config.local\n/tmp\n/cache\n"
+_GIT_IGNORED = """\
+__pycache__/
+/.store/
+/outputs/
+/logs/
+/dvc_plots/
+/*.zip
+/data/*
+!/data/README.md
+/reports/*
+!/reports/README.md
+!/reports/snapshots/
+"""
+
+
+def create_workspace(folder: Path, profile: str | None = None) -> bool:
+    """Write a workspace's files, and overwrite none. Return whether the folder is under git."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file, not a folder.")
+    studies = [f"ablations/{file.name}" for file in sorted((BUNDLED / "ablations").glob("*.*"))]
+    files = {name: (BUNDLED / name).read_text("utf-8") for name in (*_COPIED, *studies)}
+    files[".dvc/.gitignore"] = _DVC_IGNORED
+    files["dvc.yaml"] = _without_our_source(files["dvc.yaml"])
+    if profile is not None:
+        files["params.yaml"] = _with_profile(files["params.yaml"], profile)
+
+    here = folder.absolute()
+    under_git = any((parent / ".git").exists() for parent in (here, *here.parents))
+    if not under_git:
+        files[".dvc/config.local"] = "[core]\n    no_scm = true\n"
+
+    taken = [name for name in files if (folder / name).exists()]
+    if taken:
+        raise UserError(f"{folder} already has {first_few(taken, 3)}. Nothing was written.")
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    with (folder / ".gitignore").open("a", encoding="utf-8") as file:
+        file.write(f"\n{_GIT_IGNORED}" if file.tell() else _GIT_IGNORED)
+    return under_git
+
+
+def _with_profile(text: str, profile: str) -> str:
+    params = _yaml().load(text)
+    if profile not in params["profiles"]:
+        raise unknown("profile", profile, params["profiles"])
+    params["profile"] = profile
+    return _dumped(params)
+
+
+def _without_our_source(text: str) -> str:
+    """In the checkout the report depends on the templates, which a workspace does not have."""
+    pipeline = _yaml().load(text)
+    pipeline["stages"]["report"]["deps"].remove("bench/reporting")
+    return _dumped(pipeline)
+
+
+def _yaml() -> YAML:
+    """Return a parser that writes a file back with its comments and its layout."""
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 200
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    return yaml
+
+
+def _dumped(content: Any) -> str:
+    text = io.StringIO()
+    _yaml().dump(content, text)
+    return text.getvalue()
+
+
+_DVC_DEFAULT = ["reflink", "copy"]
+
+
+def why_stored_twice(workspace: Path) -> str | None:
+    """Return why `dvc repro` would copy every feature and checkpoint, or None if it links them."""
+    from dvc.config import Config
+
+    if not (workspace / ".dvc").is_dir():
+        return None
+    types = Config(str(workspace / ".dvc"))["cache"].get("type") or _DVC_DEFAULT
+
+    # DVC takes a stage's outputs into its cache by a hard link only if that type is the first.
+    if types[0] == "hardlink":
+        return None
+    return (
+        f"DVC's cache.type is {','.join(types)}. Unless hardlink comes first, DVC stores every "
+        "feature and checkpoint a second time on most file systems."
+    )
