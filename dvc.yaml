@@ -1,28 +1,14 @@
 # The profile and the studies come from params.yaml. Stages compute in the store, which lies outside
 # their outputs and keeps what an interrupted stage had done. docs/architecture.md has the reasons.
-#
-# `data` and `plan` always run, since DVC cannot watch files outside the workspace or behind a link.
-# If nothing has changed they write the same keys, and DVC skips the other stages.
 stages:
-  data:
-    matrix: {profile: ["${profile}"]}
-    cmd: bench stage data --profile ${item.profile}
-    always_changed: true
-    outs: ["outputs/${item.profile}/data"]
-
+  # It always runs, since DVC cannot watch files outside the workspace or behind a link. If nothing
+  # has changed it writes the same keys, and DVC skips the other stages.
   plan:
     matrix: {profile: ["${profile}"]}
     cmd: bench stage plan --profile ${item.profile}
     always_changed: true
-    deps: ["outputs/${item.profile}/data"]
     outs: ["outputs/${item.profile}/plan"]
-
-  # It trains the `first` models of all studies together, so that their rows can be read early.
-  preview:
-    matrix: {profile: ["${profile}"]}
-    cmd: bench stage preview --profile ${item.profile}
-    deps: ["outputs/${item.profile}/plan"]
-    outs: ["outputs/${item.profile}/preview"]
+    meta: {version: 2} # `bench init --renew .` renews a file of another version
 
   features:
     matrix: {profile: ["${profile}"]}
@@ -30,30 +16,17 @@ stages:
     deps: ["outputs/${item.profile}/plan/features.json"]
     outs: ["outputs/${item.profile}/features"]
 
+  # The `first` models come first, and their rows can be read in the report while the others train.
   train:
-    matrix: {profile: ["${profile}"], study: "${studies}"}
-    cmd: bench stage train ${item.study} --profile ${item.profile}
-    deps:
-      - outputs/${item.profile}/plan/first/${item.study}.json
-      - outputs/${item.profile}/features
-    outs: ["outputs/${item.profile}/train/${item.study}"]
-
-  baselines:
     matrix: {profile: ["${profile}"]}
-    cmd: bench stage baselines --profile ${item.profile}
-    deps:
-      - outputs/${item.profile}/plan/baselines.json
-      - outputs/${item.profile}/features
-      - outputs/${item.profile}/preview/done # never changes: it only fixes the order
-    outs: ["outputs/${item.profile}/baselines"]
+    cmd: bench stage train --profile ${item.profile}
+    deps: ["outputs/${item.profile}/plan/train.json", "outputs/${item.profile}/features"]
+    outs: ["outputs/${item.profile}/train"]
 
   score:
     matrix: {profile: ["${profile}"]}
     cmd: bench stage score --profile ${item.profile}
-    deps:
-      - outputs/${item.profile}/plan
-      - outputs/${item.profile}/train
-      - outputs/${item.profile}/baselines
+    deps: ["outputs/${item.profile}/plan", "outputs/${item.profile}/train"]
     outs: ["outputs/${item.profile}/score"]
 
   report:

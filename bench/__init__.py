@@ -7,8 +7,18 @@ from bench import started  # noqa: F401 (it notes the time)
 from bench.errors import BenchError, UserError
 
 if TYPE_CHECKING:
-    from bench.api import captions, compare, costs, curves, load_run, results, score
-    from bench.api.experiments import ablate, search, train
+    from bench.api import (
+        ablate,
+        captions,
+        compare,
+        costs,
+        curves,
+        load_run,
+        results,
+        score,
+        search,
+        train,
+    )
     from bench.config.settings import SpiceSettings
     from bench.metrics.clipscore import ClipScore
     from bench.metrics.registry import Metric
@@ -38,9 +48,6 @@ _MODULES = {
     "Logger": "bench.training.loggers",
     "Metric": "bench.metrics.registry",
     "SpiceSettings": "bench.config.settings",
-    "ablate": "bench.api.experiments",
-    "search": "bench.api.experiments",
-    "train": "bench.api.experiments",
 }
 
 
@@ -48,6 +55,8 @@ def __getattr__(name: str) -> Any:
     """Load the API on its first use, so that the command line starts quickly."""
     if name in __all__:
         return getattr(import_module(_MODULES.get(name, "bench.api")), name)
+    if name == "api":
+        return import_module("bench.api")
     raise AttributeError(f"module 'bench' has no attribute {name!r}")
 
 

@@ -22,7 +22,7 @@ from bench.errors import BenchError
 from bench.launch.device import choose_precision, default_device
 from bench.launch.environment import environment
 from bench.progress import say
-from bench.reporting.columns import columns
+from bench.reporting.layout import columns
 from bench.store.workspace import Workspace
 from benchmarks import beam, commands, extraction, paper_scale, reward, scoring, steps
 from benchmarks.generated import generated_dataset, random_detector

@@ -17,7 +17,7 @@ from bench.launch.device import autocast, default_device
 from bench.metrics.clipscore import ClipScore
 from bench.metrics.registry import per_image_scores
 from bench.metrics.scorer import Scorer
-from bench.reporting.columns import columns
+from bench.reporting.layout import columns
 
 PUBLISHED = {"BLEU-4": 30.8, "METEOR": 41.8, "ROUGE-L": 32.3, "CIDEr": 43.9, "SPICE": 44.9}
 PUBLISHED |= {"CLIPScore": 51.4, "RefCLIPScore": 53.0}

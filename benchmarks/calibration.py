@@ -12,11 +12,10 @@ import numpy as np
 
 from bench.evidence.power import Pilot
 from bench.evidence.statistics import Resampled, difference, difference_spread, sample_of_means
-from bench.experiment.results import SIGNIFICANT, StudyResult
+from bench.experiment.table import SIGNIFICANT, StudyResult, Trained
 from bench.metrics.registry import Array
+from bench.store.archives import opened_archive
 from bench.store.records import load_scores
-from bench.store.snapshots import snapshot_data
-from bench.store.store import Store
 
 SNAPSHOT = Path(__file__).parents[1] / "reports/snapshots/flickr8k"
 SEEDS = (2, 3, 5)
@@ -28,11 +27,11 @@ SEED_EFFECTS = (0.0, 0.7, 3.0)
 def real_scores() -> Array:
     """Return the per-image CIDEr of CPTR and FPDT after XE, as [methods, seeds, images]."""
     methods = []
-    with snapshot_data(SNAPSHOT) as data:
-        (path,) = data.glob("studies/*-scst.json")
+    with opened_archive(SNAPSHOT) as archive:
+        (path,) = archive.store.root.glob("studies/*-scst.json")
         for row in StudyResult.load(path).rows:
-            if row.stage == "xe":
-                seeds = [load_scores(Store(data), [key]) for key in row.measured[""].stored]
+            if isinstance(row.source, Trained) and row.source.stage == "xe":
+                seeds = [load_scores(archive.store, keys) for keys in row.scorings[""].by_seed]
                 methods.append([np.ravel(seed.statistics["CIDEr"]) for seed in seeds])
     scores: Array = 100 * np.array(methods)
     return scores

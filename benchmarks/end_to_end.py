@@ -13,7 +13,7 @@ from torch.nn.utils import parameters_to_vector
 
 from bench.config.settings import XePhase
 from bench.experiment.execute.phases import PhaseSetup, set_up_phase
-from bench.experiment.expand.runs import name_run
+from bench.experiment.expand.naming import name_run
 from bench.experiment.expand.settings import resolve
 from bench.experiment.inputs import open_inputs
 from bench.experiment.resources import Resources

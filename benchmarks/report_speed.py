@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.experiment.results import StudyResult
+from bench.experiment.table import StudyResult, Trained
 from bench.store.keys import digest
 from bench.store.records import Checkpoint, RunRecord, document_path
 from bench.store.workspace import Workspace
@@ -32,10 +32,19 @@ def fill(source: Workspace, target: Workspace) -> None:
             phase.save(document_path(target.store, "checkpoints", keys[name]))
         copy = run.model_copy(update={"id": digest(number), "checkpoints": keys})
         copy.save(document_path(target.store, "runs", copy.id))
-        changes = {"runs": [copy.id], "seeds": 1, "settings": {"x": number}, "stands_for": {}}
+        source_of_row = Trained(
+            model=run.model, stage=run.settings.stage, runs=[copy.id], budget=None
+        )
+        changes = {"source": source_of_row, "seeds": 1, "settings": {"x": number}, "stands_for": {}}
         rows.append(result.rows[0].model_copy(update=changes))
     for first in range(0, RUNS, ROWS):
-        changes = {"name": f"s{first}", "rows": rows[first : first + ROWS], "verdicts": []}
+        changes = {
+            "name": f"s{first}",
+            "rows": rows[first : first + ROWS],
+            "claims": [],
+            "verdicts": [],
+            "examples": [],
+        }
         result.model_copy(update=changes).save(target.root / f"reports/sweeps/s{first}/result.json")
 
 

@@ -202,13 +202,13 @@ def write_tiny_workspace(folder, detector):
 @pytest.fixture(scope="session")
 def template(tmp_path_factory, tiny_detector):
     """A tiny workspace with its features extracted. Tests work on copies."""
-    from bench.cli.runs import features
+    from bench import api
 
     folder = tmp_path_factory.mktemp("template")
     write_tiny_workspace(folder, tiny_detector)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        features()
+        api.features()
     return folder
 
 
@@ -226,3 +226,19 @@ def resources(workspace):
 
     with Resources(Workspace.open()) as opened:
         yield opened
+
+
+@pytest.fixture
+def stages(bench):
+    """Runs the stages of dvc.yaml in this process, up to one, and returns what they logged."""
+
+    def run(last="report"):
+        names = ["plan", "features", "train", "score", "report"]
+        log = ""
+        for name in names[: names.index(last) + 1]:
+            outcome = bench("stage", name)
+            assert outcome.status == 0, outcome.err
+            log += outcome.err
+        return log
+
+    return run

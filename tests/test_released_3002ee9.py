@@ -61,11 +61,11 @@ def test_its_tables_and_its_snapshot_render_from_what_it_stored(printed, bench):
         assert [table(file) for file in files] == before
 
 
-def test_its_study_trains_nothing_and_gives_the_same_table(printed, bench):
+def test_its_study_trains_nothing_and_gives_the_same_table(printed, bench, stages):
     before = table(Path("reports/tiny/sources.csv"))
     weights = sorted(Path(".store/checkpoints").iterdir())
-    for stage in ("data", "plan", "preview", "features", "baselines", "score", "report"):
-        assert bench("stage", stage).status == 0
+    assert bench("init", "--renew", ".").status == 0
+    stages()
     assert sorted(Path(".store/checkpoints").iterdir()) == weights
     assert table(Path("reports/tiny/sources.csv")) == before
 
@@ -88,3 +88,30 @@ def test_an_interrupted_run_goes_on_where_it_stopped(printed, bench):
     outcome = bench("train", "shallow", "--set", "seed=7", "--json")
     assert "resuming after 1 epochs, 2 steps" in outcome.err
     assert outcome.json["run"] == unfinished["run"]
+
+
+def test_its_claims_keep_their_caveats_when_the_store_has_lost_their_scores(printed, bench):
+    shutil.rmtree(".store")
+    for folder in Path("outputs").glob("**/scores"):
+        shutil.rmtree(folder)
+    outcome = bench("report", "--json")
+    assert "keeps an earlier version's analysis" in outcome.err
+    assert_includes(outcome.json, printed["report"])
+
+
+def test_its_snapshot_is_taken_in_and_then_its_study_trains_nothing(printed, bench, stages):
+    before = table(Path("reports/tiny/sources.csv"))
+    imported = [run for run in printed["runs"] if run["stage"] == "authors"]
+    kept = [Path(".store/runs", run["run"]) for run in imported]
+    kept += [
+        Path(".store/checkpoints", run["settings"]["authors"]["checkpoint"]) for run in imported
+    ]
+    shutil.rmtree("outputs")
+    for kind in ("checkpoints", "predictions", "scores", "runs"):
+        for folder in set(Path(".store", kind).iterdir()) - set(kept):
+            shutil.rmtree(folder)
+
+    assert bench("import", "reports/snapshots/tiny").status == 0
+    assert bench("init", "--renew", ".").status == 0
+    assert "epoch" not in stages()
+    assert table(Path("reports/tiny/sources.csv")) == before

@@ -1,20 +1,75 @@
-"""What `import bench` offers. The commands call these functions too.
+"""One function for each command, which has that command's name, and what else `bench` offers.
 
-`experiments.py` has `train`, `ablate` and `search`. It imports torch, which the others do without.
+Each module loads on its first use. `training.py` imports torch, which the others do without.
 """
 
-from bench.api.frames import captions, costs, curves
-from bench.api.runs import LoadedRun, load_run, results
-from bench.api.scoring import ScoreResult, compare, score
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bench.api.frames import captions, costs, curves, results
+    from bench.api.scoring import compare, import_scores, power, score, setup_spice, spice_graphs
+    from bench.api.stored import caption, export, import_, load_run, runs
+    from bench.api.training import (
+        ablate,
+        doctor,
+        evaluate,
+        features,
+        import_run,
+        models,
+        search,
+        settings,
+        submit,
+        train,
+    )
+    from bench.api.workspaces import data, init, report, stage
+
+_MODULES = {
+    "frames": ("captions", "costs", "curves", "results"),
+    "scoring": ("compare", "import_scores", "power", "score", "setup_spice", "spice_graphs"),
+    "stored": ("caption", "export", "import_", "load_run", "runs"),
+    "training": (
+        *("ablate", "doctor", "evaluate", "features", "import_run"),
+        *("models", "search", "settings", "submit", "train"),
+    ),
+    "workspaces": ("data", "init", "report", "stage"),
+}
 
 __all__ = [
-    "LoadedRun",
-    "ScoreResult",
+    "ablate",
+    "caption",
     "captions",
     "compare",
     "costs",
     "curves",
+    "data",
+    "doctor",
+    "evaluate",
+    "export",
+    "features",
+    "import_",
+    "import_run",
+    "import_scores",
+    "init",
     "load_run",
+    "models",
+    "power",
+    "report",
     "results",
+    "runs",
     "score",
+    "search",
+    "settings",
+    "setup_spice",
+    "spice_graphs",
+    "stage",
+    "submit",
+    "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""What the store knows of some runs, as DataFrames: their captions, their curves and their cost."""
+"""What the store knows of some runs, as DataFrames: their scores, captions, curves and cost."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,23 +6,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bench.config.overrides import short_name
 from bench.config.settings import Split
 from bench.errors import UserError
 from bench.metrics.registry import per_image_scores
 from bench.metrics.scorer import Scorer
-from bench.store.manifests import Manifest, manifest_path
+from bench.progress import warn
+from bench.reporting.wording import damage_note
+from bench.store.listing import list_runs
+from bench.store.manifests import load_manifest
 from bench.store.records import (
-    Checkpoint,
     RunRecord,
     Scores,
     document_path,
     find_run,
     is_stored,
     load_predictions,
-    weights_path,
+    parameters_of,
+    phases_of,
 )
 from bench.store.store import Store
-from bench.store.tensors import count_weights
 from bench.store.workspace import Location, Workspace
 
 if TYPE_CHECKING:
@@ -30,6 +33,27 @@ if TYPE_CHECKING:
 
 Runs = str | Iterable[str]
 """Ids, or their starts. One string may hold several, as a cell of a sweep's table does."""
+
+
+def results(*, profile: str | None = None, workspace: Location = ".") -> "pd.DataFrame":
+    """Return a row for each scored split of each run: its identity, its scores, its settings."""
+    import pandas as pd
+
+    rows = []
+    for run in list_runs(Workspace.open(profile, Path(workspace)), profile):
+        if run.damage:
+            warn(f"Run {run.id} is left out. {damage_note(run.id, run.damage)}")
+        identity = {
+            "run": run.id,
+            "model": run.model,
+            "profile": run.profile,
+            "outdated": run.is_outdated,
+        }
+        values = run.record.settings.flat() if run.record else {}
+        settings = {short_name(name): value for name, value in values.items() if value is not None}
+        for split, scores in run.scores.items():
+            rows.append({**identity, "split": split, **scores, **settings})
+    return pd.DataFrame(rows)
 
 
 def captions(runs: Runs, *, split: Split = "val", workspace: Location = ".") -> "pd.DataFrame":
@@ -49,7 +73,7 @@ def captions(runs: Runs, *, split: Split = "val", workspace: Location = ".") -> 
         by_image = load_predictions(store, run.predictions[split]).captions
         max_refs = run.settings.score.max_refs
         rows = []
-        for image in Manifest.load(manifest_path(store, run.data)).images:
+        for image in load_manifest(store, run.data).images:
             if image.split == split:
                 about = {"split": split, "image": image.id, "file": image.file}
                 texts = {"caption": by_image[image.id], "references": image.references[:max_refs]}
@@ -73,7 +97,7 @@ def curves(runs: Runs, *, workspace: Location = ".") -> "pd.DataFrame":
     store = Workspace.open(root=Path(workspace)).store
     rows = []
     for run in _find(runs, store):
-        for phase in _phases(run, store):
+        for phase in phases_of(store, run):
             for epoch, figures in enumerate(phase.history, 1):
                 place = {
                     "phase": phase.phase,
@@ -91,8 +115,8 @@ def costs(runs: Runs, *, workspace: Location = ".") -> "pd.DataFrame":
     store = Workspace.open(root=Path(workspace)).store
     rows = []
     for run in _find(runs, store):
-        parameters = count_weights(weights_path(store, run.checkpoint))
-        for phase in _phases(run, store):
+        parameters = parameters_of(store, run.checkpoint)
+        for phase in phases_of(store, run):
             row = _identity(run) | {"phase": phase.phase, "parameters": parameters}
             row["epochs"] = len(phase.history)
             row["seconds"] = np.nan if run.settings.authors else phase.seconds
@@ -112,8 +136,3 @@ def _find(runs: Runs, store: Store) -> list[RunRecord]:
 
 def _identity(run: RunRecord) -> dict[str, Any]:
     return {"run": run.id, "model": run.model, "seed": run.settings.seed}
-
-
-def _phases(run: RunRecord, store: Store) -> list[Checkpoint]:
-    paths = [document_path(store, "checkpoints", key) for key in run.checkpoints.values()]
-    return [Checkpoint.load(path) for path in paths]

@@ -1,35 +1,39 @@
-"""Scoring and comparing anyone's captions."""
+"""The commands that judge anyone's captions, here or by the COCO test server's scores."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from math import isfinite
 from pathlib import Path
 
+from bench.api.outcomes import Comparison, Outcome, ScoreResult, inside, with_notes
 from bench.config.settings import SpiceSettings, Split
-from bench.evidence.estimates import Difference, Estimate
-from bench.evidence.statistics import differences, estimates
-from bench.experiment.measure.systems import FileColumns, References, Scoring, System
-from bench.reporting.wording import doubt_text, in_words
-from bench.store.workspace import Location
-
-
-@dataclass(frozen=True)
-class ScoreResult:
-    images: int
-    seeds: int
-    signature: str
-    estimates: dict[str, Estimate]
-    notes: list[str]
-    doubts: list[str]
-    """Those of the notes that bear on what the scores mean."""
-
-    @property
-    def scores(self) -> dict[str, float]:
-        return {metric: estimate.score for metric, estimate in self.estimates.items()}
-
-
-class Comparison(dict[str, Difference]):
-    """A minus B, by metric."""
-
-    notes: list[str]
+from bench.errors import DamagedError, UserError
+from bench.evidence.facts import Difference, Estimate
+from bench.evidence.power import typical_seeds
+from bench.evidence.statistics import Resampled, difference_spread, differences, estimates, resample
+from bench.experiment.forecasts import (
+    DEFAULT_EFFECT,
+    PILOT_SEEDS,
+    Forecast,
+    Goal,
+    forecast,
+    study_forecasts,
+)
+from bench.experiment.measure.analysis import up_to_date
+from bench.experiment.published import cell_values, read_published, save_server_scores
+from bench.experiment.table import StudyResult
+from bench.metrics.registry import metrics_of
+from bench.metrics.systems import FileColumns, Judging, References, ScoredSystem, System
+from bench.progress import note, warn
+from bench.reporting.advice import comparison_name, forecast_text, rerun_command
+from bench.reporting.layout import columns
+from bench.reporting.pages import SWEEP_RESULT
+from bench.reporting.terminal import comparison_text, score_text
+from bench.reporting.wording import in_words, missing_interval_note
+from bench.store.archives import opened_archive, snapshot_data
+from bench.store.records import find_ensemble
+from bench.store.workspace import Location, Workspace
 
 
 def score(
@@ -38,7 +42,6 @@ def score(
     *,
     max_refs: int | None = None,
     split: Split = "test",
-    spice: SpiceSettings | None = None,
     workspace: Location = ".",
     profile: str | None = None,
     pred_column: str | None = None,
@@ -46,9 +49,10 @@ def score(
     ref_column: str | None = None,
     ref_image_column: str | None = None,
     ref_separator: str | None = None,
+    as_is: bool = False,
+    spice: SpiceSettings | None = None,
     images: Location | None = None,
     meteor: bool = True,
-    as_is: bool = False,
 ) -> ScoreResult:
     """Return the scores, multiplied by 100, each with its 95% interval.
 
@@ -58,21 +62,30 @@ def score(
     photos, for a metric that needs them. METEOR takes most of the time, and may be left out.
     Doubtful captions or images raise `UserError`, unless they are to be scored `as_is`.
     """
-    columns = FileColumns(
-        pred_column, pred_image_column, ref_column, ref_image_column, ref_separator
-    )
+    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column, ref_separator)
     photos = None if images is None else Path(images)
-    scoring = Scoring(
-        references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor, as_is
+    judging = Judging(
+        references, max_refs, split, spice, Path(workspace), profile, named, photos, meteor, as_is
     )
-    with in_words() as notes:
-        (system,) = scoring.score(predictions)
-    first = system.seeds[0]
-    intervals = estimates(system.resampled())
-    doubts = list(dict.fromkeys(map(doubt_text, system.doubts)))
-    return ScoreResult(
-        len(first.images), len(system.seeds), first.signature, intervals, notes, doubts
-    )
+    with in_words():
+        (system,) = judging.score(predictions)
+        first = system.seeds[0]
+        found = estimates(_resampled(system))
+        _note_missing_intervals(found.values())
+        as_json = {
+            "images": len(first.images),
+            "scores": {metric: each.score for metric, each in found.items()},
+            "signature": first.signature,
+            "intervals": {metric: [each.low, each.high] for metric, each in found.items()},
+        }
+        return ScoreResult(
+            text=score_text(found, first.signature, len(system.seeds), system.doubts),
+            json=with_notes(as_json),
+            images=len(first.images),
+            seeds=len(system.seeds),
+            signature=first.signature,
+            estimates=found,
+        )
 
 
 def compare(
@@ -82,17 +95,17 @@ def compare(
     *,
     max_refs: int | None = None,
     split: Split = "test",
-    spice: SpiceSettings | None = None,
     workspace: Location = ".",
     profile: str | None = None,
-    pred_column: str | tuple[str, str] | None = None,
+    pred_column: str | Sequence[str] | None = None,
     pred_image_column: str | None = None,
     ref_column: str | None = None,
     ref_image_column: str | None = None,
     ref_separator: str | None = None,
+    as_is: bool = False,
+    spice: SpiceSettings | None = None,
     images: Location | None = None,
     meteor: bool = True,
-    as_is: bool = False,
     shared_images: bool = False,
 ) -> Comparison:
     """Return A minus B for each metric, paired over images. The arguments are those of `score`.
@@ -100,15 +113,217 @@ def compare(
     `pred_column` may name one column for each system. With `shared_images`, images that only one
     system has are left out instead of refused.
     """
-    columns = FileColumns(
-        pred_column, pred_image_column, ref_column, ref_image_column, ref_separator
-    )
+    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column, ref_separator)
     photos = None if images is None else Path(images)
-    scoring = Scoring(
-        references, max_refs, split, spice, Path(workspace), profile, columns, photos, meteor, as_is
+    judging = Judging(
+        references, max_refs, split, spice, Path(workspace), profile, named, photos, meteor, as_is
     )
-    with in_words() as notes:
-        first, second = scoring.score(a, b, shared_images=shared_images)
-    found = Comparison(differences(first.resampled(), second.resampled()))
-    found.notes = notes
+    with in_words():
+        systems = judging.score(a, b, shared_images=shared_images)
+        first, second = map(_resampled, systems)
+        found = differences(first, second)
+        sides = []
+        for system, resampled in zip(systems, (first, second), strict=True):
+            sides.append((estimates(resampled), system.seeds[0].signature, resampled.seeds))
+        _note_missing_intervals([*found.values(), *sides[0][0].values(), *sides[1][0].values()])
+        doubts = [doubt for system in systems for doubt in system.doubts]
+        return Comparison(
+            found, comparison_text(sides, found, difference_spread(first, second), doubts)
+        )
+
+
+def power(
+    a: System,
+    b: System | None = None,
+    references: References | None = None,
+    *,
+    effect: float | None = None,
+    fixed: bool = False,
+    max_refs: int | None = None,
+    split: Split = "test",
+    workspace: Location = ".",
+    profile: str | None = None,
+    pred_column: str | Sequence[str] | None = None,
+    pred_image_column: str | None = None,
+    ref_column: str | None = None,
+    ref_image_column: str | None = None,
+    ref_separator: str | None = None,
+    as_is: bool = False,
+) -> Outcome:
+    """Say what a study, or two systems, could detect, and what it would take to detect less.
+
+    With `fixed`, a system that has one set of captions needs no more seeds.
+    """
+    if effect is not None and not (isfinite(effect) and effect >= 0.01):
+        raise UserError(f"--effect is {effect}, and must be a CIDEr difference of 0.01 or more.")
+    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column, ref_separator)
+    with in_words():
+        if b is not None:
+            judging = Judging(
+                references,
+                max_refs,
+                split,
+                None,
+                Path(workspace),
+                profile,
+                named,
+                meteor=False,
+                as_is=as_is,
+            )
+            forecasts = [_of_systems(judging.score(a, b), effect, fixed)]
+        elif fixed or references or max_refs or any(named) or split != "test":
+            raise UserError("These options are for two systems, A and B. A study has its own.")
+        else:
+            forecasts = _of_study(str(a), effect, Workspace.open(profile, Path(workspace)))
+
+        as_json = []
+        for each in forecasts:
+            found = {
+                "comparison": comparison_name(each),
+                "detectable": each.detectable,
+                "seeds": None if each.needs.is_split_too_small else each.needs.seeds,
+                "images": each.needs.images,
+            }
+            as_json.append(with_notes(found, forecast_text(each)))
+        return Outcome(text="\n\n".join(map(forecast_text, forecasts)), json=as_json)
+
+
+def _of_systems(sides: Sequence[ScoredSystem], effect: float | None, fixed: bool) -> Forecast:
+    systems = [_resampled(side, fixed and len(side.seeds) == 1) for side in sides]
+    spread = difference_spread(systems[0], systems[1])
+    if spread.lone_seeds == 2:
+        raise UserError(
+            "With one seed on each side, nothing says how much seeds vary. Join two or more with "
+            "commas, or give --fixed if these very captions are what you want to compare."
+        )
+    costs = []
+    for side, system in zip(sides, systems, strict=True):
+        if not system.is_fixed:
+            costs.append((system.seeds, side.seconds))
+    goal = Goal(effect, "asked") if effect else Goal(DEFAULT_EFFECT, "default")
+    found = forecast(spread, typical_seeds(spread.seeds), goal, costs)
+    if found is None:
+        raise UserError(
+            "The difference does not vary over these images, so it has no power to find."
+        )
     return found
+
+
+def _of_study(name: str, effect: float | None, workspace: Workspace) -> list[Forecast]:
+    result = _best_pilot(Path(name).stem, workspace)
+    if result.has_older_tests:
+        raise UserError(f"The store lacks the scores of {name}. Run it again.")
+    published = cell_values(read_published(workspace.published, result))
+    forecasts = study_forecasts(result, published, effect)
+    if forecasts:
+        return forecasts
+    if sum(row.is_decoded for row in result.rows) < 2:
+        raise UserError(f"{name} has fewer than two measured rows, so it compares nothing.")
+    if any(row.seeds > 1 for row in result.rows) or all(row.fixed for row in result.rows):
+        raise UserError(
+            f"Nothing varies between the rows of {name}, so they have no power to find."
+        )
+    raise UserError(
+        f"No row of {name} has several seeds, so nothing says how much seeds vary. "
+        f"Run a pilot first: {rerun_command(result, PILOT_SEEDS)}"
+    )
+
+
+def _best_pilot(name: str, workspace: Workspace) -> StudyResult:
+    """Return the stored table of this name that has the most seeds, and say where it is."""
+    from bench.pipeline.outputs import current_tables
+    from bench.runs.sharing import tables_in
+
+    profile = workspace.profile_name
+    known = metrics_of(workspace.root)
+    found = {f"outputs/{profile}": table for table in current_tables([name], workspace)}
+    sweeps = workspace.root.glob(f"reports/sweeps/*/{SWEEP_RESULT}")
+    for path in sorted(sweeps, key=lambda path: path.stat().st_mtime, reverse=True):
+        with suppress(DamagedError):  # `bench report` names it
+            table = StudyResult.load(path)
+            is_whole_study = (
+                table.profile == profile
+                and Path(table.study).stem == name
+                and "--grid" not in table.arguments
+            )
+            if table.name == name or is_whole_study:
+                found[str(path.relative_to(workspace.root))] = table
+    if found:
+        place = max(
+            found, key=lambda each: sum(row.seeds for row in found[each].rows if row.is_decoded)
+        )
+        note(f"The pilot is {place}.")
+        return up_to_date(found[place], workspace.store, known)
+
+    if snapshot_data(workspace.snapshot):
+        with opened_archive(workspace.snapshot) as archive:
+            for table in tables_in(archive):
+                if table.name == name:
+                    note(f"The pilot is in {workspace.snapshot.relative_to(workspace.root)}.")
+                    return up_to_date(table, archive.store, known)
+    raise UserError(
+        f"There is no stored result of {name!r} in profile {profile}. For a study, run a pilot "
+        f"first: bench ablate {name} --profile {profile} --seeds {PILOT_SEEDS}. "
+        "For two systems, give both."
+    )
+
+
+def import_scores(
+    file: Location,
+    runs: str | Sequence[str],
+    *,
+    references: Sequence[str] = (),
+    workspace: Location = ".",
+) -> Outcome:
+    """Put the COCO test server's scores of a run or an ensemble into the online tables."""
+    from bench.metrics.submission import read_server_scores
+
+    with in_words():
+        opened = Workspace.open(root=Path(workspace))
+        members = find_ensemble(opened.store, runs)
+        scores = read_server_scores(Path(file), list(references))
+        path = save_server_scores(opened, members, scores).relative_to(opened.root)
+        table = columns([{"references": label, **values} for label, values in scores.items()])
+        shown_in = f"`dvc repro` or `bench report` shows it in profile {members[0].profile}."
+        return Outcome(text=f"{table}\nSaved as {path}. {shown_in}")
+
+
+def setup_spice(folder: Location, *, java: str | None = None, mirror: str | None = None) -> Outcome:
+    """Download what SPICE needs, check it, and return the setting that switches SPICE on."""
+    from bench.metrics.spice_setup import set_up_spice
+
+    with in_words():
+        settings = set_up_spice(Path(folder), java, mirror).model_dump()
+        text = f"SPICE works. Add this line to params.yaml:\nspice: {json.dumps(settings)}"
+        return Outcome(text=text, json=settings)
+
+
+def spice_graphs(
+    out: Location, *, profile: str | None = None, workspace: Location = "."
+) -> Outcome:
+    """Parse the training captions with SPICE, into a file for SGAE's `graphs.captions`."""
+    from bench.metrics.spice_graphs import write_caption_graphs
+
+    with inside(workspace, profile) as resources:
+        spice = resources.workspace.params.spice
+        if spice is None:
+            raise UserError(
+                "SPICE is off. `bench setup-spice DIR` prints the line for params.yaml."
+            )
+        if Path(out).exists():
+            raise UserError(f"{out} exists. Name another file, or delete it.")
+        dataset = resources.dataset(resources.workspace.profile.data)
+        count = write_caption_graphs(dataset.references(dataset.rows("train")), spice, Path(out))
+        text = f"Wrote the graphs of {count:,} captions. Use them with --set graphs.captions={out}"
+        return Outcome(text=text)
+
+
+def _resampled(system: ScoredSystem, is_fixed: bool = False) -> Resampled:
+    is_fixed = is_fixed or system.is_imported
+    return resample(system.seeds, parents=system.parents, is_fixed=is_fixed, known=system.known)
+
+
+def _note_missing_intervals(figures: Iterable[Estimate | Difference]) -> None:
+    text = missing_interval_note(figures)
+    if text:
+        warn(text)

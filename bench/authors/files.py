@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.authors.numbering import Numbering
 from bench.authors.pickles import Inert, read_pickle
-from bench.config.overrides import flatten
+from bench.config.schema import flatten
 from bench.config.text import parse_json, read_text, read_yaml
 from bench.errors import UserError, first_few
 

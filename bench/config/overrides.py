@@ -1,16 +1,13 @@
-"""Short and dotted setting names, values from the command line, and layering them on a recipe."""
+"""Settings as users name and type them: short and dotted names, `--set`, `--grid`, recipe files."""
 
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from copy import deepcopy
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from mmengine.config import Config
-
-from bench.config.schema import Section, validated
-from bench.config.settings import RunSettings
+from bench.config.schema import Section, flatten, validated
+from bench.config.settings import RunSettings, takes_text
 from bench.config.text import parse_yaml, read_yaml
 from bench.errors import UserError, unknown
 
@@ -19,28 +16,7 @@ ALIASES = {
     "resolution": "vit.resolution",
     "t": "model.fusion_threshold",
 }
-COLUMN_SETTINGS = (
-    "data.image_column",
-    "data.caption_column",
-    "data.split_column",
-    "data.caption_separator",
-)
 _SHORT_SECTIONS = ("model.", "phases.")
-
-# These hold paths and names, so a typed value such as `2017` stays text.
-_TEXT_SETTINGS = (
-    "data.path",
-    "data.images",
-    "vit.pretrain",
-    "detector.weights",
-    "graphs.images",
-    "graphs.captions",
-    "imported.path",
-    "imported.grid",
-    "imported.regions",
-    "imported.boxes",
-    *COLUMN_SETTINGS,
-)
 
 
 class Typed(str):
@@ -81,17 +57,6 @@ def as_typed(value: Any) -> Typed:
         return Typed(json.dumps(value))
     except TypeError:
         raise UserError(f"{value!r:.80} cannot be the value of a setting.") from None
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Return the values of nested sections as one mapping, by dotted name."""
-    flat: dict[str, Any] = {}
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{name}.")
-        else:
-            flat[f"{prefix}{name}"] = value
-    return flat
 
 
 def short_name(dotted: str) -> str:
@@ -152,39 +117,16 @@ class Names:
 
             if not isinstance(value, Typed):
                 expanded[dotted] = value
-            elif dotted in _TEXT_SETTINGS and value != "null":
+            elif takes_text(dotted) and value != "null":
                 expanded[dotted] = str(value)
             else:
                 expanded[dotted] = parse_yaml(str(value), f"The value of {name}")
         return expanded
 
 
-def with_own_images(dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the overrides, with the dataset's other settings reset if `data.path` is set.
-
-    Those settings described the dataset that the new path replaces. The overrides may set them.
-    """
-    if "data.path" not in dotted:
-        return dict(dotted)
-    cleared = dict.fromkeys(("data.images", "data.default_split", *COLUMN_SETTINGS))
-    return {**cleared, "data.as_is": False, **dotted}
-
-
 def shown(value: Any) -> str:
     """Return a setting's value as a user would type it."""
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def layered(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a copy of `settings` with the dotted values replaced.
-
-    mmengine takes any name, so the caller checks the names with `Names` first.
-    """
-
-    config = Config(deepcopy(dict(settings)))
-    config.merge_from_dict(dict(dotted))
-    merged: dict[str, Any] = config.to_dict()
-    return merged
 
 
 def in_recipe(values: Mapping[str, Any], recipe: Mapping[str, Any]) -> dict[str, Any]:
@@ -215,10 +157,10 @@ class RecipeFile(Section):
     """Literal values, on top of the model's recipe and the profile."""
 
     @classmethod
-    def named(cls, name: str) -> Self:
+    def named(cls, name: str, root: Path = Path()) -> Self:
         """Read the recipe if `name` is a YAML file, and else take `name` for a model's name."""
         if name.lower().endswith((".yaml", ".yml")):
-            return validated(cls, read_yaml(Path(name)), name)
+            return validated(cls, read_yaml(root / name), name)
         return cls(model=name)
 
     def text(self) -> str:

@@ -1,12 +1,16 @@
 """What `params.yaml` holds: the store, the launcher, the studies and the profiles."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from bench.config.schema import Count, Section, Whole
+from bench.config.folding import Layer, Origin, fold, values_of, with_own_layout
+from bench.config.schema import Count, S, Section, Whole, flatten, validated
 from bench.config.settings import DataSettings, SpiceSettings
+from bench.errors import UserError, unknown
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
@@ -62,8 +66,12 @@ class StudyScale(Changes):
 
 
 class Profile(Changes):
-    description: str
-    data: DataSettings
+    """A profile as it is written. `Params.whole` adds those that it extends."""
+
+    extends: Name | None = None
+    """The profile that it starts from. What it gives itself overrides all of that one."""
+    description: str = ""
+    data: dict[str, Any] = {}
     in_studies: StudyScale = StudyScale()
     more_studies: list[Name] = []
     """Studies that `dvc repro` runs in this profile alone, after those of every profile."""
@@ -71,6 +79,65 @@ class Profile(Changes):
     """Runs at a time. By default one for each GPU, or else one; on Slurm, as many as it takes."""
     stand_ins: dict[str, dict[Any, Any]] = {}
     """For each setting, what replaces a value that a study takes from a paper."""
+
+
+@dataclass(frozen=True)
+class WholeProfile:
+    """A profile together with those that it extends."""
+
+    lineage: dict[str, Profile]
+    """By name, from the first ancestor on."""
+
+    def _last(self, name: str, within: str = "") -> Any:
+        """Return a key's value in the last profile that gives it, or else its default."""
+        parts = [getattr(each, within) if within else each for each in self.lineage.values()]
+        giving = [part for part in parts if name in part.model_fields_set]
+        return getattr((giving or parts)[-1], name)
+
+    @property
+    def description(self) -> str:
+        return str(self._last("description"))
+
+    @property
+    def more_studies(self) -> list[str]:
+        return list(self._last("more_studies"))
+
+    @property
+    def jobs(self) -> int | None:
+        jobs: int | None = self._last("jobs")
+        return jobs
+
+    @property
+    def scale(self) -> StudyScale:
+        """The seeds and ensembles of `in_studies`."""
+        names = StudyScale.model_fields.keys() - Changes.model_fields.keys()
+        return StudyScale(**{name: self._last(name, "in_studies") for name in names})
+
+    def data_layer(self, name: str) -> Layer:
+        """Return what one of the lineage says of the dataset."""
+        values = flatten({"data": self.lineage[name].data})
+        if self.lineage[name].extends:
+            values = with_own_layout(values)
+        return Layer(Origin("profile", f"params.yaml: profiles.{name}.data"), values)
+
+    @property
+    def data(self) -> DataSettings:
+        folded = values_of(fold(map(self.data_layer, self.lineage)))
+        return self._section(DataSettings, "data", folded)
+
+    def shared(self, schema: type[S], section: str) -> S:
+        """Return a section of the settings as `set` gives it to every model."""
+        values: dict[str, Any] = {}
+        for profile in self.lineage.values():
+            values |= flatten(profile.set)
+        return self._section(schema, section, values)
+
+    def _section(self, schema: type[S], section: str, dotted: Mapping[str, Any]) -> S:
+        own = {}
+        for name, value in dotted.items():
+            if name.startswith(f"{section}."):
+                own[name.removeprefix(f"{section}.")] = value
+        return validated(schema, own, f"params.yaml, profile {list(self.lineage)[-1]}, {section}")
 
 
 class Params(Section):
@@ -88,3 +155,17 @@ class Params(Section):
     first: list[str] | None = None
     """The models that `dvc repro` trains and reports before the others. None is all of them."""
     profiles: dict[Name, Profile]
+
+    def whole(self, name: str) -> WholeProfile:
+        """Return a profile together with those that it extends."""
+        lineage: dict[str, Profile] = {}
+        current: str | None = name
+        while current is not None:
+            if current in lineage:
+                raise UserError(f"params.yaml: the profile {current} extends itself.")
+            if current not in self.profiles:
+                kind = f"profile that {next(iter(lineage))} extends:" if lineage else "profile"
+                raise unknown(kind, current, self.profiles)
+            lineage = {current: self.profiles[current], **lineage}
+            current = self.profiles[current].extends
+        return WholeProfile(lineage)

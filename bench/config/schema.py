@@ -106,3 +106,25 @@ def _describe_fault(fault: Mapping[str, Any], schema: type[BaseModel]) -> str:
         message: str = fault["msg"].removeprefix("Value error, ")
         return f"{name}: {message}" if name else message
     return f"{name}={fault['input']!r:.80}: {fault['msg']}"
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return the values of nested sections as one mapping, by dotted name."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def diff(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of our settings that the others have too, with another value."""
+    return {name: value for name, value in ours.items() if theirs.get(name, value) != value}
+
+
+def replaced(value: S, /, **changes: Any) -> S:
+    """Return a copy with some fields changed. Unlike `model_copy`, this checks the changes."""
+    given = {name: getattr(value, name) for name in value.model_fields_set}
+    return type(value).model_validate(given | changes, extra="forbid")

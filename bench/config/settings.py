@@ -3,36 +3,98 @@
 Each optional field also has an original value, in `originals.py`.
 """
 
-from typing import Annotated, Any, Literal, Self
+from enum import Enum
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
+from pydantic.fields import FieldInfo
 
-from bench.config.schema import Count, Positive, Section, Share, Whole, check_multiple
+from bench.config.schema import Count, Positive, Section, Share, Whole, check_multiple, flatten
 
+Split = Literal["train", "val", "test"]
+Precision = Literal["bf16", "float32"]
+PrecisionSetting = Literal["auto", "bf16", "float32"]
+Resolution = Annotated[int, Field(ge=32, le=2048, strict=True)]
 Beta = Annotated[Share, Field(lt=1)]
+
+DEMO = "demo"
+AUTHORS = "authors"
+"""The stage of a run whose weights were imported."""
+
+VIT_SOURCES = {
+    "scratch": None,
+    "vit21k": "google/vit-base-patch16-224-in21k",
+    "vit21k+2012": "google/vit-base-patch16-224",
+}
+
+
+class Role(Enum):
+    """What a setting is for. A field that names none is part of the method."""
+
+    METHOD = "decides what is learnt"
+    USE = "decides what a trained model says"
+    SCORING = "decides how captions are scored"
+    SEED = "picks one of the method's runs"
+    DATASET = "says which dataset it is"
+    LAYOUT = "says how the files at `data.path` are read"
+    INPUT_FILE = "says where an input of the images is"
+    TRAINING_FILE = "says where an input of the training captions is"
+    COMPUTATION = "says how the work is done"
+
+    @property
+    def is_in_papers(self) -> bool:
+        """Whether a paper states it, so that another value departs from the paper."""
+        return self in (Role.METHOD, Role.USE, Role.SCORING)
+
+    @property
+    def is_fixed_by_training(self) -> bool:
+        return self in (Role.METHOD, Role.SEED, Role.TRAINING_FILE)
+
+    @property
+    def is_of_data(self) -> bool:
+        """Whether all rows of a table share it, so that their scores compare."""
+        return self in (Role.DATASET, Role.LAYOUT, Role.SCORING)
+
+    @property
+    def sets_runs_apart(self) -> bool:
+        """Whether two runs that differ in it are two methods, which a search may choose from."""
+        return not self.is_of_data and self not in (Role.SEED, Role.COMPUTATION)
 
 
 class Phase(Section):
     """One stretch of training with its own optimizer, schedule and stopping rule."""
 
     epochs: Count
+    """The most epochs."""
     lr: Positive
+    """The learning rate."""
     optimizer: Literal["adam", "radam"] = "adam"
     betas: tuple[Beta, Beta] = (0.9, 0.999)
+    """The optimizer's."""
     epsilon: Positive = 1e-8
+    """The optimizer's."""
     warmup_epochs: Whole = 0
+    """A linear warm-up of the rate."""
     warmup_steps: Whole = 0
+    """The same in steps."""
     inverse_sqrt: bool = False
     """With `warmup_steps`, this is Noam's schedule, and `lr` its peak."""
     decay: tuple[tuple[Count, Positive], ...] = ()
+    """Pairs of an epoch and a factor. From that epoch on, the rate is `lr` times the factor."""
     decay_every: tuple[Count, Positive] | None = None
+    """A number of epochs, and the factor that the rate is multiplied by after each such stretch."""
     clip_norm: Positive | None = None
+    """Clips the gradient's norm."""
     clip_value: Positive | None = None
+    """Clips each of its values."""
     patience: Count | None = None
+    """Stops after so many epochs without a new best validation CIDEr."""
     select: Literal["best", "last"] = "best"
+    """Which epoch is kept, by validation CIDEr."""
     val_beam: Annotated[Count, Field(le=1024)] = 1
+    """The beam of validation. It is apart from `decode.beam`, which so retrains nothing."""
     pretraining: bool = False
-    """The model cannot caption images yet, so nothing is validated."""
+    """The model cannot caption images yet, so the phase is not validated and is no `stage`."""
 
     @model_validator(mode="after")
     def _check_schedule_and_selection(self) -> Self:
@@ -48,8 +110,11 @@ class XePhase(Phase):
 
     objective: Literal["xe"]
     batch_captions: Count
+    """The batch size."""
     captions_per_image: Count = 5
+    """How many of a batch's captions are of each image."""
     label_smoothing: Share = 0.0
+    """The share of each target's probability that goes to the other words."""
 
     @property
     def batch_images(self) -> int:
@@ -66,9 +131,13 @@ class ScstPhase(Phase):
 
     objective: Literal["scst"]
     batch_images: Count
+    """The batch size."""
     baseline: Literal["greedy", "beam_mean", "leave_one_out"]
+    """The subtracted reward: the greedy caption's, the beams' mean, or the other samples' mean."""
     samples: Annotated[Count, Field(le=1024)]
+    """The samples or beams for each image."""
     dropout: bool = False
+    """Uses dropout in the pass that computes the gradient."""
     mean_over: Literal["captions", "words"] = "captions"
     """What the batch's summed loss is divided by. It matters where gradients are clipped."""
 
@@ -79,57 +148,55 @@ class ScstPhase(Phase):
         return self
 
 
-Split = Literal["train", "val", "test"]
-Precision = Literal["bf16", "float32"]
-PrecisionSetting = Literal["auto", "bf16", "float32"]
-Resolution = Annotated[int, Field(ge=32, le=2048, strict=True)]
-
-DEMO = "demo"
-AUTHORS = "authors"
-"""The stage of a run whose weights were imported."""
-VIT_SOURCES = {
-    "scratch": None,
-    "vit21k": "google/vit-base-patch16-224-in21k",
-    "vit21k+2012": "google/vit-base-patch16-224",
-}
-
-
 class DataSettings(Section):
     """Where the dataset is, and how much of it is used."""
 
-    path: str
-    images: str | None = None
-    skip_bad_images: bool = False
-    without_images: bool = False
+    path: Annotated[str, Role.DATASET]
+    """The [dataset](data.md), or `demo` for generated scenes."""
+    images: Annotated[str | None, Role.LAYOUT] = None
+    """The folder of the images, if it is not near the captions."""
+    skip_bad_images: Annotated[bool, Role.DATASET] = False
+    """Leaves out missing and broken images, and records which."""
+    without_images: Annotated[bool, Role.DATASET] = False
+    """Looks for no image files, when every input is imported."""
     train_images: Count | None = None
-    demo_images: tuple[Count, Count, Count] = (400, 100, 100)
-    image_column: str | None = None
-    caption_column: str | None = None
-    split_column: str | None = None
-    """These three name a table's columns, where the usual names do not find them."""
-    caption_separator: Annotated[str, Field(min_length=1)] | None = None
-    """The text between an image's captions, where one cell holds them all."""
-    default_split: Split | None = None
-    """The split of all its images, if the dataset names none. Otherwise they get a seeded split."""
-    as_is: bool = False
-    """Go on in spite of the dataset's doubts."""
+    """Trains on a fixed sample of so many. The other splits stay whole."""
+    demo_images: Annotated[tuple[Count, Count, Count], Role.DATASET] = (400, 100, 100)
+    """The sizes of the demo's splits."""
+    image_column: Annotated[str | None, Role.LAYOUT] = None
+    """A table's [column](data.md#columns), if it has no usual name."""
+    caption_column: Annotated[str | None, Role.LAYOUT] = None
+    """Likewise."""
+    split_column: Annotated[str | None, Role.LAYOUT] = None
+    """Likewise."""
+    caption_separator: Annotated[str | None, Field(min_length=1), Role.LAYOUT] = None
+    """The text between captions that share a cell."""
+    default_split: Annotated[Split | None, Role.LAYOUT] = None
+    """The split of all images, if the dataset names none. Otherwise they get a seeded split."""
+    as_is: Annotated[bool, Role.LAYOUT] = False
+    """Goes on in spite of the dataset's [doubts](metrics.md#doubts)."""
 
 
 class VocabularySettings(Section):
     """Which words a model knows, and how long a caption may be."""
 
     min_count: Count = 5
+    """How often a word must occur."""
     max_words: Annotated[Count, Field(le=256)] = 20
+    """The longest caption, up to 256."""
     prior: bool = False
-    """Start the output layer's bias at the words' log frequencies."""
+    """Starts the output bias at the words' log frequencies, or a short schedule can stall there."""
 
 
 class VitSettings(Section):
     """The ViT that encodes pixels. A frozen one runs once, and its output is stored."""
 
     pretrain: str
+    """`scratch`, `vit21k`, `vit21k+2012`, or [any other encoder](extending.md#an-encoder)."""
     resolution: Resolution
+    """In pixels, from 32 to 2048. For the paper's three sources, a multiple of 16."""
     frozen: bool = False
+    """Caches the ViT's output. A trained ViT needs [a low rate](results.md#end-to-end-training)."""
     dropout: Share = 0.0
     """While it is trained: on its input tokens, its sublayers' outputs and inside its MLPs."""
 
@@ -144,11 +211,17 @@ class DetectorSettings(Section):
     """The detector that supplies the grid and the regions, and which regions are kept."""
 
     weights: str = "facebook/detr-resnet-50"
+    """A DETR on the hub or in a folder."""
     backbone: str | None = None
+    """A timm CNN whose map gives the grid and the regions. The boxes stay the detector's."""
     resolution: Resolution = 384
+    """The side of the square that the detector sees."""
     min_score: Share = 0.2
+    """The confidence that a box needs."""
     min_regions: Whole = 10
+    """The fewest boxes of an image."""
     max_regions: Count = 50
+    """The most."""
 
     @model_validator(mode="after")
     def _check_region_limits(self) -> Self:
@@ -160,12 +233,17 @@ class DetectorSettings(Section):
 class ImportedSettings(Section):
     """Feature files that replace the detector. The others override `path` for one input."""
 
-    path: str | None = None
-    grid: str | None = None
-    regions: str | None = None
-    boxes: str | None = None
+    path: Annotated[str | None, Role.INPUT_FILE] = None
+    """[Feature files](data.md#feature-files) that replace the detector."""
+    grid: Annotated[str | None, Role.INPUT_FILE] = None
+    """The same for one input."""
+    regions: Annotated[str | None, Role.INPUT_FILE] = None
+    """Likewise."""
+    boxes: Annotated[str | None, Role.INPUT_FILE] = None
+    """Likewise."""
     max_regions: Count = 50
-    unreadable: tuple[str, ...] = ()
+    """The most regions of an image."""
+    unreadable: Annotated[tuple[str, ...], Role.USE] = ()
     """The ids of images whose regions the files lack or have damaged. They get no regions."""
 
     def source(self, name: str) -> str | None:
@@ -202,9 +280,9 @@ class AttributeSettings(Section):
 class GraphSettings(Section):
     """Scene graphs that the user supplies."""
 
-    images: str | None = None
+    images: Annotated[str | None, Role.INPUT_FILE] = None
     predicates: Annotated[Count, Field(le=1000)] = 20
-    captions: str | None = None
+    captions: Annotated[str | None, Role.TRAINING_FILE] = None
 
 
 class SpiceSettings(Section):
@@ -218,14 +296,17 @@ class SpiceSettings(Section):
 class DecodeSettings(Section):
     """The beam search that captions a split."""
 
-    beam: Annotated[Count, Field(le=1024)]
-    batch_images: Count = 50
+    beam: Annotated[Count, Field(le=1024), Role.USE]
+    """The beam's width."""
+    batch_images: Annotated[Count, Role.COMPUTATION] = 50
+    """Images that are decoded together. It changes no caption."""
 
 
 class ScoreSettings(Section):
     """How captions are scored against their references."""
 
-    max_refs: Count | None = None
+    max_refs: Annotated[Count | None, Role.SCORING] = None
+    """Takes each image's first N references, and not all."""
 
 
 class AuthorsSettings(Section):
@@ -240,21 +321,25 @@ class AuthorsSettings(Section):
 class PassSettings(Section):
     """How the work is computed. These are in no key, but for a precision that is asked for."""
 
-    precision: PrecisionSetting = "auto"
-    """For extraction, training and decoding. `auto` is bf16 where the hardware has it."""
-    micro_batch: Count | None = None
-    """The most images in one pass."""
-    compile: bool = False
-    activation_checkpointing: bool = False
-    loader_workers: Annotated[Whole, Field(le=256)] | None = None
+    precision: Annotated[PrecisionSetting, Role.COMPUTATION] = "auto"
+    """Of [extraction, training and decoding](speed.md#precision)."""
+    micro_batch: Annotated[Count | None, Role.COMPUTATION] = None
+    """The most images in one pass. [Gradients accumulate](clusters.md#gradient-accumulation)."""
+    compile: Annotated[bool, Role.COMPUTATION] = False
+    """Compiles the Transformer layers, [on a GPU](speed.md#on-a-gpu)."""
+    activation_checkpointing: Annotated[bool, Role.COMPUTATION] = False
+    """Computes their activations again in the backward pass, to save memory."""
+    loader_workers: Annotated[Whole | None, Field(le=256), Role.COMPUTATION] = None
     """The processes that read batches ahead. By default up to 8 beside a GPU, and none on a CPU."""
 
 
 class RunSettings(PassSettings):
     """Everything that defines a run. The model's own `Settings` class checks `model`."""
 
-    seed: Whole = 0
+    seed: Annotated[Whole, Role.SEED] = 0
+    """Of the initial weights, the order of batches, dropout and sampling."""
     stage: str
+    """The last phase to run: `xe` (cross-entropy) or `scst` (self-critical training)."""
     data: DataSettings
     vocabulary: VocabularySettings = VocabularySettings()
     vit: VitSettings | None = None
@@ -289,11 +374,36 @@ class RunSettings(PassSettings):
         last = names.index(self.stage)
         return {name: self.phases[name] for name in names[: last + 1]}
 
-    def epochs_in_words(self) -> str:
-        """Return the epochs of each phase that is run, as in "9 of XE, then 4 of SCST"."""
-        phases = []
-        for name, phase in self.phases_to_run().items():
-            label = name.upper() if name == phase.objective else name
-            epochs = f"at most {phase.epochs}" if phase.patience else str(phase.epochs)
-            phases.append(f"{epochs} of {label}")
-        return ", then ".join(phases)
+    def flat(self) -> dict[str, Any]:
+        """Return every setting by its dotted name, as JSON has it."""
+        return flatten(self.model_dump(mode="json"))
+
+    def used(self) -> dict[str, Any]:
+        """Return them without those of the phases that are not run."""
+        idle = self.phases.keys() - self.phases_to_run().keys()
+        return flatten(self.model_dump(mode="json", exclude={"phases": idle}))
+
+
+def role_of(dotted: str) -> Role:
+    """Return what a setting is for."""
+    field = _field_of(dotted)
+    roles = [each for each in field.metadata if isinstance(each, Role)] if field else []
+    return roles[0] if roles else Role.METHOD
+
+
+def takes_text(dotted: str) -> bool:
+    """Tell whether a setting holds a path or a name, so that a typed `2017` stays text."""
+    field = _field_of(dotted)
+    return field is not None and field.annotation in (str, str | None)
+
+
+def _field_of(dotted: str) -> FieldInfo | None:
+    """Return the field that declares a setting, unless it is a model's or a phase's."""
+    section, _, name = dotted.partition(".")
+    field = RunSettings.model_fields.get(section)
+    if field is None or not name:
+        return field
+    for schema in (field.annotation, *get_args(field.annotation)):
+        if isinstance(schema, type) and issubclass(schema, Section):
+            return schema.model_fields.get(name)
+    return None

@@ -13,7 +13,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import chdtri, ndtr, stdtrit
 
-from bench.evidence.variance import CONFIDENCE, SeedSpread, Spread, freedom
+from bench.evidence.facts import CONFIDENCE, SeedSpread, Spread
+from bench.evidence.variance import freedom
 
 POWER = 0.8
 
@@ -168,22 +169,3 @@ UNRELATED_SYSTEMS_SD = 59.0
 def half_widths(images: int) -> tuple[float, float]:
     """Return the half-width of a 95% interval between related systems, and between unrelated."""
     return 1.96 * RELATED_SYSTEMS_SD / sqrt(images), 1.96 * UNRELATED_SYSTEMS_SD / sqrt(images)
-
-
-def reach_note(margin: float, is_online: bool) -> str:
-    """Say whether 5,000 images could tell a margin from zero, and whether the server's could."""
-    note = f"Estimate: {_verdict(margin, KARPATHY_IMAGES, 'test images')}"
-    if is_online:
-        note += f"; the server's {_verdict(margin, SERVER_IMAGES, 'images')}"
-    return f"{note}."
-
-
-def _verdict(margin: float, images: int, noun: str) -> str:
-    narrow, wide = half_widths(images)
-    ability = "could not"
-    if abs(margin) > wide:
-        ability = "could"
-    elif abs(margin) > narrow:
-        ability = "might just"
-    intervals = f"intervals of about ±{narrow:.1f} to ±{wide:.1f}"
-    return f"{images:,} {noun} {ability} tell {margin:+.1f} from zero ({intervals})"

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.errors import UserError
-from bench.evidence.estimates import Difference, Estimate
-from bench.evidence.variance import CONFIDENCE, SeedSpread, Spread, t_test
+from bench.evidence.facts import CONFIDENCE, Difference, Estimate, SeedSpread, Spread
+from bench.evidence.variance import t_test
 from bench.metrics.registry import METRICS, Array, Metric, Metrics, columns_of
 from bench.progress import progress_bar
 from bench.store.records import Scores
@@ -225,10 +225,3 @@ def _crossed(sides: Sequence[tuple[Array, Array]], images: int) -> Spread:
         variance = float(scores.var(ddof=1))
         seeds.append(SeedSpread(count=count, variance=variance, interaction=interaction))
     return Spread(images=images, image_variance=max(0.0, image_variance), seeds=seeds)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Raise p-values so that the chance of any false finding stays at the test's level."""
-    order = np.argsort(p_values)
-    adjusted = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
-    return [float(p) for p in np.minimum(adjusted, 1)[np.argsort(order)]]

@@ -10,39 +10,15 @@ from collections.abc import Sequence
 from math import sqrt
 from typing import Any
 
+import numpy as np
 from scipy.special import chdtri, stdtr, stdtrit
 
-from bench.evidence.estimates import Difference
-from bench.store.files import Frozen
-
-CONFIDENCE = 0.95
+from bench.evidence.facts import CONFIDENCE, Difference, Spread
 
 _NO_VARIANCE = 1e-10
 """Below this lies only rounding, and what pycocoevalcap's guards against zero add to BLEU."""
 _CAUTION = 0.7
 """The confidence of the upper limit at which `freedom` takes the seeds' variance."""
-
-
-class SeedSpread(Frozen):
-    """How the seeds of one side vary. Two sides that are paired by seed have one together."""
-
-    count: int
-    variance: float
-    """The sample variance of the seeds' scores."""
-    interaction: float
-    """The part of it that more images would remove."""
-
-
-class Spread(Frozen):
-    """All that makes a score, or a difference of two, uncertain."""
-
-    images: int
-    image_variance: float
-    """The part that no number of seeds removes, apart from the interaction of any lone seed."""
-    seeds: list[SeedSpread] = []
-    lone_seeds: int = 0
-    """The sides that have a single seed though they are methods, so that theirs is unknown."""
-    paired: bool = False
 
 
 def t_test(value: float, spread: Spread, confidence: float = CONFIDENCE) -> Difference:
@@ -76,3 +52,10 @@ def freedom(of_images: float, images: int, of_seeds: Sequence[Any], counts: Sequ
         total = total + caution * variance
         squares = squares + (caution * variance) ** 2 / (count - 1)
     return total**2 / squares
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Raise p-values so that the chance of any false finding stays at the test's level."""
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return [float(p) for p in np.minimum(adjusted, 1)[np.argsort(order)]]

@@ -12,6 +12,7 @@ from bench.features.sources import Sources
 from bench.layers import ModelSettings
 from bench.layers.registry import settings_of_run
 from bench.store.chain import MemberIdentity, checkpoint_keys, code_key, key_in_precision
+from bench.store.records import RunSpec
 from bench.store.store import Store
 from bench.workspace.models import ModelEntry
 
@@ -89,3 +90,17 @@ def _training_rows(settings: RunSettings, dataset: Dataset) -> tuple[list[int], 
             f"data.train_images is {asked:,}, but the dataset has only {len(train_rows):,}."
         )
     return train_rows[:asked], val_rows
+
+
+def feature_needs(
+    runs: Iterable[tuple[RunSpec, Split]], resources: Resources
+) -> dict[str, dict[str, int]]:
+    """Return, for the key of each set of features, how many images of each split are read."""
+    needs: dict[str, dict[str, int]] = {}
+    for run, split in runs:
+        inputs = open_inputs(run.model, run.settings, resources)
+        for key in inputs.sources.keys(inputs.dataset):
+            images = needs.setdefault(key, {"train": 0, "val": len(inputs.val_rows)})
+            images["train"] = max(images["train"], len(inputs.train_rows))
+            images[split] = len(inputs.dataset.rows(split))
+    return dict(sorted(needs.items()))

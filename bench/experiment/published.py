@@ -1,18 +1,22 @@
-"""The papers' own numbers, from `ablations/published.csv`."""
+"""Numbers that others measured: the papers' own, and those that the COCO test server returned."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bench.errors import UserError
-from bench.evidence.verdicts import Claim
-from bench.experiment.results import ResultRow, StudyResult
+from bench.evidence.facts import Claim
+from bench.experiment.table import ResultRow, StudyResult
+from bench.store.files import Document, Format
+from bench.store.records import RunRecord
+from bench.store.workspace import Workspace
 
 _SAME_CELL = ["split", "stage", "ensemble", "row", "metric", "refs"]
 _COLUMNS = ["paper", "table", "group", *_SAME_CELL, "value"]
 
-Values = dict[tuple[str, str, str], float]
+Published = dict[tuple[str, str, str], float]
 """Published numbers by their `cell_key`."""
 
 
@@ -46,7 +50,7 @@ def cell_key(label: str, metric: str, references: str) -> tuple[str, str, str]:
     return label, metric, references or "c5"  # the Karpathy split has five references
 
 
-def cell_values(published: pd.DataFrame | None) -> Values:
+def cell_values(published: pd.DataFrame | None) -> Published:
     if published is None:
         return {}
     keys = zip(published["row"], published["metric"], published["refs"], strict=True)
@@ -59,15 +63,15 @@ def is_online(published: pd.DataFrame | None) -> bool:
 
 
 def published_lead(
-    row: ResultRow, rival: ResultRow, references: str, values: Values, metric: str = "CIDEr"
+    row: ResultRow, rival: ResultRow, references: str, values: Published, metric: str = "CIDEr"
 ) -> float | None:
     """Return one row's published score minus another's, if the paper has both."""
-    ours = values.get(cell_key(row.label, metric, references))
-    theirs = values.get(cell_key(rival.label, metric, references))
+    ours = values.get(cell_key(row.name, metric, references))
+    theirs = values.get(cell_key(rival.name, metric, references))
     return None if ours is None or theirs is None else round(ours - theirs, 6)
 
 
-def published_margin(claim: Claim, result: StudyResult, values: Values) -> float | None:
+def published_margin(claim: Claim, result: StudyResult, values: Published) -> float | None:
     """Return the published difference that is least in a claim's favour.
 
     It comes from the paper's table, or else from the claim's own `published`, if that is a number.
@@ -79,3 +83,31 @@ def published_margin(claim: Claim, result: StudyResult, values: Values) -> float
         return min(known) if claim.within is None else max(known, key=abs)
     number = pd.to_numeric(claim.published, errors="coerce")
     return float(number) if abs(number) < float("inf") else None
+
+
+class ServerResult(Document):
+    FORMAT = Format("server")
+
+    label: str
+    profile: str
+    runs: list[str]
+    scores: dict[str, dict[str, float]]
+    """By "c5" and "c40"."""
+
+
+def save_server_scores(
+    workspace: Workspace, runs: Sequence[RunRecord], scores: dict[str, dict[str, float]]
+) -> Path:
+    """Add to what is known of these runs, since c5 and c40 may come in two files."""
+    ids = sorted(run.id for run in runs)
+    path = workspace.ablations / "server" / f"{'-'.join(key[:8] for key in ids[:20])}.json"
+    known = ServerResult.load(path).scores if path.exists() else {}
+    label = " + ".join(dict.fromkeys(run.model for run in runs))
+    label += f", ensemble of {len(runs)}" if runs[1:] else ""
+    ServerResult(label=label, profile=runs[0].profile, runs=ids, scores=known | scores).save(path)
+    return path
+
+
+def server_results(workspace: Workspace, profile: str) -> list[ServerResult]:
+    results = map(ServerResult.load, sorted(workspace.ablations.glob("server/*.json")))
+    return [result for result in results if result.profile == profile]

@@ -1,13 +1,17 @@
 """What every step works with: a workspace, its models, its datasets and one scorer."""
 
+from collections.abc import Callable
+from contextlib import chdir
 from functools import cached_property
 from typing import Any, Self
 
+from bench.config.schema import replaced
 from bench.config.settings import DataSettings
 from bench.data.manifest import Dataset
 from bench.data.prepare import prepare
 from bench.doubts import settle
 from bench.metrics.scorer import Scorer
+from bench.store.privacy import restored
 from bench.store.revisions import pin_code
 from bench.store.workspace import Workspace
 from bench.workspace.models import Models
@@ -32,7 +36,7 @@ class Resources:
 
     def dataset(self, settings: DataSettings) -> Dataset:
         """Return the whole dataset that these settings name, checked and tokenized."""
-        whole = settings.model_copy(update={"train_images": None})
+        whole = replaced(settings, train_images=None)
         if whole not in self._datasets:
             dataset = prepare(whole, self.store)
             if not self._is_worker:
@@ -54,3 +58,14 @@ class Resources:
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process is sent only the workspace, and opens the rest for itself."""
         return Resources, (self.workspace, self.as_is, True)
+
+
+def dataset_reader(workspace: Workspace) -> Callable[[DataSettings], Dataset]:
+    """Return how a report gets at the photos of the dataset that a stored result names."""
+
+    def read(settings: DataSettings) -> Dataset:
+        whole = restored(settings.model_dump(), workspace) | {"train_images": None}
+        with chdir(workspace.root):  # the settings' paths start there
+            return prepare(DataSettings(**whole), workspace.store)
+
+    return read

@@ -1,21 +1,26 @@
 """A study: one YAML file in `ablations/` that lists the rows of one table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, StrictFloat, StrictInt
+from pydantic import Field, JsonValue, StrictFloat, StrictInt, model_validator
 
+from bench.config.folding import Layer, Origin, fold, values_of
 from bench.config.params import MAX_SEEDS
 from bench.config.schema import Count, Section, Whole, validated
 from bench.config.text import read_yaml
 from bench.doubts import Doubt, settle
 from bench.errors import UserError, unknown
-from bench.evidence.verdicts import Claim
-from bench.experiment.results import PaperTable
+from bench.evidence.facts import Claim
 
 BASE = "base"
 """The study that `bench ablate` starts from when it is given none."""
+
+
+class PaperTable(Section):
+    paper: str
+    table: Count
 
 
 class CaptionerSettings(Section):
@@ -64,6 +69,25 @@ class Row(Section):
     def settle(self, doubts: Iterable[Doubt], as_is: bool) -> None:
         """Refuse the row's doubts, unless it or the command says to go on as is."""
         settle(doubts, as_is or self.as_is, "row")
+
+    @model_validator(mode="after")
+    def _check_one_source(self) -> Self:
+        sources = {
+            "model": self.model,
+            "predictions": self.files,
+            "run": self.runs,
+            "captioner": self.captioner,
+        }
+        given = [name for name, value in sources.items() if value]
+        if len(given) > 1:
+            raise ValueError(f"a row has one source, so it takes no {given[0]} beside {given[1]}")
+        if self.set and (self.files or self.captioner):
+            raise ValueError(f"a row of {given[0]} takes no model or settings")
+        if self.fixed and len(self.files) > 1:
+            raise ValueError(
+                f"the row of {self.files[0]} is one fixed system, so it takes one file"
+            )
+        return self
 
     @property
     def files(self) -> list[str]:
@@ -122,11 +146,15 @@ class Study(Section):
     figures: bool = False
     """Draw the attention or fusion maps of the baseline row."""
     search: SearchSettings | None = None
+    written_in: dict[str, str] = Field({}, exclude=True)
+    """For each of the keys above, the file that gives it. `load_study` fills this in."""
 
 
 def load_study(folder: Path, name: str) -> Study:
     """Read a study, by its name in `folder` or by its path."""
-    return validated(Study, _read(study_path(folder, name), ()), name)
+    folded = fold(study_layers(study_path(folder, name)))
+    written_in = {key: each.origin.place for key, each in folded.items()}
+    return validated(Study, values_of(folded) | {"written_in": written_in}, name)
 
 
 def study_path(folder: Path, name: str) -> Path:
@@ -138,13 +166,13 @@ def study_path(folder: Path, name: str) -> Path:
     return path
 
 
-def _read(path: Path, children: tuple[Path, ...]) -> Mapping[str, Any]:
-    """`extends: NAME` takes the top-level keys that this file lacks from a study beside it."""
+def study_layers(path: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
+    """Return the top-level keys of the studies that a file `extends`, and then its own."""
     if path.resolve() in children:
         raise UserError(f"{path} extends itself.")
     values = read_yaml(path)
     parent = values.pop("extends", None)
+    own = Layer(Origin("study", Path(path.parent.name, path.name).as_posix()), values)
     if parent is None:
-        return values
-    inherited = _read(study_path(path.parent, str(parent)), (*children, path.resolve()))
-    return {**inherited, **values}
+        return [own]
+    return [*study_layers(study_path(path.parent, str(parent)), (*children, path.resolve())), own]

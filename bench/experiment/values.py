@@ -1,108 +1,122 @@
-"""The values that pass from step to step. What `measure` gives is in `results.py`."""
+"""The values that pass from step to step. A measured table is in `table.py`."""
 
-from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
 
+from pydantic import Field
+
+from bench.config.schema import replaced
 from bench.config.settings import DataSettings, PrecisionSetting, Split
-from bench.experiment.pictures import Figures
-from bench.experiment.results import ALL_REFERENCES, PENDING, StudyResult
+from bench.evidence.facts import Difference, Estimate
 from bench.experiment.study import CaptionerSettings
-from bench.launch.job import Failure
+from bench.experiment.table import StudyResult
 from bench.store.files import Frozen
-from bench.store.records import RunSpec, has_captions, is_stored, untrained_phases
+from bench.store.keys import digest
+from bench.store.records import (
+    RunSpec,
+    Scores,
+    has_captions,
+    is_stored,
+    phases_to_train,
+    untrained_phases,
+    weights_of,
+)
+from bench.store.revisions import edits
 from bench.store.store import Store
+
+FIGURES_CODE = "bench.experiment.execute.figures"
 
 
 class Captioning(Frozen):
     """A request for the captions of one split, from one run or from an ensemble of several."""
 
-    runs: list[RunSpec]
-    split: Split
+    kind: Literal["runs"] = "runs"
     key: str
     """The key under which the captions are stored."""
+    runs: list[RunSpec]
+    split: Split
     illustrated: bool = False
     """Whether the first run's attention or fusion maps are wanted too."""
 
     def is_stored_in(self, store: Store) -> bool:
-        """Tell whether the store has the captions, and the weights that made them."""
-        return has_captions(store, self.key, [run.checkpoint for run in self.runs])
+        """Tell whether the store has the captions, and records of the weights that made them."""
+        is_trained = not any(untrained_phases(store, run) for run in self.runs)
+        return is_trained and has_captions(store, self.key, [run.checkpoint for run in self.runs])
+
+    def figures_key(self, store: Store) -> str:
+        weights = weights_of(store, [self.runs[0].checkpoint])
+        return digest("figures", self.key, weights, *edits(FIGURES_CODE))
 
 
-class PretrainedCaptioning(Frozen):
+class _WithoutRuns(Frozen):
+    key: str
+
+    @property
+    def runs(self) -> list[RunSpec]:
+        return []
+
+    def is_stored_in(self, store: Store) -> bool:
+        return is_stored(store, "predictions", self.key)
+
+
+class HubCaptioning(_WithoutRuns):
     """A request for the captions of one split, from a pretrained captioner."""
 
+    kind: Literal["captioner"] = "captioner"
     settings: CaptionerSettings
     data: DataSettings
     split: Split
     precision: PrecisionSetting
-    key: str
     as_is: bool = False
 
 
+class FileCaptioning(_WithoutRuns):
+    """The captions that were read from someone's file, by image."""
+
+    kind: Literal["file"] = "file"
+    captions: dict[str, str]
+
+
+AnyCaptioning = Annotated[Captioning | HubCaptioning | FileCaptioning, Field(discriminator="kind")]
+
+
 class Experiment(Frozen):
-    """What `expand` gives: a table in which every run is named and nothing is measured yet."""
+    """A table in which all captions are named, and nothing is measured yet."""
 
     outline: StudyResult
-    seeds: list[list[Captioning]]
-    """For each row of the outline, one captioning for each seed. A row without runs has none."""
-    split: Split
+    seeds: list[list[AnyCaptioning]]
+    """For each row of the outline, one captioning for each seed."""
     data: DataSettings
-    reference_counts: dict[str, int | None]
-    """For each label in `outline.references`, how many of an image's references it takes."""
     diagnostics: bool
     """Whether the table shows what the models report while they decode."""
-    pretrained: list[PretrainedCaptioning] = []
-    """What the rows of pretrained captioners need."""
 
     @property
-    def wanted(self) -> list[Captioning]:
+    def wanted(self) -> list[AnyCaptioning]:
         """Everything that `execute` has to make for this table."""
-        wanted = []
-        for row, seeds in zip(self.outline.rows, self.seeds, strict=True):
-            for place, captioning in enumerate(seeds):
-                illustrated = self.outline.illustrated and row.baseline and place == 0
-                wanted.append(captioning.model_copy(update={"illustrated": illustrated}))
-        return wanted
+        return [captioning for seeds in self.seeds for captioning in seeds]
 
     @property
     def pending(self) -> StudyResult:
-        """The table as it is shown while its runs are training."""
-        references = self.outline.references
-        rows = [row.missing(PENDING, references) if row.seeds else row for row in self.outline.rows]
-        return self.outline.model_copy(update={"rows": rows})
+        """The table as it is shown before anything is trained."""
+        labels = self.outline.references
+        rows = [row.lacking("pending", labels) if row.seeds else row for row in self.outline.rows]
+        return replaced(self.outline, rows=rows)
 
-    @property
-    def is_online_style(self) -> bool:
-        """Whether it has columns such as c5 and c40, like the COCO test server's tables."""
-        return ALL_REFERENCES not in self.reference_counts
-
-    def trained_rows(self, store: Store) -> list[bool]:
-        """Tell for each row whether the store already has all its checkpoints."""
-        trained = []
-        for row, seeds in zip(self.outline.rows, self.seeds, strict=True):
-            runs = [run for captioning in seeds for run in captioning.runs]
-            has_files = all(is_stored(store, "predictions", key) for key in row.file_keys)
-            trained.append(has_files and not any(untrained_phases(store, run) for run in runs))
-        return trained
-
-    def only(self, models: Container[str]) -> Self:
-        """Return it with the runs of these models alone. The other rows are shown as pending."""
-        rows = zip(self.outline.rows, self.seeds, strict=True)
-        kept = [seeds if row.model in models else [] for row, seeds in rows]
-        return self.model_copy(update={"seeds": kept, "pretrained": []})
-
-    def without_figures(self) -> Self:
-        outline = self.outline.model_copy(update={"illustrated": False})
-        return self.model_copy(update={"outline": outline})
+    def cached_rows(self, store: Store) -> list[bool]:
+        """Tell for each row whether it needs neither training nor a pretrained captioner's work."""
+        return [all(is_cached(each, store) for each in seeds) for seeds in self.seeds]
 
 
-@dataclass(frozen=True)
-class Execution:
-    """What `execute` gives besides all that it stores. Both are by the key of a captioning."""
+def is_cached(captioning: AnyCaptioning, store: Store) -> bool:
+    if isinstance(captioning, FileCaptioning) or captioning.is_stored_in(store):
+        return True
+    runs = captioning.runs
+    return bool(runs) and not any(phases_to_train(store, run) for run in runs)
 
-    failures: Mapping[str, Failure] = field(default_factory=dict)
-    figures: Mapping[str, Figures] = field(default_factory=dict)
+
+def of_runs(wanted: Iterable[AnyCaptioning]) -> list[Captioning]:
+    return [each for each in wanted if isinstance(each, Captioning)]
 
 
 @dataclass(frozen=True)
@@ -117,6 +131,10 @@ class Cost:
     transient: float = 0.0
     """The most bytes that one run needs only while it trains."""
 
+    @property
+    def seconds(self) -> float:
+        return self.extracting + self.training
+
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(
             extracting=self.extracting + other.extracting,
@@ -128,7 +146,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Projection:
-    """What a dry run gives in place of an `Execution`."""
+    """What `execute` would cost, for each row of a table."""
 
     rows: list[Cost]
     at_once: int
@@ -153,3 +171,16 @@ class Projection:
     @property
     def peak_bytes(self) -> float:
         return self.total.size + self.transient_bytes
+
+
+class SplitResult(NamedTuple):
+    """How one run, or one ensemble, did on a split."""
+
+    scores: Scores
+    estimates: dict[str, Estimate]
+    against_shuffled: Difference | None
+
+
+def unfinished_of(wanted: Iterable[AnyCaptioning], store: Store) -> list[Captioning]:
+    """Return the requests whose runs have still to train or to decode."""
+    return [each for each in of_runs(wanted) if not each.is_stored_in(store)]

@@ -1,8 +1,8 @@
 """Scoring a set of captions with the registered metrics."""
 
-import random
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from bench.data.text_checks import prediction_doubts
 from bench.data.tokenizer import tokenize_groups
 from bench.doubts import Doubt
 from bench.errors import BenchError
-from bench.metrics.cider import Cider
+from bench.metrics.checks import sanity_checks, shuffled_cider
 from bench.metrics.ngrams import PreparedReferences, prepared
 from bench.metrics.registry import Measurement, Metric, References, columns_of, metrics_of
 from bench.progress import say
@@ -128,6 +128,28 @@ class Scorer:
         }
         return scores.model_copy(update=more)
 
+    def score_all(
+        self,
+        captions: Mapping[str, str],
+        references: References,
+        photos: Sequence[Path] | None,
+        decoding: str | None,
+        of_images: int,
+        columns: Collection[str] | None = None,
+        kept: Callable[[Metric | None, Callable[[], Scores]], Scores] = lambda _, score: score(),
+    ) -> Scores:
+        """Score captions by image with the official metrics, and those that give any of `columns`.
+
+        Without `photos`, a metric that needs them is left out. `kept` is given each further metric,
+        or None for the official ones, and may return stored scores instead of computing them.
+        """
+        given = (list(captions), list(captions.values()), references)
+        scores = kept(None, partial(self.score, *given, decoding, of_images))
+        for name, metric in self.further_metrics(columns).items():
+            if photos or not metric.needs_photos:
+                scores = scores.joined(kept(metric, partial(self.score_with, name, *given, photos)))
+        return scores
+
     def score_with(
         self,
         name: str,
@@ -217,32 +239,3 @@ def _signature(references: References, decoding: str | None, of_images: int) -> 
         f"images:{len(references)}" + (f"/{of_images}" if of_images > len(references) else ""),
     ]
     return "|".join([*parts, decoding] if decoding else parts)
-
-
-SHUFFLED = "CIDEr, images shuffled"
-BAD_ENDINGS = "bad endings (%)"
-_DANGLING = frozenset(["a", "an", "the", "and", "of", "with", "in", "on", "at", "to", "for", "is"])
-
-
-def shuffled_cider(candidates: Sequence[str], references: References) -> list[float]:
-    """Return each image's CIDEr with another image's caption.
-
-    A caption depends on its image alone, so this scores the model as if the images were shuffled.
-    """
-    order = random.Random(0).sample(range(len(candidates)), len(candidates))
-    donors = dict(zip(order, order[1:] + order[:1], strict=True))
-    shuffled = [candidates[donors[image]] for image in range(len(candidates))]
-    return Cider().per_image(shuffled, references)
-
-
-def ends_badly(caption: str) -> bool:
-    """Tell whether a tokenized caption stops on a word such as "a" or "with"."""
-    return caption.rpartition(" ")[2] in _DANGLING
-
-
-def sanity_checks(candidates: Sequence[str], shuffled: Sequence[float]) -> dict[str, float]:
-    dangling = sum(map(ends_badly, candidates))
-    return {
-        SHUFFLED: 100 * sum(shuffled) / len(shuffled),
-        BAD_ENDINGS: 100 * dangling / len(candidates),
-    }

@@ -2,22 +2,25 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import chdir
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 from pathlib import Path
 
+from bench.config.schema import replaced
 from bench.config.settings import DataSettings
 from bench.data.images import small_jpeg
 from bench.data.manifest import Dataset
-from bench.data.prepare import prepare
-from bench.errors import UserError
-from bench.progress import progress_bar, warn
+from bench.errors import UserError, first_few
+from bench.experiment.pictures import MOST_REFERENCES
+from bench.experiment.table import StudyResult
+from bench.progress import note, progress_bar, warn
+from bench.reporting.rows import runs_of
 from bench.store.cache import is_whole, keep
 from bench.store.manifests import Manifest, ManifestImage, manifest_path
-from bench.store.privacy import restored
+from bench.store.records import load_predictions
+from bench.store.store import Store
 from bench.store.workspace import Workspace
 
 LEFT_OUT = "Photos and references are left out"
@@ -27,13 +30,17 @@ class Album:
     """One dataset. `note` tells the reader where its photos come from, or why there are none."""
 
     def __init__(
-        self, manifest: Manifest, settings: DataSettings, workspace: Workspace, note: str = ""
+        self,
+        manifest: Manifest,
+        open_dataset: Callable[[], Dataset],
+        workspace: Workspace,
+        note: str = "",
     ) -> None:
         self.images = {image.id: image for image in manifest.images}
         self.is_shown = workspace.params.photos
         self.note = note if self.is_shown else f"{LEFT_OUT}, as `photos: false` asks."
         self.doubts = manifest.doubts
-        self._settings = settings
+        self._open_dataset = open_dataset
         self._workspace = workspace
         self._cache = workspace.store.scratch("thumbnails")
 
@@ -87,6 +94,17 @@ class Album:
         path = self.thumbnails([image]).get(image)
         return base64.b64encode(path.read_bytes()).decode() if path else ""
 
+    def illustrated(self, result: StudyResult) -> StudyResult:
+        """Return a result that was kept without its photos and references, with these."""
+        examples = []
+        for example in result.examples:
+            if example.image in self.images:
+                references = self.references(example.image)[:MOST_REFERENCES]
+                photo = self.inline_photo(example.image)
+                examples.append(replaced(example, photo=photo, references=references))
+        figures = [replaced(each, photo=self.inline_photo(each.image)) for each in result.figures]
+        return replaced(result, photos=True, examples=examples, figures=figures)
+
     def _path(self, checksum: str) -> Path:
         return self._cache / f"{checksum}.jpg"
 
@@ -98,7 +116,7 @@ class Album:
     def _files(self) -> dict[str, Path]:
         """The photos by their checksums, so that one which has changed is never shown."""
         try:
-            dataset = open_dataset(self._settings, self._workspace)
+            dataset = self._open_dataset()
         except UserError as error:
             warn(f"The report lacks photos. {error}")
             return {}
@@ -108,11 +126,13 @@ class Album:
 
 
 class Albums:
-    """The datasets of one report, each of which is opened once."""
+    """The datasets of one report as the store has them, each of which is opened once."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, prepare: Callable[[DataSettings], Dataset]) -> None:
+        """`prepare` reads a dataset's files. It is called only if a photo's small copy lacks."""
         self.workspace = workspace
         self.absence = f"{LEFT_OUT}, because the store no longer has this dataset."
+        self._prepare = prepare
         self._opened: dict[str, Album | None] = {}
 
     def open(self, key: str, settings: DataSettings) -> Album | None:
@@ -121,12 +141,62 @@ class Albums:
             self._opened[key] = self._find(key, settings)
         return self._opened[key]
 
+    def of_table(self, result: StudyResult, store: Store) -> Album | None:
+        """Return a table's dataset. An older table names it only through its runs."""
+        settings = result.data_settings
+        if settings is None:
+            runs = runs_of(result, store)
+            settings = runs[0].settings.data if runs else self.workspace.profile.data
+        return self.open(result.data.key, settings)
+
     def _find(self, key: str, settings: DataSettings) -> Album | None:
         path = manifest_path(self.workspace.store, key)
-        return Album(Manifest.load(path), settings, self.workspace) if path.exists() else None
+        if not path.exists():
+            return None
+        return Album(Manifest.load(path), partial(self._prepare, settings), self.workspace)
 
 
-def open_dataset(settings: DataSettings, workspace: Workspace) -> Dataset:
-    whole = restored(settings.model_dump(), workspace) | {"train_images": None}
-    with chdir(workspace.root):  # the settings' paths start there
-        return prepare(DataSettings(**whole), workspace.store)
+class NoAlbums(Albums):
+    """For a snapshot as it is committed."""
+
+    def __init__(self, workspace: Workspace, prepare: Callable[[DataSettings], Dataset]) -> None:
+        super().__init__(workspace, prepare)
+        self.absence = (
+            f"{LEFT_OUT} of a snapshot. Where the dataset is present, `bench report "
+            f"--from-snapshot --profile {workspace.profile_name}` renders a copy that has them."
+        )
+
+    def _find(self, key: str, settings: DataSettings) -> Album | None:
+        return None
+
+
+class LocalCopies(Albums):
+    """The datasets as this machine has them, which may be other copies than a snapshot's."""
+
+    def cover(self, results: Sequence[StudyResult], store: Store) -> bool:
+        """Tell whether every image of these tables is here. If not, say why."""
+        for result in results:
+            keys = [key for row in result.rows if row.is_decoded for key in row.captions]
+            try:
+                album = self.of_table(result, store)
+            except UserError as error:
+                note(f"No copy with photos is rendered. {error}")
+                return False
+            images = load_predictions(store, keys[0]).captions.keys() if keys else set()
+            lacking = sorted(images - album.images.keys()) if album else []
+            if lacking:
+                note(f"No copy with photos is rendered. The dataset lacks {first_few(lacking)}.")
+                return False
+        return True
+
+    def _find(self, key: str, settings: DataSettings) -> Album | None:
+        dataset = self._prepare(settings)
+        origin = "The snapshot has no photos or references. These were put back from your dataset"
+        if dataset.key == key:
+            origin += ", which is the one that its runs used."
+        else:
+            origin += (
+                ", by the images' names. Its files or captions differ from those that the runs "
+                "used, and the scores are the snapshot's."
+            )
+        return Album(dataset.manifest, lambda: dataset, self.workspace, origin)

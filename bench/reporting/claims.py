@@ -1,21 +1,18 @@
-"""Claims as they are shown. A verdict never appears without its caveats."""
+"""Claims as they are shown, in a list and in a forest plot. No verdict lacks its caveats."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil, floor, log10
 from typing import Any
 
-from bench.evidence.power import reach_note
-from bench.evidence.verdicts import Verdict
-from bench.experiment.measure.caveats import FEATURES_DIFFER, STILL_IMPROVING
-from bench.experiment.measure.planning import next_step
+from bench.evidence.facts import Verdict
 from bench.experiment.published import cell_values, is_online, published_margin, read_published
-from bench.experiment.results import FAILED, PENDING, ResultRow, StudyResult
+from bench.experiment.table import Measured, ResultRow, StudyResult
+from bench.reporting.advice import next_step, reach_note
+from bench.reporting.caveats import caveat_texts, disagreement, finding
+from bench.reporting.rows import distinct_label, pair_label, with_aliases
 from bench.store.workspace import Workspace
-
-_WHY_MISSING = {
-    PENDING: "{} is still to be trained",
-    FAILED: "the run of {} failed",
-    "no references": "the split has no references",
-}
 
 
 @dataclass(frozen=True)
@@ -50,19 +47,28 @@ class ShownClaim:
 
     @property
     def caveats(self) -> list[str]:
-        outdated = [self.result.distinct_label(row) for row in self.rows if row.is_outdated]
-        if not outdated or self.verdict.verdict == "not run":
-            return self.verdict.caveats
-        return [*self.verdict.caveats, f"Made by outdated code: {', '.join(outdated)}."]
+        texts = caveat_texts(self.verdict, self.result)
+        outdated = [distinct_label(row, self.result) for row in self.rows if row.is_outdated]
+        if outdated and self.verdict.verdict != "not run":
+            texts.append(f"Made by outdated code: {', '.join(outdated)}.")
+        return texts
+
+    @property
+    def disagreement(self) -> str:
+        return disagreement(self.verdict, self.result)
+
+    @property
+    def finding(self) -> str:
+        return finding(self.verdict)
+
+    @property
+    def has_stand_ins(self) -> bool:
+        return self.verdict.has_caveat("stand_ins")
 
     @property
     def features_differ(self) -> bool:
         """Whether its rows read different features, which may explain a lead as well."""
-        return any(text.startswith(FEATURES_DIFFER) for text in self.verdict.differences)
-
-    @property
-    def is_undertrained(self) -> bool:
-        return any(text.startswith(STILL_IMPROVING) for text in self.verdict.differences)
+        return self.verdict.has_caveat("features")
 
     @property
     def obstacle(self) -> str:
@@ -72,7 +78,7 @@ class ShownClaim:
         obstacles = []
         if self.verdict.on_one_seed:
             obstacles.append("one seed")
-        if self.verdict.tested:
+        if self.has_stand_ins:
             obstacles.append("cheaper settings than the paper's")
         if self.verdict.reason == "older rules":
             obstacles.append("judged by an earlier version")
@@ -83,17 +89,23 @@ class ShownClaim:
     def _why_not_run(self) -> str:
         claim = self.verdict.claim
         for row in self.rows:
-            measured = row.measured.get(claim.references)
-            label = self.result.distinct_label(row)
-            if measured is None:
+            scoring = row.scorings.get(claim.references)
+            label = distinct_label(row, self.result)
+            if scoring is None:
                 is_ensemble = any(len(other.runs) > other.seeds for other in self.result.rows)
                 lack = "the profile trains no ensemble of" if is_ensemble else "there is no run of"
                 return f"{lack} {label}"
-            if measured.missing.startswith("needs "):
-                return f"each image {measured.missing}, and this dataset has fewer"
-            if measured.missing in _WHY_MISSING:
-                return _WHY_MISSING[measured.missing].format(label)
-            if claim.metric not in measured.scores:
+            if scoring.missing:
+                count = self.result.references[claim.references]
+                return {
+                    "pending": f"{label} is still to be trained",
+                    "failed": f"the run of {label} failed",
+                    "few references": (
+                        f"each image needs {count} references, and this dataset has fewer"
+                    ),
+                    "no references": "the split has no references",
+                }[scoring.missing]
+            if claim.metric not in row.measured.get(claim.references, Measured()).scores:
                 return f"{claim.metric} was not computed"
         return "the split has fewer than two images"
 
@@ -101,7 +113,7 @@ class ShownClaim:
     def pair(self) -> str:
         """Name the two rows that the margin is of."""
         own, other = (self.result.rows[place] for place in self.verdict.rows)
-        return f"{own.short_label(other.settings)} minus {other.short_label(own.settings)}"
+        return pair_label(own, other)
 
     @property
     def comparison(self) -> str:
@@ -125,18 +137,19 @@ class ShownClaim:
         claim = verdict.claim
         outcome: str = verdict.verdict
         if verdict.on_one_seed:
-            outcome += f" ({verdict.finding})"
+            outcome += f" ({self.finding})"
         heading = f"{claim.paper}: {claim.text}" if claim.paper else claim.text
         lines = [f"{heading}: {outcome}"]
         if verdict.verdict == "not run":
             lines[0] += f", because {self.obstacle}"
         if verdict.difference:
             lines.append(f"{verdict.difference} {claim.metric}: {self.comparison}.")
-        lines += [*verdict.caveats, verdict.disagreement, self.advice, self.command]
+        lines += [*self.caveats, self.disagreement, self.advice, self.command]
         return "\n  ".join(filter(None, lines))
 
 
 def shown_claims(result: StudyResult, workspace: Workspace) -> list[ShownClaim]:
+    result = with_aliases(result)
     published = read_published(workspace.published, result) if result.verdicts else None
     values = cell_values(published)
     shown = []
@@ -151,17 +164,76 @@ def shown_claims(result: StudyResult, workspace: Workspace) -> list[ShownClaim]:
 
 
 def claims_as_json(result: StudyResult) -> list[dict[str, Any]]:
-    return [
-        {
+    result = with_aliases(result)
+    claims = []
+    for verdict in result.verdicts:
+        fewest_seeds = min(result.rows[place].seeds for place in result.rows_of(verdict.claim))
+        claim = {
             "study": result.name,
             "claim": verdict.claim.text,
             "verdict": verdict.verdict,
-            "seeds": verdict.seeds or _fewest_seeds(verdict, result),
-            "caveats": verdict.caveats,
+            "seeds": verdict.seeds or fewest_seeds,
+            "caveats": caveat_texts(verdict, result),
         }
-        for verdict in result.verdicts
-    ]
+        claims.append(claim)
+    return claims
 
 
-def _fewest_seeds(verdict: Verdict, result: StudyResult) -> int:
-    return min(result.rows[place].seeds for place in result.rows_of(verdict.claim))
+_MOST_STEPS = 6
+_FARTHEST_PUBLISHED = 1.5
+"""A published margin stretches the axis only up to this multiple of the measured ones."""
+
+
+@dataclass(frozen=True)
+class Forest:
+    """The claims about one metric, on one axis."""
+
+    metric: str
+    claims: list[ShownClaim]
+    ticks: list[float]
+
+    def place(self, value: float) -> float:
+        """Return where a value lies, in percent of the axis. One beyond it lies at its end."""
+        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return round(100 * min(1.0, max(0.0, share)), 2)
+
+    @property
+    def has_distant(self) -> bool:
+        """Whether a published margin lies beyond the axis."""
+        return any(self.beyond(claim.published or 0.0) for claim in self.claims)
+
+    def beyond(self, value: float) -> int:
+        """Return -1 for a value below the axis, 1 for one above it, and else 0."""
+        return (value > self.ticks[-1]) - (value < self.ticks[0])
+
+
+def forests(claims: Sequence[ShownClaim]) -> list[Forest]:
+    by_metric = defaultdict(list)
+    for claim in claims:
+        by_metric[claim.verdict.claim.metric].append(claim)
+    return [Forest(metric, own, _ticks(own)) for metric, own in by_metric.items()]
+
+
+def _ticks(claims: Sequence[ShownClaim]) -> list[float]:
+    """Return round numbers from below the lowest interval to above the highest, with zero."""
+    values = [0.0]
+    for claim in claims:
+        margin = claim.verdict.difference
+        within = claim.verdict.claim.within
+        if margin:
+            values += [margin.low, margin.high]
+        if within:
+            values += [-within, within]
+
+    reach = _FARTHEST_PUBLISHED * max(map(abs, values)) or 1.0
+    for claim in claims:
+        if claim.published is not None and abs(claim.published) <= reach:
+            values.append(claim.published)
+
+    low = min(values)
+    high = max(values)
+    if low == high:
+        return [-1.0, 0.0, 1.0]
+    power = 10.0 ** floor(log10((high - low) / _MOST_STEPS))
+    step = next(power * n for n in (1, 2, 5, 10) if (high - low) / (power * n) <= _MOST_STEPS)
+    return [count * step for count in range(floor(low / step), ceil(high / step) + 1)]

@@ -2,11 +2,12 @@
 
 from bench.config.settings import VocabularySettings
 from bench.data.survey import WordSummary, summarise_words
-from bench.experiment.results import DataSummary
+from bench.experiment.table import DataSummary
 from bench.readers.listing import SPLITS
 from bench.reporting.album import Album
 from bench.reporting.drawing import Plot, Series
 from bench.reporting.site import Site
+from bench.reporting.wording import data_name
 
 EXAMPLES = 12
 COMMON_WORDS = 50
@@ -21,7 +22,7 @@ def render_dataset(
 ) -> None:
     """Write the page. Without an album, it has only the sizes that `data` gives."""
     address = dataset_address(data.key)
-    title = f"The dataset: {data.name}"
+    title = f"The dataset: {data_name(data)}"
     if album is None:
         site.page(address, "dataset.html", title=title, data=data, album=None, note=absence)
         return

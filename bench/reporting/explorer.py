@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bench.config.schema import replaced
 from bench.errors import DamagedError
-from bench.experiment.results import StudyResult
+from bench.experiment.table import StudyResult
+from bench.metrics.checks import ends_badly
 from bench.metrics.registry import Metrics, by_column, per_image_scores
-from bench.metrics.scorer import ends_badly
 from bench.progress import warn
 from bench.reporting.album import Album
+from bench.reporting.rows import distinct_label
 from bench.reporting.site import Site
 from bench.store.keys import digest
 from bench.store.privacy import without_paths
@@ -26,7 +28,7 @@ _WORD = re.compile(r"\w+(?:-\w+)*|'\w+")
 
 
 @dataclass(frozen=True)
-class System:
+class Explored:
     """The captions of one run, ensemble or file for one split."""
 
     id: str
@@ -47,22 +49,22 @@ def system_id(study: str, place: int, seed: int = 0) -> str:
     return f"{study}.{place}.{seed}"
 
 
-def systems_of(result: StudyResult) -> list[System]:
+def systems_of(result: StudyResult) -> list[Explored]:
     """Return each seed of each row that has scores, against the first references that it has."""
     systems = []
     for place, row in enumerate(result.rows):
-        measured = next((each for each in row.measured.values() if each.stored), None)
-        if measured is None:
+        scored = [each.by_seed for each in row.scorings.values() if each.by_seed]
+        if not scored:
             continue
         control = result.control_of(place)
-        by_seed = zip(row.predictions, measured.stored_by_seed(row.seeds), strict=True)
+        by_seed = zip(row.captions, scored[0], strict=True)
         for seed, (predictions, keys) in enumerate(by_seed):
-            label = result.distinct_label(row)
+            label = distinct_label(row, result)
             if row.seeds > 1:
                 label += f", seed {seed + 1} of {row.seeds}"
             if row.is_outdated:
                 label += " (outdated)"
-            system = System(
+            system = Explored(
                 id=system_id(result.name, place, seed),
                 group=result.title,
                 label=label,
@@ -79,7 +81,7 @@ def systems_of(result: StudyResult) -> list[System]:
 
 def render_explorer(
     site: Site,
-    systems: Sequence[System],
+    systems: Sequence[Explored],
     albums: dict[str, Album | None],
     absence: str,
     known: Metrics,
@@ -103,7 +105,7 @@ def render_explorer(
 
 
 def _write_system(
-    name: str, system: System, site: Site, album: Album | None, known: Metrics
+    name: str, system: Explored, site: Site, album: Album | None, known: Metrics
 ) -> str:
     """Write a system's captions and scores. Return the name of the file of its images."""
     predictions = load_predictions(site.store, system.predictions)
@@ -132,15 +134,14 @@ def _write_system(
 def _image_scores(scores: Scores, known: Metrics) -> dict[str, list[float]]:
     """Return each image's scores, in the metrics whose code the workspace still has."""
     statistics = {name: rows for name, rows in scores.statistics.items() if name in known}
-    columns = per_image_scores(scores.model_copy(update={"statistics": statistics}), known)
+    columns = per_image_scores(replaced(scores, statistics=statistics), known)
     shown = [name for name in columns if name not in ("BLEU-1", "BLEU-2", "BLEU-3")]
     return {name: columns[name].round(1).tolist() for name in shown}
 
 
-def _write_images(system: System, scores: Scores, site: Site, album: Album | None) -> str:
+def _write_images(system: Explored, scores: Scores, site: Site, album: Album | None) -> str:
     """Write the images' file if it is new, and return its name. Systems that share it compare."""
-    counts = re.search(r"refs:(?:\d+-)?(\d+)", scores.signature)
-    most_references = int(counts[1]) if counts else None
+    most_references = scores.most_references
     name = digest(system.data, scores.images, most_references)
     if f"images/{name}.js" in site.files.written:
         return name

@@ -1,22 +1,53 @@
-"""A table's shape, apart from what it shows."""
+"""A table's shape, apart from what it shows, and the one way to print one on a terminal."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import pandas as pd
+from bench.evidence.facts import Difference, Estimate
+from bench.experiment.table import ALL_REFERENCES
 
-from bench.evidence.estimates import Difference, Estimate
-from bench.experiment.results import ALL_REFERENCES
 
-Cell = Estimate | Difference | float | str
+class Absent(NamedTuple):
+    """A cell without a number."""
+
+    reason: Literal[
+        "not run",
+        "not computed",
+        "unreported",
+        "pending",
+        "failed",
+        "few references",
+        "no references",
+    ]
+    references: int | None = None
+    """How many it would take."""
+
+    @property
+    def is_of_whole_row(self) -> bool:
+        return self.reason in ("not run", "pending", "failed")
+
+    def __str__(self) -> str:
+        if self.reason == "few references":
+            return f"needs {self.references} references"
+        return "" if self.reason == "unreported" else self.reason
+
+
+class PValue(NamedTuple):
+    p: float | None
+    """None where nothing varied."""
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cell = Estimate | Difference | PValue | Absent | float | str
 
 CODE_SPAN = re.compile(r"`([^`\s][^`]*)`")
-EVERY_MODEL = "Every model: "
-"""Starts a footnote that no row needs to point to."""
 
 
 def number(cell: Cell) -> float | None:
@@ -25,7 +56,9 @@ def number(cell: Cell) -> float | None:
         return cell.score
     if isinstance(cell, Difference):
         return cell.difference
-    return None if isinstance(cell, str) else cell
+    if isinstance(cell, PValue):
+        return cell.p
+    return None if isinstance(cell, str | Absent) else cell
 
 
 def spans(values: Sequence[Any]) -> list[tuple[Any, int]]:
@@ -52,6 +85,10 @@ class TableRow(NamedTuple):
     name: str = ""
     """One short name, where it has several heads."""
 
+    @property
+    def is_absent(self) -> bool:
+        return isinstance(self.cells[0], Absent) and self.cells[0].is_of_whole_row
+
 
 @dataclass(frozen=True)
 class Table:
@@ -60,6 +97,8 @@ class Table:
     rows: list[TableRow]
     signed: bool = False
     footnotes: tuple[str, ...] = ()
+    shared_footnotes: int = 0
+    """So many of the last footnotes hold of every model, and no row points to them."""
     ranked: frozenset[Column] = frozenset()
     """The columns whose best cell is marked."""
     lower_is_better: frozenset[str] = frozenset()
@@ -92,7 +131,7 @@ class Table:
         """Return the footnotes that a row points to, and those on every model."""
         notes = []
         for place, note in enumerate(self.footnotes, 1):
-            is_shared = note.startswith(EVERY_MODEL) and self.rows[line].runs
+            is_shared = place > len(self.footnotes) - self.shared_footnotes and self.rows[line].runs
             if is_shared or place in self.rows[line].footnotes:
                 notes.append(note)
         return notes
@@ -104,5 +143,33 @@ class Table:
 
     def __str__(self) -> str:
         names = self.heads + self.names
-        lines = [[*row.heads, *map(self.text, row.cells)] for row in self.rows]
-        return pd.DataFrame(lines, columns=names).to_string(index=False)
+        return _aligned([names, *([*row.heads, *map(self.text, row.cells)] for row in self.rows)])
+
+
+def columns(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Return the rows under a header of their keys, with each column aligned on the left."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [names]
+    for row in rows:
+        lines.append([_cell(row.get(name)) for name in names])
+    return _aligned(lines)
+
+
+def _aligned(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def by_metric(systems: Mapping[str, Mapping[str, Any]]) -> str:
+    """Return a table with a line for each metric, and a column for each system."""
+    rows: dict[str, dict[str, Any]] = {}
+    for system, scores in systems.items():
+        for metric, score in scores.items():
+            rows.setdefault(metric, {"": metric})[system] = score
+    return columns(list(rows.values()))
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1f}" if isinstance(value, float) else str(value)

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from bench.evidence.verdicts import Outcome
-from bench.experiment.results import DEMO_DATA, ResultRow, StudyResult
-from bench.reporting.claims import ShownClaim
-from bench.reporting.forest import forests
+from bench.evidence.facts import Judgement
+from bench.experiment.table import Budget, ResultRow, StudyResult
+from bench.reporting.claims import ShownClaim, forests
+from bench.reporting.rows import remarks_on
 from bench.reporting.site import Site
-from bench.reporting.table_notes import page_table, table_notes
+from bench.reporting.tables import page_table, table_notes
+from bench.reporting.wording import data_name
 
 PAPERS = {
     "CPTR": (
@@ -45,10 +46,9 @@ def write_overview(
     named = {claim.verdict.claim.paper for claim in judged}
     named |= {result.published.paper for result in results if result.published}
     papers = {name: about for name, about in PAPERS.items() if name in named}
-    scored = [row for result in results for row in result.rows if row.predictions]
-    budgets = Counter(
-        {run: row.budget for row in scored for run in row.runs if row.budget}.values()
-    )
+    scored = [row for result in results for row in result.rows if row.is_decoded]
+    by_run = {run: row.budget for row in scored for run in row.runs if row.budget}
+    budgets = Counter(by_run.values())
     tally = Counter(claim.verdict.verdict for claim in judged)
 
     tables = []
@@ -56,13 +56,13 @@ def write_overview(
         table = page_table(result)
         tables.append((page, result, table, table_notes(result, table)))
 
-    scenes = next((result.examples for result in results if result.examples), [])
+    with_scenes = next((result for result in results if result.examples), first)
     return site.page(
         "index.html",
         "overview.html",
-        title=f"{' and '.join(papers) or 'Captioning'} on {first.data.name}",
+        title=f"{' and '.join(papers) or 'Captioning'} on {data_name(first.data)}",
         first=first,
-        demo=first.data.name == DEMO_DATA,
+        demo=first.data.is_demo,
         is_partial=any(result.is_partial for result in results),
         papers=papers,
         has_online=any(any(result.references) for result in results),
@@ -70,13 +70,16 @@ def write_overview(
         runs={run for row in scored for run in row.runs},
         budgets=[budget for budget, _ in budgets.most_common()],
         outdated=sorted({row.model for row in scored if row.model and row.is_outdated}),
-        undertrained=sum(claim.is_undertrained for claim in judged),
+        undertrained=sum(claim.verdict.has_caveat("still_improving") for claim in judged),
         indecisive=sum(bool(claim.verdict.reason) for claim in judged),
-        tally={outcome: tally[outcome] for outcome in get_args(Outcome)},
+        tally={outcome: tally[outcome] for outcome in get_args(Judgement)},
         findings=_by_finding(judged),
         forests=forests(judged),
         judged=[(page, shown) for page, shown in claims.items() if shown],
-        scenes=[example for example in scenes if example.photo and not example.differs],
+        with_scenes=with_scenes,
+        scenes=[
+            example for example in with_scenes.examples if example.photo and not example.differs
+        ],
         photo_note=photo_note,
         tables=tables,
         linked=linked,
@@ -102,16 +105,16 @@ def _by_finding(claims: Sequence[ShownClaim]) -> dict[str, list[ShownClaim]]:
 
 
 def _subjects(results: Sequence[StudyResult]) -> list[Subject]:
-    """Return each model that is a table's baseline row, once."""
-    by_model: dict[str, dict[str, ResultRow]] = {}
+    """Return each model that is a table's base row, once."""
+    by_model: dict[str, dict[Budget | None, ResultRow]] = {}
     for result in results:
         for row in result.rows:
-            if row.baseline and row.model:
+            if row.is_base and row.model:
                 by_model.setdefault(row.model, {}).setdefault(row.budget, row)
 
     subjects = []
     for model, by_budget in by_model.items():
         rows = list(by_budget.values())
-        notes = list(dict.fromkeys(note for row in rows for note in row.notes))
+        notes = list(dict.fromkeys(note for row in rows for note in remarks_on(row)))
         subjects.append(Subject(model.upper() if model.upper() in PAPERS else model, notes, rows))
     return subjects

@@ -1,86 +1,85 @@
-"""Rendering results as static HTML pages that open from disk, in `reports/`."""
+"""The folders of `reports/`, each of which has static HTML pages that open from disk."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from bench.errors import DamagedError, UserError
-from bench.experiment.measure.analysis import judged_by_todays_rules
+from bench.errors import DamagedError
 from bench.experiment.pictures import PhotoFigures
-from bench.experiment.results import StudyResult
+from bench.experiment.table import StudyResult
 from bench.progress import note, warn
-from bench.reporting import all_runs
-from bench.reporting.album import Albums
+from bench.reporting.album import Albums, LocalCopies, NoAlbums
+from bench.reporting.run_pages import ALL_RUNS
 from bench.reporting.site import Link, site_in
-from bench.reporting.studies import render_alone, render_overview
+from bench.reporting.study_pages import render_alone, render_overview
 from bench.store.keys import digest
 from bench.store.privacy import shareable
 from bench.store.records import RunRecord
+from bench.store.store import Store
 from bench.store.workspace import Workspace
 
 WITH_PHOTOS = ".with-photos"
 """Ends the folder of a snapshot's copy that has the dataset's photos. No profile can end so."""
-_RESULT = "result.json"
+SWEEP_RESULT = "result.json"
 _OF_DVC = (
     "This folder is an output of DVC. `dvc repro` deletes it, with all that is in it, before it\n"
     "renders the report again. Keep your own files elsewhere.\n"
 )
 
 
-class Report(NamedTuple):
-    pages: list[Path]
-    """Those to start reading from."""
-    results: list[StudyResult]
-
-
-def render(result: StudyResult, workspace: Workspace) -> Path:
+def render_sweep(result: StudyResult, albums: Albums) -> Path:
     """Keep the result of a sweep or a search, and return the page that shows it."""
-    page = _sweep_page(result, workspace)
-    shareable(result, workspace).save(page.with_name(_RESULT))
+    path = sweep_folder(result.name, albums.workspace) / SWEEP_RESULT
+    shareable(result, albums.workspace).save(path)
     # The page comes from the file, as it will whenever `bench report` renders it again.
-    _render_sweep(result.name, StudyResult.load(page.with_name(_RESULT)), Albums(workspace))
-    render_index(workspace)
-    return page
+    render_kept_sweep(result.name, StudyResult.load(path), albums)
+    render_index(albums.workspace)
+    return path.with_name("index.html")
 
 
-def render_pending(pending: StudyResult, workspace: Workspace) -> None:
-    """Give a sweep a page before it trains, so that its runs count as used from the start."""
-    if not _sweep_page(pending, workspace).exists():
-        render(pending, workspace)
+def render_kept_sweep(folder: str, result: StudyResult, albums: Albums) -> None:
+    site = site_in(albums.workspace, "sweeps", folder)
+    render_alone(result, site, albums, up=Link("../../index.html", "All reports"))
 
 
-def render_profile(workspace: Workspace, stage: str) -> Path | None:
-    """Render all that a stage of `dvc repro` has scored, and return the overview, if any."""
-    results = scored_results(workspace, stage)
-    if not results:
-        return None
-    overview = _render_profile(results, Albums(workspace))
-    render_index(workspace)
+def sweep_folder(name: str, workspace: Workspace) -> Path:
+    return workspace.root / "reports" / "sweeps" / name
+
+
+def render_profile(results: Sequence[StudyResult], albums: Albums) -> Path:
+    """Render the tables of `dvc repro`, and return their overview."""
+    site = site_in(albums.workspace, albums.workspace.profile_name)
+    site.write("README.txt", _OF_DVC)
+    overview = render_overview(results, site, albums, up=[Link("../index.html", "All reports")])
+    render_index(albums.workspace)
     return overview
 
 
-def render_all(workspace: Workspace) -> Report:
-    """Render the profile's tables, every sweep and every run again."""
-    studies = scored_results(workspace, "score") or scored_results(workspace, "preview")
-    sweeps = _sweep_results(workspace, name_damaged=True)
-    runs = all_runs.finished_runs(workspace.store)
-    if not studies and not sweeps and not runs:
-        raise UserError(
-            f"Nothing to report for profile {workspace.profile_name}. "
-            "Run `dvc repro`, `bench train` or `bench ablate` first, or give --from-snapshot."
-        )
+def render_snapshot(results: Sequence[StudyResult], data: Store, albums: NoAlbums) -> Path:
+    """Render a snapshot's pages from its own data, with no photos and no references."""
+    site = replace(
+        site_in(albums.workspace, "snapshots", albums.workspace.profile_name), store=data
+    )
+    overview = render_overview(results, site, albums)
+    render_index(albums.workspace)
+    return overview
 
-    albums = Albums(workspace)
-    results = list(studies)
-    for folder, stored in sweeps.items():
-        results.append(judged_by_todays_rules(stored, workspace.store))
-        _render_sweep(folder, results[-1], albums)
-    pages = []
-    if studies:
-        pages.append(_render_profile(studies, albums))
-    if runs:
-        pages.append(all_runs.render_all_runs(runs, workspace, albums))
-    return Report([render_index(workspace), *pages], results)
+
+def render_with_photos(
+    results: Sequence[StudyResult], data: Store, albums: LocalCopies
+) -> Path | None:
+    """Render a second copy of a snapshot that has them, if the dataset is here."""
+    workspace = albums.workspace
+    site = replace(
+        site_in(workspace, "snapshots", workspace.profile_name + WITH_PHOTOS), store=data
+    )
+    overview = None
+    if workspace.params.photos and albums.cover(results, data):
+        overview = render_overview(results, site, albums)
+    else:
+        site.files.sweep()
+    render_index(workspace)
+    return overview
 
 
 def render_photos(workspace: Workspace, run: RunRecord, figures: Sequence[PhotoFigures]) -> Path:
@@ -95,42 +94,16 @@ def render_photos(workspace: Workspace, run: RunRecord, figures: Sequence[PhotoF
     )
 
 
-def scored_results(workspace: Workspace, stage: str) -> list[StudyResult]:
-    """Return the results of the studies that a stage of `dvc repro` has scored."""
-    results = []
-    for name in workspace.studies:
-        path = workspace.outputs / stage / "studies" / f"{name}.json"
-        if path.exists():
-            result = judged_by_todays_rules(StudyResult.load(path), workspace.store)
-            results.append(result if workspace.params.photos else result.without_photos())
-    return results
-
-
-def _sweep_page(result: StudyResult, workspace: Workspace) -> Path:
-    return site_in(workspace, "sweeps", result.name).folder / "index.html"
-
-
-def _sweep_results(workspace: Workspace, name_damaged: bool = False) -> dict[str, StudyResult]:
+def sweep_results(workspace: Workspace, name_damaged: bool = False) -> dict[str, StudyResult]:
     """Return each sweep's result by its folder. A damaged one keeps no other from its page."""
     results = {}
-    for path in sorted(workspace.root.glob(f"reports/sweeps/*/{_RESULT}")):
+    for path in sorted(workspace.root.glob(f"reports/sweeps/*/{SWEEP_RESULT}")):
         try:
             results[path.parent.name] = StudyResult.load(path)
         except DamagedError as error:
             if name_damaged:
                 warn(str(error))
     return results
-
-
-def _render_profile(results: Sequence[StudyResult], albums: Albums) -> Path:
-    site = site_in(albums.workspace, albums.workspace.profile_name)
-    site.write("README.txt", _OF_DVC)
-    return render_overview(results, site, albums, up=[Link("../index.html", "All reports")])
-
-
-def _render_sweep(folder: str, result: StudyResult, albums: Albums) -> None:
-    site = site_in(albums.workspace, "sweeps", folder)
-    render_alone(result, site, albums, up=Link("../../index.html", "All reports"))
 
 
 def render_index(workspace: Workspace) -> Path:
@@ -151,9 +124,9 @@ def render_index(workspace: Workspace) -> Path:
         title="Reports",
         profiles=profiles,
         snapshots=[(name, *name.partition(WITH_PHOTOS)[:2]) for name in snapshots],
-        all_runs=all_runs.FOLDER if (site.folder / all_runs.FOLDER / "index.html").exists() else "",
+        all_runs=ALL_RUNS if (site.folder / ALL_RUNS / "index.html").exists() else "",
         sweeps=[
             (folder, shareable(each, workspace))
-            for folder, each in _sweep_results(workspace).items()
+            for folder, each in sweep_results(workspace).items()
         ],
     )

@@ -6,9 +6,10 @@ from itertools import accumulate
 from typing import Any
 
 from bench.config.overrides import shown
-from bench.evidence.estimates import Estimate
-from bench.experiment.results import ResultRow, SearchSummary, StudyResult
+from bench.evidence.facts import Estimate
+from bench.experiment.table import ResultRow, SearchSummary, StudyResult
 from bench.reporting.drawing import Plot, Series
+from bench.reporting.rows import distinct_label, shown_setting
 from bench.store.records import Checkpoint
 
 Point = tuple[ResultRow, Estimate]
@@ -53,7 +54,7 @@ def cost_plots(result: StudyResult) -> Iterator[Plot]:
             continue
         series = []
         for x, (row, score) in zip(xs, points, strict=True):
-            series.append(_series([(x, score)], label=result.distinct_label(row)))
+            series.append(_series([(x, score)], label=distinct_label(row, result)))
         yield Plot(
             title=f"{result.metric} against {title}",
             x_label=x_label,
@@ -135,8 +136,7 @@ def learning_curves(phases: Sequence[Checkpoint]) -> Iterator[Plot]:
 
 def _label_without(name: str, row: ResultRow) -> str:
     """Return a row's label without one of its settings. Rows with the same one form a line."""
-    first_setting = next(iter(row.settings))
-    words = row.label.partition(f"{first_setting}=")[0].split()
+    words = [row.label] if row.label else []
     words += [f"{other}={shown(value)}" for other, value in row.settings.items() if other != name]
     return " ".join(words)
 
@@ -154,7 +154,7 @@ def _axis_plot(
 ) -> Plot:
     """Return the score, or else a diagnostic, over one setting's values at even spaces."""
     rows = _ordered_rows(name, lines)
-    ticks = list(dict.fromkeys(row.shown_setting(name) for row in rows))
+    ticks = list(dict.fromkeys(shown_setting(row, name) for row in rows))
     style = "line" if all(_is_number(row.settings[name]) for row in rows) else "points"
 
     series = []
@@ -162,7 +162,7 @@ def _axis_plot(
         placed = []
         for row, score in points:
             y = row.diagnostics[diagnostic] if diagnostic else score
-            placed.append((ticks.index(row.shown_setting(name)), y))
+            placed.append((ticks.index(shown_setting(row, name)), y))
         placed.sort(key=lambda pair: pair[0])
         series.append(_series(placed, label=label, style=style))
 
@@ -187,14 +187,14 @@ def _points(result: StudyResult) -> list[Point]:
     """Return the rows that have scores, against the table's first set of references."""
     points = []
     for row in result.rows:
-        measured = row.measured.get(result.references[0])
+        measured = row.measured.get(result.first_references)
         if measured and measured.scores:
             points.append((row, measured.scores[result.metric]))
     return points
 
 
 def _score_label(result: StudyResult) -> str:
-    return f"{result.split} {result.metric} {result.references[0]}".strip() + ", 95% interval"
+    return f"{result.split} {result.metric} {result.first_references}".strip() + ", 95% interval"
 
 
 def _is_number(value: Any) -> bool:

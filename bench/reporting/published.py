@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pandas as pd
 
-from bench.evidence.estimates import Estimate
+from bench.config.overrides import shown
+from bench.evidence.facts import Estimate
 from bench.experiment.published import cell_key, cell_values
-from bench.experiment.results import KARPATHY_SPLIT, PAPERS_ALIASES, ResultRow, StudyResult
+from bench.experiment.table import KARPATHY_SPLIT, ResultRow, StudyResult
 from bench.reporting.layout import Cell, Column, Table, TableRow
+from bench.reporting.rows import PAPERS_ALIASES
 from bench.reporting.tables import measured_cell, row_table, score_columns
 
 NOT_PUBLISHED = "-"
@@ -22,8 +24,17 @@ def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
 
     rows = []
     groups = dict(zip(published["row"], published["group"], strict=True))
+
+    # Rows that the study tells apart by the same settings get a column for each of those.
+    settings = {row.name: row.settings | row.stands_for for row in result.rows if not row.label}
+    names = list(settings.get(next(iter(groups)), {}))
+    if any(list(settings.get(label, {})) != names for label in groups):
+        names = []
+
     for label, group in groups.items():
-        heads = list(_settings_in(label).values()) or [PAPERS_ALIASES.get(label) or label]
+        heads = [shown(settings[label][name]) for name in names] or [
+            PAPERS_ALIASES.get(label) or label
+        ]
         cells: list[Cell] = [values.get(_key(label, column), NOT_PUBLISHED) for column in columns]
         marks = {column: "†" for column in columns if _key(label, column) in disputed}
         rows.append(TableRow(group, heads, cells, marks=marks, name=label))
@@ -32,8 +43,7 @@ def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
         f"† The papers disagree on {cell.row}'s {cell.metric} {cell.refs}: {cell.others}."
         for cell in disputes.itertuples()
     )
-    names = list(_settings_in(next(iter(groups)))) or ["Model"]
-    return Table(names, columns, rows, ranked=frozenset(columns), legend=legend)
+    return Table(names or ["Model"], columns, rows, ranked=frozenset(columns), legend=legend)
 
 
 def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | None:
@@ -48,8 +58,8 @@ def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | No
     values = cell_values(published)
 
     def difference(row: ResultRow, column: Column) -> Cell:
-        ours = measured_cell(row, column)
-        theirs = values.get(_key(row.label, column))
+        ours = measured_cell(row, column, result)
+        theirs = values.get(_key(row.name, column))
         if not isinstance(ours, Estimate):
             return ours
         return NOT_PUBLISHED if theirs is None else ours.score - theirs
@@ -62,11 +72,6 @@ def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | No
         )
         table = replace(table, legend=f"{table.legend} {note}".strip())
     return table
-
-
-def _settings_in(label: str) -> dict[str, str]:
-    """Return the settings of an ablation's row, whose label is like `resolution=384 dim=768`."""
-    return dict(word.split("=", 1) for word in label.split() if "=" in word)
 
 
 def _key(label: str, column: Column) -> tuple[str, str, str]:

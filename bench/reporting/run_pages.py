@@ -1,23 +1,37 @@
-"""A page for each run."""
+"""A page for each run, and the folder of all finished runs, whether or not a table shows them."""
 
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench.config.overrides import RecipeFile, flatten, short_name, shown
+from bench.config.overrides import ALIASES, RecipeFile, short_name, shown
+from bench.config.schema import diff, flatten
 from bench.errors import DamagedError
-from bench.evidence.estimates import Estimate
-from bench.experiment.results import ResultRow, StudyResult
-from bench.progress import warn
+from bench.evidence.facts import Estimate
+from bench.experiment.table import DataSummary, ResultRow, StudyResult, Trained
+from bench.metrics.registry import metrics_of
+from bench.progress import progress_bar, warn
+from bench.reporting import explorer
+from bench.reporting.album import Albums
+from bench.reporting.dataset_page import dataset_address, render_dataset
 from bench.reporting.explorer import system_id
 from bench.reporting.plots import learning_curves
-from bench.reporting.site import Site
-from bench.reporting.table_notes import OUTDATED
-from bench.store.listing import damage_note, outdated_runs, unusual_settings
+from bench.reporting.site import Link, Site, site_in
+from bench.reporting.tables import OUTDATED
+from bench.reporting.wording import authors_summary, damage_note, data_name
+from bench.store.listing import outdated_runs, unusual_settings
 from bench.store.privacy import shareable
-from bench.store.records import Checkpoint, RunRecord, document_path, scst_setback
+from bench.store.records import (
+    RunRecord,
+    document_path,
+    is_stored,
+    phases_of,
+    scst_setback,
+)
+from bench.store.store import Store
 from bench.store.workspace import Workspace
 
 _MOST_IN_A_TITLE = 4
@@ -69,23 +83,26 @@ def render_runs(
     rendered = set()
     for run, unusual in zip(runs, unusual_settings(runs), strict=True):
         own = appearances[run.id]
-        title = run_title(run, [*_row_settings(own[0]), *unusual])
+        title = run_title(run, _row_settings(own[0]), unusual)
         if render_run(site, workspace.root, run, title, run.id in outdated, appearances=own):
             rendered.add(run.id)
     return rendered
 
 
-def run_title(run: RunRecord, unusual: Sequence[str]) -> str:
+def run_title(run: RunRecord, *unusual: Mapping[str, Any]) -> str:
     """Return the model, its last phase, and the first of the settings that set the run apart."""
-    by_name: dict[str, str] = {}
-    for text in unusual:
-        by_name.setdefault(text.partition("=")[0].rpartition("vit.")[2], text)
-    words = list(by_name.values())
+    if run.settings.authors:
+        return f"{run.model}: {authors_summary(run)}"
+    by_setting: dict[str, str] = {}
+    for values in unusual:
+        for name, value in values.items():
+            dotted = short_name(ALIASES.get(name, name))
+            by_setting.setdefault(dotted, f"{short_name(name)}={shown(value)}")
+    words = list(by_setting.values())
     if len(words) > _MOST_IN_A_TITLE:
         more = len(words) - _MOST_IN_A_TITLE + 1
         words = [*words[: _MOST_IN_A_TITLE - 1], f"and {more} more"]
-
-    title = run.model if run.settings.authors else f"{run.model} after {run.settings.stage.upper()}"
+    title = f"{run.model} after {run.settings.stage.upper()}"
     return f"{title}: {', '.join(words)}" if words else title
 
 
@@ -100,14 +117,15 @@ def render_run(
 ) -> bool:
     """Write a run's page, and tell whether its files allowed that."""
     try:
-        paths = [document_path(site.store, "checkpoints", key) for key in run.checkpoints.values()]
-        phases = [Checkpoint.load(path) for path in paths]
+        phases = phases_of(site.store, run)
     except DamagedError as error:
         warn(f"Run {run.id} gets no page. {damage_note(run.id, error)}")
         return False
 
-    values = flatten(run.settings.model_dump(mode="json"))
-    settings = {short_name(name): value for name, value in values.items()}
+    settings = {short_name(name): value for name, value in run.settings.flat().items()}
+    used = {
+        short_name(name): value for name, value in run.settings.used().items() if value is not None
+    }
     if run.settings.authors:
         command = shlex.join(["bench", "import-run", run.settings.authors.file])
     else:
@@ -133,7 +151,7 @@ def render_run(
         phases=phases,
         appearances=appearances,
         scores=scores,
-        settings=_used_settings(settings, run),
+        settings=used,
         environment=flatten(phases[-1].environment),
         plots=site.plots([] if run.settings.authors else learning_curves(phases)),
         command=command,
@@ -148,7 +166,7 @@ def _appearances(studies: Sequence[tuple[str, StudyResult]]) -> dict[str, list[A
     appearances = defaultdict(list)
     for page, result in studies:
         for place, row in enumerate(result.rows):
-            if not any(measured.scores for measured in row.measured.values()):
+            if not row.measured:
                 continue
             for seed, members in enumerate(row.runs_by_seed):
                 for run_id in members:
@@ -156,21 +174,12 @@ def _appearances(studies: Sequence[tuple[str, StudyResult]]) -> dict[str, list[A
     return appearances
 
 
-def _row_settings(appearance: Appearance) -> list[str]:
-    """Return the settings that set a row apart: from the baseline row, or all if it is that row."""
+def _row_settings(appearance: Appearance) -> dict[str, Any]:
+    """Return the settings that set a row apart: from the base row, or all if it is that row."""
     row = appearance.row
-    base = next((other.settings for other in appearance.result.rows if other.baseline), {})
-    names = [name for name in row.settings if row.baseline or row.settings[name] != base.get(name)]
-    return [f"{name}={shown(row.settings[name])}" for name in names if name != "stage"]
-
-
-def _used_settings(settings: Mapping[str, Any], run: RunRecord) -> dict[str, Any]:
-    idle_phases = tuple(f"{name}." for name in run.settings.phases if name not in run.checkpoints)
-    used = {}
-    for name, value in settings.items():
-        if value is not None and not name.startswith(idle_phases):
-            used[name] = value
-    return used
+    base = dict.fromkeys(row.settings) | appearance.result.base_settings
+    own = row.settings if row.is_base else diff(row.settings, base)
+    return {name: value for name, value in own.items() if name != "stage"}
 
 
 def _train_command(run_id: str, site: Site, root: Path) -> str:
@@ -181,6 +190,77 @@ def _train_command(run_id: str, site: Site, root: Path) -> str:
 def _ensemble_command(appearance: Appearance, site: Site, root: Path) -> str:
     """Return the lines that train an ensemble's members, and then decode with all of them."""
     members = appearance.members
-    lines = [] if appearance.row.imported else [_train_command(run, site, root) for run in members]
+    lines = []
+    if isinstance(appearance.row.source, Trained):
+        lines += [_train_command(run, site, root) for run in members]
     lines.append(shlex.join(["bench", "evaluate", *members, "--split", appearance.result.split]))
     return "\n".join(lines)
+
+
+ALL_RUNS = "_runs"
+"""No profile can have this name."""
+
+
+def render_all_runs(
+    runs: Sequence[RunRecord], scores_of: Callable[[RunRecord], SplitScores], albums: Albums
+) -> Path:
+    """Render each run, the runs' datasets and an explorer. Return the page that lists them."""
+    workspace = albums.workspace
+    runs = [shareable(run, workspace) for run in runs]
+    newest_by_data = {run.data: run for run in reversed(runs) if run.predictions}
+    links = [Link("../index.html", "All reports"), Link("index.html", "Runs")]
+    links.append(Link(explorer.PAGE, "Images"))
+    for key, run in newest_by_data.items():
+        links.append(Link(dataset_address(key), f"Dataset: {data_name(_data_of(run))}"))
+    site = replace(site_in(workspace, ALL_RUNS), links=tuple(links))
+
+    outdated = outdated_runs(workspace, runs)
+    listed = []
+    systems = []
+    with progress_bar("Run pages", len(runs), "run") as bar:
+        for run, unusual in zip(runs, unusual_settings(runs), strict=True):
+            bar.update()
+            try:
+                scores = scores_of(run)
+            except DamagedError as error:
+                warn(f"Run {run.id} gets no page. {damage_note(run.id, error)}")
+                continue
+            title = run_title(run, unusual)
+            is_outdated = run.id in outdated
+            if render_run(site, workspace.root, run, title, is_outdated, scores=scores):
+                listed.append((run, title, data_name(_data_of(run)), scores, is_outdated))
+                systems += _systems(run, title + " (outdated)" * is_outdated, site.store)
+
+    opened = {}
+    for key, run in newest_by_data.items():
+        opened[key] = albums.open(key, run.settings.data)
+        render_dataset(site, _data_of(run), run.settings.vocabulary, opened[key], albums.absence)
+    systems.sort(key=lambda system: system.group, reverse=True)  # validation comes before test
+    explorer.render_explorer(site, systems, opened, albums.absence, metrics_of(workspace.root))
+    page = site.page("index.html", "runs.html", title="All runs", listed=listed)
+    if workspace.params.photos:
+        site.keep_out_of_git()
+    site.files.sweep()
+    return page
+
+
+def _data_of(run: RunRecord) -> DataSummary:
+    return DataSummary.of(run.data, run.settings.data)
+
+
+def _systems(run: RunRecord, title: str, store: Store) -> list[explorer.Explored]:
+    systems = []
+    for split, key in run.scores.items():
+        if is_stored(store, "scores", key):
+            system = explorer.Explored(
+                id=f"{run.id}.{split}",
+                group=f"{data_name(_data_of(run))}, {split} split",
+                label=f"{title} ({run.id[:8]})",
+                data=run.data,
+                split=split,
+                predictions=run.predictions[split],
+                scores=(key,),
+                train_images=run.settings.data.train_images,
+            )
+            systems.append(system)
+    return systems

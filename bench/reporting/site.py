@@ -1,13 +1,17 @@
 """The templates, and the folder that a set of pages is written into."""
 
+import base64
+import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
+from PIL import Image
 
 from bench.config.overrides import shown
 from bench.experiment.pictures import side
@@ -15,9 +19,17 @@ from bench.progress import duration
 from bench.reporting.drawing import Plot, svg_file
 from bench.reporting.folder import Folder
 from bench.reporting.layout import CODE_SPAN, number, spans
-from bench.reporting.shading import shade
-from bench.reporting.tables import interval_note
-from bench.reporting.wording import doubt_text
+from bench.reporting.rows import changed_settings_of, example_label, shown_label
+from bench.reporting.tables import interval_note, trial_cells
+from bench.reporting.wording import (
+    budget_text,
+    counted,
+    data_name,
+    data_text,
+    departure_text,
+    doubt_text,
+    setback_text,
+)
 from bench.store.store import Store
 from bench.store.workspace import Workspace
 
@@ -87,10 +99,6 @@ def with_code(text: str) -> Markup:
     return Markup(CODE_SPAN.sub(r"<code>\1</code>", str(escape(text))))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 @cache
 def _templates() -> Environment:
     environment = Environment(
@@ -101,16 +109,25 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     filters = (
-        counted,
-        doubt_text,
-        duration,
-        interval_note,
-        number,
-        shade,
-        shown,
-        side,
-        spans,
-        with_code,
+        *(budget_text, counted, data_name, data_text, departure_text, doubt_text, setback_text),
+        *(changed_settings_of, example_label, shown_label, trial_cells),
+        *(duration, interval_note, number, shade, shown, side, spans, with_code),
     )
     environment.filters |= {function.__name__: function for function in filters}
     return environment
+
+
+# In RGBA. Both colours show on light and dark photos alike.
+_LOW = np.array([25, 15, 110, 150])
+
+
+_HIGH = np.array([255, 225, 0, 215])
+
+
+def shade(weights: list[float]) -> str:
+    """Return a PNG in base64, with a pixel for each cell, to lay over a photo."""
+    values = np.reshape(weights, (side(len(weights)), -1, 1))
+    colours = _LOW + (_HIGH - _LOW) * values / max(values.max(), 1e-12)
+    data = io.BytesIO()
+    Image.fromarray(np.round(colours).astype(np.uint8)).save(data, "PNG")
+    return base64.b64encode(data.getvalue()).decode()

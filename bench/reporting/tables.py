@@ -1,19 +1,32 @@
-"""A study's tables of measured numbers."""
+"""A study's tables, with all that their readers must be told."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
+from typing import Any
 
-from bench.doubts import AS_IS
-from bench.evidence.estimates import Difference, Estimate, coverage_note, missing_interval_note
-from bench.evidence.verdicts import lead, reading
-from bench.experiment.results import SIGNIFICANT, ResultRow, StudyResult
-from bench.experiment.server import ServerResult
-from bench.reporting.layout import CODE_SPAN, EVERY_MODEL, Cell, Column, Table, TableRow
-from bench.reporting.wording import doubt_text
+from bench.doubts import AS_IS, Doubt
+from bench.evidence.facts import Difference, Estimate, lead
+from bench.experiment.published import ServerResult
+from bench.experiment.table import (
+    SIGNIFICANT,
+    HubCaptioner,
+    Measured,
+    ResultRow,
+    StudyResult,
+    Trial,
+)
+from bench.reporting.layout import CODE_SPAN, Absent, Cell, Column, PValue, Table, TableRow
+from bench.reporting.rows import distinct_label, footnotes_on, shown_label, shown_setting
+from bench.reporting.wording import (
+    budget_text,
+    coverage_note,
+    data_name,
+    doubt_text,
+    missing_interval_note,
+    reading,
+)
 
-NOT_RUN = "not run"
-NOT_COMPUTED = "not computed"
 _HOLM = "p (Holm)"
 _READING = "reading"
 _LONE_MARK = "°"
@@ -25,8 +38,8 @@ def measured_table(result: StudyResult) -> Table:
 
     def cell(row: ResultRow, column: Column) -> Cell:
         if column.metric in diagnostics:
-            return row.diagnostics.get(column.metric, "")
-        return measured_cell(row, column)
+            return row.diagnostics.get(column.metric, Absent("unreported"))
+        return measured_cell(row, column, result)
 
     columns = score_columns(result) + [Column(name) for name in diagnostics]
     table = row_table(result, columns, cell)
@@ -34,17 +47,18 @@ def measured_table(result: StudyResult) -> Table:
     numbered, shared = _footnotes(result)
     lines = []
     for place, (line, row) in enumerate(zip(table.rows, result.rows, strict=True)):
-        numbers = [number for number, note in enumerate(numbered, 1) if note in row.footnotes]
+        numbers = [number for number, note in enumerate(numbered, 1) if note in footnotes_on(row)]
         marks = _marks(place, result)
         lines.append(line._replace(footnotes=tuple(numbers), runs=tuple(row.runs), marks=marks))
 
-    notes = [*numbered, *(EVERY_MODEL + note for note in shared)]
+    notes = [*numbered, *(f"Every model: {note}" for note in shared)]
     footnotes = tuple(CODE_SPAN.sub(r"\1", note) for note in notes)
     ranked = frozenset(score_columns(result))
     return replace(
         table,
         rows=lines,
         footnotes=footnotes,
+        shared_footnotes=len(shared),
         ranked=ranked,
         lower_is_better=frozenset(result.lower_is_better),
         legend=_legend(lines, result),
@@ -54,7 +68,7 @@ def measured_table(result: StudyResult) -> Table:
 def comparison_table(result: StudyResult) -> Table | None:
     """Return each measured row's score minus its control row's, if there is any to compare."""
     cells = [measured for row in result.rows for measured in row.measured.values()]
-    if not any(measured.against_baseline for measured in cells):
+    if not any(measured.against_control for measured in cells):
         return None
     columns = _crossed([f"{result.metric} difference", _HOLM, _READING], result.references)
     table = row_table(result, columns, lambda row, column: "")
@@ -70,22 +84,25 @@ def comparison_table(result: StudyResult) -> Table | None:
 def _comparison_cell(place: int, column: Column, result: StudyResult) -> Cell:
     row = result.rows[place]
     control = result.control_of(place)
-    measured = row.measured[column.references]
+    measured = row.measured.get(column.references, Measured())
     is_difference = column.metric not in (_HOLM, _READING)
-    if control is None or measured.against_baseline is None or measured.holm_p is None:
-        absence = measured.missing or ("control" if control is None else "")
-        return absence if is_difference else ""
+    if control is None or measured.against_control is None or measured.holm_p is None:
+        missing = row.scorings[column.references].missing
+        if missing and is_difference:
+            return Absent(missing, result.references[column.references])
+        return "control" if control is None and is_difference else ""
     if result.first_with_runs_of(row) is result.first_with_runs_of(result.rows[control]):
         return "same run" if is_difference else ""
 
     if is_difference:
-        return measured.against_baseline
+        return measured.against_control
     if column.metric == _READING:
         is_significant = measured.holm_p < SIGNIFICANT
-        gain = lead(measured.against_baseline, result.metric not in result.lower_is_better)
+        gain = lead(measured.against_control, result.metric not in result.lower_is_better)
         return reading(gain, is_significant, _lone_seeds(place, result))
     mark = _marks(place, result).get(Column(result.metric, column.references), "")
-    return f"{measured.against_baseline.shown_p(measured.holm_p)} {mark}".strip()
+    text = f"{measured.against_control.shown_p(measured.holm_p)} {mark}".strip()
+    return PValue(measured.holm_p if measured.against_control.has_interval else None, text)
 
 
 def server_table(result: StudyResult, servers: list[ServerResult]) -> Table:
@@ -110,10 +127,9 @@ def interval_note(result: StudyResult) -> str:
         for measured in row.measured.values():
             numbers += [measured.scores.get(metric) for metric in result.metrics]
             if first is row:
-                numbers.append(measured.against_baseline)
-            notes += [f"Warning for {row.shown_label}: {text}" for text in measured.warnings]
+                numbers.append(measured.against_control)
         if first is not row:
-            notes.append(f"{row.shown_label} is the same run as {first.shown_label}.")
+            notes.append(f"{shown_label(row)} is the same run as {shown_label(first)}.")
 
     if result.has_older_tests:
         notes.append("With several seeds they are too wide, because an earlier version made them.")
@@ -122,19 +138,25 @@ def interval_note(result: StudyResult) -> str:
     return " ".join(filter(None, sentences))
 
 
-def doubt_notes(result: StudyResult) -> list[str]:
-    """Say what is doubtful about the table's data and rows, and if they differ in precision."""
-    notes = [doubt_text(doubt) for doubt in result.data.doubts]
-    by_doubt = defaultdict(list)
+def doubt_notes(result: StudyResult, noted: Container[str] = ()) -> list[str]:
+    """Say what is doubtful about the table's data and rows, and if they differ in precision.
+
+    A doubt whose sentence is `noted` already is left out.
+    """
+    by_doubt: dict[Doubt, list[str]] = {doubt: [] for doubt in result.data.doubts}
     by_precision = defaultdict(list)
     for row in result.rows:
         for doubt in dict.fromkeys(row.doubts):
-            by_doubt[doubt].append(result.distinct_label(row))
-        if row.precisions:
-            by_precision[" and ".join(row.precisions)].append(result.distinct_label(row))
-    notes += [f"{doubt_text(doubt)} ({'; '.join(labels)})" for doubt, labels in by_doubt.items()]
+            by_doubt.setdefault(doubt, []).append(distinct_label(row, result))
+        if row.findings.precisions:
+            by_precision[" and ".join(row.findings.precisions)].append(distinct_label(row, result))
 
-    if len({precision for row in result.rows for precision in row.precisions}) > 1:
+    notes = []
+    for doubt, labels in by_doubt.items():
+        text = doubt_text(doubt)
+        if text not in noted:
+            notes.append(f"{text} ({'; '.join(labels)})" if labels else text)
+    if len({each for row in result.rows for each in row.findings.precisions}) > 1:
         parts = [f"{name} for {'; '.join(labels)}" for name, labels in by_precision.items()]
         notes.append(f"This table mixes precisions: {'. '.join(parts)}.")
     return notes
@@ -144,12 +166,15 @@ def score_columns(result: StudyResult) -> list[Column]:
     return _crossed(result.metrics, result.references)
 
 
-def measured_cell(row: ResultRow, column: Column) -> Cell:
+def measured_cell(row: ResultRow, column: Column, result: StudyResult) -> Cell:
     """Return a row's score with its interval, or the reason why it has none."""
-    measured = row.measured.get(column.references)
-    if measured is None:
-        return NOT_RUN
-    return measured.missing or measured.scores.get(column.metric, NOT_COMPUTED)
+    scoring = row.scorings.get(column.references)
+    if scoring is None:
+        return Absent("not run")
+    if scoring.missing:
+        return Absent(scoring.missing, result.references[column.references])
+    scores = row.measured.get(column.references, Measured()).scores
+    return scores.get(column.metric, Absent("not computed"))
 
 
 def row_table(
@@ -164,26 +189,26 @@ def row_table(
     controls = result.controls
     lines = []
     for place, row in enumerate(result.rows):
-        heads = [row.shown_setting(name) for name in names] if by_settings else [row.shown_label]
+        heads = [shown_setting(row, name) for name in names] if by_settings else [shown_label(row)]
         is_as_is = any(doubt.stops for doubt in [*result.data.doubts, *row.doubts])
         applies = {"control": place in controls, "outdated": row.is_outdated, AS_IS: is_as_is}
         tags = tuple(tag for tag in applies if applies[tag])
         cells = [cell(row, column) for column in columns]
-        lines.append(TableRow(row.group, heads, cells, tags=tags, name=result.distinct_label(row)))
+        lines.append(TableRow(row.group, heads, cells, tags=tags, name=distinct_label(row, result)))
     return Table(names if by_settings else ["Model"], columns, lines)
 
 
-def _crossed(metrics: list[str], references: list[str]) -> list[Column]:
+def _crossed(metrics: list[str], references: Iterable[str]) -> list[Column]:
     return [Column(metric, label) for metric in metrics for label in references]
 
 
 def _footnotes(result: StudyResult) -> tuple[list[str], list[str]]:
     """Return the notes on some of the models, which get numbers, and those on all of them."""
-    rows = [row for row in result.rows if row.model or row.captioner]
+    rows = [row for row in result.rows if row.model or isinstance(row.source, HubCaptioner)]
     numbered = []
     shared = []
-    for note in dict.fromkeys(note for row in rows for note in row.footnotes):
-        if all(note in row.footnotes for row in rows):
+    for note in dict.fromkeys(note for row in rows for note in footnotes_on(row)):
+        if all(note in footnotes_on(row) for row in rows):
             shared.append(note)
         else:
             numbered.append(note)
@@ -208,12 +233,12 @@ def _lone_seeds(place: int, result: StudyResult) -> int:
 
 def _legend(lines: list[TableRow], result: StudyResult) -> str:
     sentences = [f"In {name}, lower is better." for name in result.lower_is_better]
-    controls = [result.distinct_label(result.rows[place]) for place in sorted(result.controls)]
+    controls = [distinct_label(result.rows[place], result) for place in sorted(result.controls)]
     if len(controls) > 1:
         for place in sorted(result.controls):
             rows = [row for at, row in enumerate(result.rows) if result.control_of(at) == place]
-            names = "; ".join(row.shown_label for row in rows)
-            sentences.append(f"{result.rows[place].shown_label} is the control row of {names}.")
+            names = "; ".join(shown_label(row) for row in rows)
+            sentences.append(f"{shown_label(result.rows[place])} is the control row of {names}.")
 
     marks = {mark for line in lines for mark in line.marks.values()}
     control = controls[0] if len(controls) == 1 else "its control row"
@@ -226,3 +251,97 @@ def _legend(lines: list[TableRow], result: StudyResult) -> str:
             "the method."
         )
     return " ".join(sentences)
+
+
+OUTDATED = (
+    "An outdated run was made by code or a recipe that has changed since, so the same command "
+    "would now train another."
+)
+
+
+def page_table(result: StudyResult) -> Table:
+    """Return the study's main table, as its page shows it."""
+    return folded(measured_table(result))
+
+
+def folded(table: Table) -> Table:
+    """Return the table without the columns that no row has a number in, and with a note on them."""
+    rows = [row for row in table.rows if not row.is_absent]
+    kept = []
+    notes = []
+    for place, column in enumerate(table.columns):
+        cells = [row.cells[place] for row in rows]
+        cells = [cell for cell in cells if cell not in ("", Absent("unreported"))]
+        absent = [
+            cell for cell in cells if isinstance(cell, Absent) and cell.reason != "no references"
+        ]
+        if not rows or len(absent) < len(cells):
+            kept.append(place)
+        elif absent and absent[0].reason == "not computed":
+            notes.append(f"{column.metric} was not computed, so its column is left out.")
+        elif absent:
+            notes.append(
+                f"The {column.references} columns are left out: each image {absent[0]} for them, "
+                "and this dataset has fewer."
+            )
+    if not kept:
+        return table
+    return replace(
+        table,
+        columns=[table.columns[place] for place in kept],
+        rows=[row._replace(cells=[row.cells[place] for place in kept]) for row in table.rows],
+        left_out=" ".join(dict.fromkeys(notes)),
+    )
+
+
+def study_note(result: StudyResult) -> str:
+    if result.search is None:
+        return result.note
+    return (
+        f"The best of {len(result.search.trials)} trials against the default, both trained again "
+        "on seeds that the search did not use. The search chose on these validation images, so "
+        "the test split may show less."
+    )
+
+
+def trial_cells(trial: Trial, metric: str) -> dict[str, Any]:
+    """Return a line of the table of trials."""
+    cells: dict[str, Any] = {"trial": trial.number}
+    for name, value in trial.settings.items():
+        cells[name] = f"{value:.3g}" if isinstance(value, float) else str(value)
+    cells |= {"status": trial.status, "val CIDEr": trial.CIDEr}
+    return cells | {f"val {metric}": trial.value, "run": trial.run}
+
+
+def table_notes(result: StudyResult, table: Table) -> list[str]:
+    """Return the sentences that belong under a study's table, apart from its footnotes."""
+    budgets = list(dict.fromkeys(row.budget for row in result.rows if row.budget))
+    notes = [
+        study_note(result),
+        f"Measured on the {result.split} split of {data_name(result.data)}.",
+    ]
+    if len(budgets) == 1:
+        notes += map(budget_text, budgets)
+    elif budgets:
+        sizes = sorted({row.train_images for row in result.rows if row.train_images})
+        notes.append(f"Trained on {' or '.join(f'{size:,}' for size in sizes)} images.")
+        notes.append("The footnotes give each row's epochs.")
+
+    notes += doubt_notes(result)
+    if any(result.references):
+        counts = " and ".join(
+            f"first {count} ({label})" for label, count in result.references.items()
+        )
+        notes.append(
+            f"These are local scores against each image's {counts} references, not results of the "
+            "COCO test server."
+        )
+    notes += [table.left_out, "Scores are x100, and the best is bold.", interval_note(result)]
+    notes.append(table.legend)
+    if not all(row.seeds for row in result.rows):
+        notes.append(
+            "Not run: the study names no model for the row, or the profile leaves out its ensemble."
+        )
+    if any(row.is_outdated for row in result.rows):
+        notes.append(OUTDATED)
+    return [note for note in notes if note]

@@ -1,12 +1,18 @@
-"""The sentences for typed facts: doubts, departures and setbacks. `claims.py` words caveats."""
+"""The sentences for typed facts, such as doubts and departures. `caveats.py` has a verdict's."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from bench.config.overrides import shown
+from bench.departures import Changed, Decoding, Departure, Remark, RemarkKind, Variant
 from bench.doubts import AS_IS, Doubt, DoubtError, DoubtKind, Place
-from bench.errors import UserError
+from bench.errors import DamagedError, NewerVersionError, UserError
+from bench.evidence.facts import Difference, Estimate, overturning_sd
+from bench.experiment.table import Budget, DataSummary, Epochs
 from bench.progress import collecting_notes
+from bench.store.records import RunRecord, Setback
 
 
 class _Wording(NamedTuple):
@@ -168,3 +174,148 @@ def in_words() -> Iterator[list[str]]:
             yield notes
         except DoubtError as error:
             raise UserError(refusal(error)) from None
+
+
+def damage_note(run: str, error: DamagedError) -> str:
+    """Say what is wrong with a run, and what to do about it."""
+    remove = f"`bench runs --remove {run}`"
+    if isinstance(error, NewerVersionError):
+        return f"{error} To discard the run instead: {remove}."
+    return (
+        f"{error.path} is damaged: {error.reason}. Restore it, or clear it away with {remove}. "
+        "The command that made the run then repeats only what was lost."
+    )
+
+
+def missing_interval_note(figures: Iterable[Estimate | Difference | None]) -> str:
+    """Say why some of these have no interval, or return "" if all have one."""
+    if all(figure is None or figure.has_interval for figure in figures):
+        return ""
+    return (
+        "Where no interval or p is given, the number does not vary over these images, so its "
+        "uncertainty cannot be estimated. It is not exact."
+    )
+
+
+def coverage_note(*seeds: int) -> str:
+    """Say what the intervals of systems with so many seeds do and do not cover."""
+    if min(seeds) > 1:
+        return "95% intervals cover the choice of images and of seeds."
+    if max(seeds) > 1:
+        return (
+            "95% intervals cover the choice of images, and of seeds only where there are several."
+        )
+    return "95% intervals cover the choice of images. With one seed, seed variance is not covered."
+
+
+_REMARKS: dict[RemarkKind, str] = {
+    "quoted": "{subject}",
+    "frozen_vit": "The ViT is frozen, not trained end to end.",
+    "frozen_at_random": "`scratch` is a frozen random encoder, not one trained from scratch.",
+    "imported_input": "The input {subject} is imported from {detail}.",
+    "own_detector": "The built-in detector, {subject}, stands in for the paper's.",
+    "coco_detector": (
+        "The built-in detector, {subject}, stands in for the paper's. It was trained on most of "
+        "COCO's Karpathy validation and test images."
+    ),
+    "image_graphs": "The images' semantic graphs come from {subject}.",
+    "no_image_graphs": (
+        "It runs without the images' semantic graphs, which graphs.images would supply."
+    ),
+    "caption_graphs": "The captions' graphs come from {subject}.",
+    "parsed_graphs": "The captions' graphs come from a light rule-based parser, not from SPICE's.",
+    "authors_weights": "These are the authors' weights, from {subject}, and were not trained here.",
+    "trained_elsewhere": (
+        "{subject} was trained elsewhere, and may have seen these images and references."
+    ),
+    "hub_commit": "Its files are those of the hub's commit {subject}.",
+}
+
+
+def departure_text(departure: Departure) -> str:
+    match departure:
+        case Changed(name=name, value=value, recipe=recipe):
+            return f"{name} = {shown(value)} (recipe: {shown(recipe)})"
+        case Variant():
+            changes = [f"{name} = {shown(value)}" for name, value in departure.values.items()]
+            if departure.has_code:
+                changes.append("code of its own")
+            return (
+                f"{departure.name} is {departure.parent} with {', '.join(changes) or 'no change'}."
+            )
+        case Decoding():
+            prompt = f"the prompt “{departure.prompt}”" if departure.prompt else "no prompt"
+            options = [
+                f", {name} = {json.dumps(value)}" for name, value in departure.processor.items()
+            ]
+            return (
+                f"It decodes with {prompt}, a beam of {departure.beam} and at most "
+                f"{departure.max_tokens} tokens{''.join(options)}."
+            )
+        case Remark(kind=kind, subject=subject, detail=detail):
+            return _REMARKS[kind].format(subject=subject, detail=detail)
+
+
+def setback_text(setback: Setback) -> str:
+    text = "SCST ended below its XE start: "
+    text += f"validation CIDEr {setback.start:.1f}, then {setback.end:.1f}"
+    if setback.beams:
+        text += ", though at beams of {} and {}".format(*setback.beams)
+    return f"{text}."
+
+
+def epochs_text(epochs: Sequence[Epochs]) -> str:
+    """Return each phase's epochs, as in "at most 9 of XE, then 3 to 4 of SCST"."""
+    parts = []
+    for each in epochs:
+        count = str(each.most)
+        if each.fewest is None:
+            count = f"at most {count}"
+        elif each.fewest < each.most:
+            count = f"{each.fewest} to {count}"
+        parts.append(
+            f"{count} of {each.phase.upper() if each.phase in ('xe', 'scst') else each.phase}"
+        )
+    return ", then ".join(parts)
+
+
+def budget_text(budget: Budget | None, verb: str = "Trained") -> str:
+    if budget is None:
+        return ""
+    return f"{verb} on {budget.images:,} images. Epochs: {epochs_text(budget.epochs)}."
+
+
+def data_name(data: DataSummary) -> str:
+    return "generated scenes" if data.is_demo else data.name
+
+
+def data_text(data: DataSummary) -> str:
+    sizes = ", ".join(f"{count:,} {split}" for split, count in data.images.items())
+    return f"{data_name(data)} ({sizes} images)"
+
+
+def reading(interval: Difference, is_significant: bool, lone_seeds: int) -> str:
+    """Say what one comparison shows, with a lead on one seed told apart from one on several."""
+    if not interval.has_interval:
+        return ""
+    if not is_significant:
+        return "a toss-up"
+    side = "ahead" if interval.difference > 0 else "behind"
+    if not lone_seeds:
+        return side
+    clearance = min(abs(interval.low), abs(interval.high))
+    deviation = overturning_sd(interval, clearance, lone_seeds)
+    return f"{side}, on one seed (overturned by a seed sd of {deviation:.1f})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def authors_summary(run: RunRecord) -> str:
+    """Say where an imported run's weights are from, and how they were last used."""
+    assert run.settings.authors is not None
+    origin = f"authors' weights from {run.settings.authors.file}"
+    if not run.predictions:
+        return origin
+    return f"{origin}, on {run.settings.data.path}, beam {run.settings.decode.beam}"

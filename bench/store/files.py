@@ -138,7 +138,7 @@ def link(source: Path, target: Path) -> None:
 
 
 class Frozen(BaseModel):
-    """A value that is never changed. `model_copy(update=...)` makes another."""
+    """A value that is never changed. `replaced` makes another."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 

@@ -1,29 +1,33 @@
 """The store's runs, with those whose files cannot be read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
-from bench.config.overrides import flatten, short_name, shown
-from bench.errors import DamagedError, NewerVersionError
+from bench.config.overrides import shown
+from bench.config.schema import diff
+from bench.errors import DamagedError
 from bench.store.chain import built_in_key, code_key
 from bench.store.files import read_json
+from bench.store.manifests import check_manifest
 from bench.store.records import (
     Checkpoint,
     Outline,
     Predictions,
     RunRecord,
-    RunSpec,
     Scores,
+    Setback,
+    Status,
     attempt_paths,
     document_path,
     entries_of,
     is_stored,
     load_attempt,
+    phases_to_train,
     run_paths,
     scst_setback,
     untrained_phases,
@@ -35,8 +39,7 @@ from bench.store.workspace import Workspace
 from bench.workspace.models import ModelEntry, Models
 
 
-@dataclass(frozen=True)
-class Unreadable:
+class Unreadable(NamedTuple):
     """A run whose own record does not load."""
 
     id: str
@@ -73,42 +76,54 @@ def _outline(path: Path) -> Outline:
         return Outline()
 
 
-def damaged_entries(store: Store, run: RunSpec) -> dict[Entry, DamagedError]:
-    """Return the fault of each finished entry of a run that cannot be read."""
+def damaged_entries(store: Store, entries: Iterable[Entry]) -> dict[Entry, DamagedError]:
+    """Return the fault of each of these entries that is finished, and cannot be read."""
     faults = {}
-    for kind, key in entries_of(run):
+    for kind, key in entries:
         path = document_path(store, kind, key)
         if not path.exists():
             continue
         try:
             if kind == "checkpoints":
-                Checkpoint.load(path)
-                open_tensors(weights_path(store, key), WEIGHTS_FORMAT, "numpy")
+                if Checkpoint.load(path).has_weights:
+                    open_tensors(weights_path(store, key), WEIGHTS_FORMAT, "numpy")
             elif kind == "predictions":
                 Predictions.load(path)
-            else:
+            elif kind == "scores":
                 Scores.load(path)
+            elif kind == "runs":
+                RunRecord.load(path)
+            elif kind == "data":
+                check_manifest(store, key)
+            else:
+                read_json(path)
         except DamagedError as error:
             faults[kind, key] = error
     return faults
 
 
-def damage_note(run: str, error: DamagedError) -> str:
-    """Say what is wrong with a run, and what to do about it."""
-    remove = f"`bench runs --remove {run}`"
-    if isinstance(error, NewerVersionError):
-        return f"{error} To discard the run instead: {remove}."
-    return (
-        f"{error.path} is damaged: {error.reason}. Restore it, or clear it away with {remove}. "
-        "The command that made the run then repeats only what was lost."
-    )
+@dataclass(frozen=True)
+class RunState:
+    """A run as it is now."""
+
+    id: str
+    model: str
+    profile: str
+    created: str
+    status: Status | Literal["running", "damaged"]
+    record: RunRecord | None = None
+    damage: DamagedError | None = None
+    scores: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """By split."""
+    unusual: Mapping[str, Any] = field(default_factory=dict)
+    setback: Setback | None = None
+    is_outdated: bool = False
+    lacks_model: bool = False
+    lacks_weights: bool = False
 
 
-DAMAGED = "damaged"
-
-
-def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]:
-    """Describe each run. `summary` has the settings in which it differs from most of its kind."""
+def list_runs(workspace: Workspace, profile: str | None) -> list[RunState]:
+    """Return the state of each run, or of each in one profile."""
     store = workspace.store
     records, unreadable = read_records(store)
     runs = [run for run in records if profile in (None, run.profile)]
@@ -117,35 +132,33 @@ def list_runs(workspace: Workspace, profile: str | None) -> list[dict[str, Any]]
 
     listed = []
     for run, unusual in zip(runs, unusual_settings(runs), strict=True):
-        try:
-            scores = stored_scores(store, run)
-            status, cause = _state(store, run)
-            warning = _setback(store, run)
-        except DamagedError as error:
-            scores = {}
-            warning = ""
-            status, cause = DAMAGED, damage_note(run.id, error)
-        if run.model not in models:
-            warning = f"This workspace lacks its model, models/{run.model}.yaml. {warning}".strip()
-        listed.append(
-            {
-                "run": run.id,
-                "model": run.model,
-                "profile": run.profile,
-                "stage": run.settings.stage,
-                "created": run.created,
-                "status": status,
-                "cause": cause,
-                "outdated": run.id in outdated,
-                "settings": run.settings.model_dump(mode="json"),
-                "scores": scores,
-                "warning": warning or None,
-                "summary": " ".join(unusual),
-            }
+        state = RunState(
+            run.id,
+            run.model,
+            run.profile,
+            run.created,
+            run.status,
+            run,
+            unusual=unusual,
+            is_outdated=run.id in outdated,
+            lacks_model=run.model not in models,
         )
-    for run_without_record in unreadable:
-        if profile is None or run_without_record.outline.profile in ("", profile):
-            listed.append(_described(run_without_record))
+        try:
+            state = replace(state, scores=stored_scores(store, run), setback=_setback(store, run))
+            lacking = phases_to_train(store, run)
+        except DamagedError as error:
+            listed.append(replace(state, status="damaged", damage=error))
+            continue
+        if run.status == "finished":
+            state = replace(state, lacks_weights=bool(lacking))
+        elif lacking and store.is_locked("checkpoints", lacking[0]):
+            state = replace(state, status="running")
+        listed.append(state)
+
+    for key, outline, damage in unreadable:
+        if profile is None or outline.profile in ("", profile):
+            about = (outline.model, outline.profile, outline.created)
+            listed.append(RunState(key, *about, "damaged", damage=damage))
     return listed
 
 
@@ -167,7 +180,7 @@ def stored_scores(store: Store, run: RunRecord) -> dict[str, dict[str, float]]:
     """
 
     def read() -> dict[str, dict[str, float]]:
-        for error in damaged_entries(store, run).values():
+        for error in damaged_entries(store, entries_of(run)).values():
             raise error
         scores = {}
         for split, key in run.scores.items():
@@ -191,63 +204,35 @@ def _code_and_settings(store: Store, entry: ModelEntry) -> tuple[str, list[str]]
     return built_in_key(entry.name, number), names
 
 
-def _setback(store: Store, run: RunRecord) -> str:
-    if run.status != "finished" or len(run.checkpoints) < 2:
-        return ""
+def _setback(store: Store, run: RunRecord) -> Setback | None:
+    """Return a run's setback. The store remembers it, as a checkpoint's record can be large."""
+    if run.status != "finished" or len(run.checkpoints) < 2 or untrained_phases(store, run):
+        return None
+
+    def read() -> dict[str, Any] | None:
+        setback = scst_setback(store, run)
+        return setback.model_dump(exclude={"run"}) if setback else None
+
     files = [document_path(store, "checkpoints", key) for key in run.checkpoints.values()]
-    if not all(file.exists() for file in files):
-        return ""
-    return str(store.remembered("setbacks", files, lambda: scst_setback(store, run)))
+    found = store.remembered("setback", files, read)
+    return Setback(run=run.id, **found) if found else None
 
 
-def _state(store: Store, run: RunRecord) -> tuple[str, str | None]:
-    """Return a run's status, and its cause."""
-    lacking = untrained_phases(store, run) if run.status != "finished" else []
-    if lacking and store.is_locked("checkpoints", lacking[0]):
-        return "running", None
-    if run.status == "unfinished":
-        return run.status, "It was stopped or killed. Its command resumes it."
-    return run.status, run.cause or None
-
-
-def _described(run: Unreadable) -> dict[str, Any]:
-    return {
-        "run": run.id,
-        "model": run.outline.model,
-        "profile": run.outline.profile,
-        "stage": "",
-        "created": run.outline.created,
-        "status": DAMAGED,
-        "cause": damage_note(run.id, run.error),
-        "outdated": False,
-        "settings": {},
-        "scores": {},
-        "warning": None,
-        "summary": "",
-    }
-
-
-def unusual_settings(runs: Sequence[RunRecord]) -> list[list[str]]:
+def unusual_settings(runs: Sequence[RunRecord]) -> list[dict[str, Any]]:
     """Return, for each run, the settings that most runs of its model and profile do not have."""
-    settings = [run.settings.model_dump(mode="json") for run in runs]
-    texts = [{name: shown(value) for name, value in flatten(each).items()} for each in settings]
-    counts: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
-    for run, values in zip(runs, texts, strict=True):
-        for name, text in values.items():
-            counts[run.model, run.profile, name][text] += not run.settings.authors
-    usual = {key: counter.most_common(1)[0][0] for key, counter in counts.items()}
+    texts = [{name: shown(value) for name, value in run.settings.flat().items()} for run in runs]
+    counts: dict[tuple[str, str], dict[str, Counter[str]]] = defaultdict(
+        lambda: defaultdict(Counter)
+    )
+    for run, own in zip(runs, texts, strict=True):
+        for name, text in own.items():
+            if name != "stage" and not run.settings.authors:
+                counts[run.model, run.profile][name][text] += 1
 
-    summaries = []
-    for run, values in zip(runs, texts, strict=True):
-        if run.settings.authors:
-            data = f", on {run.settings.data.path}, beam {run.settings.decode.beam}"
-            origin = f"authors' weights from {run.settings.authors.file}"
-            summaries.append([origin + data * bool(run.predictions)])
-            continue
-        unusual = [
-            f"{short_name(name)}={text}"
-            for name, text in values.items()
-            if name != "stage" and text != usual[run.model, run.profile, name]
-        ]
-        summaries.append(unusual)
-    return summaries
+    usual = {}
+    for group, by_name in counts.items():
+        usual[group] = {name: counter.most_common(1)[0][0] for name, counter in by_name.items()}
+    return [
+        {} if run.settings.authors else diff(own, usual[run.model, run.profile])
+        for run, own in zip(runs, texts, strict=True)
+    ]

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from bench.config.settings import Split
 from bench.doubts import Doubt
-from bench.errors import DamagedError
+from bench.errors import DamagedError, UserError
 from bench.store.files import Document, Format
 from bench.store.keys import digest
 from bench.store.revisions import PARTS
@@ -51,6 +51,16 @@ class Manifest(Document):
 
 def manifest_path(store: Store, key: str) -> Path:
     return store.folder("data", key) / "manifest.json"
+
+
+def load_manifest(store: Store, key: str) -> Manifest:
+    """Return a stored dataset. Runs that came in a snapshot have none."""
+    if not manifest_path(store, key).exists():
+        raise UserError(
+            f"The store lacks the dataset {key}, as these runs came without it. "
+            "`bench doctor` or `dvc repro` with their profile reads it in."
+        )
+    return Manifest.load(manifest_path(store, key))
 
 
 def check_manifest(store: Store, key: str) -> None:

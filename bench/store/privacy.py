@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from bench.config.overrides import flatten
-from bench.config.schema import STORED
+from bench.config.schema import STORED, flatten
 from bench.store.files import read_json, write_json
 from bench.store.keys import digest
 from bench.store.workspace import Workspace

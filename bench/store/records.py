@@ -8,13 +8,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidatorFunctionWrapHandler, model_validator
 
-from bench.config.overrides import flatten
+from bench.config.schema import flatten, replaced
 from bench.config.settings import Precision, RunSettings, Split
+from bench.departures import Departure, from_sentence
 from bench.doubts import AS_IS, Doubt
 from bench.errors import UserError, first_few
-from bench.store.files import Document, Format, Frozen, read_json, write_json
+from bench.store.files import Content, Document, Format, Frozen, read_json, write_json
 from bench.store.revisions import PARTS, revision
 from bench.store.store import Entry, Kind, Store
+from bench.store.tensors import count_weights
 
 OUTSIDE = "outside"
 """The `decoding` of captions that came from someone's file."""
@@ -57,11 +59,17 @@ class Scores(Document):
     weights: list[str] = []
     """Those of the captions that were scored."""
 
+    @property
+    def most_references(self) -> int | None:
+        """The most references of an image that were taken, as the signature has it."""
+        fields = dict(field.partition(":")[::2] for field in self.signature.split("|"))
+        return int(fields["refs"].rpartition("-")[2]) if "refs" in fields else None
+
     def marked(self, doubts: Iterable[Doubt]) -> "Scores":
         """Return the scores with a signature that says so if any of these doubts was overridden."""
         if not any(doubt.stops for doubt in doubts):
             return self
-        return self.model_copy(update={"signature": f"{self.signature}|{AS_IS}"})
+        return replaced(self, signature=f"{self.signature}|{AS_IS}")
 
     def joined(self, other: "Scores") -> "Scores":
         """Return these scores with the metrics of another result for the same images."""
@@ -78,10 +86,12 @@ Status = Literal["finished", "unfinished", "failed", "pruned"]
 
 WEIGHTS = "weights.safetensors"
 _DOCUMENTS = {
+    "data": "manifest.json",
     "runs": "run.json",
     "checkpoints": "checkpoint.json",
     "predictions": "predictions.json",
     "scores": "scores.json",
+    "figures": "figures.json",
 }
 _ATTEMPT = Format("attempt")
 
@@ -93,8 +103,7 @@ class RunSpec(Frozen):
     model: str
     profile: str
     settings: RunSettings
-    departures: list[str]
-    """Every way in which the run differs from its paper, in words."""
+    departures: list[Departure]
     code: str
     revisions: dict[str, int | str]
     """Those of the `PARTS` that the run depends on."""
@@ -140,10 +149,15 @@ class RunSpec(Frozen):
         return run.model_copy(update={"predates": sorted(filled | set(run.predates))})
 
 
+def _type_departures(run: Content) -> Content:
+    """Version 1 to 2: departures were sentences."""
+    return run | {"departures": list(map(from_sentence, run["departures"]))}
+
+
 class RunRecord(RunSpec, Document):
     """What the store knows of a run, finished or not."""
 
-    FORMAT = Format("run")
+    FORMAT = Format("run", (_type_departures,))
 
     created: str
     environment: dict[str, Any]
@@ -167,6 +181,10 @@ class Checkpoint(Document):
     environment: dict[str, Any]
     checksum: str = ""
     """Of the weights. Earlier versions recorded none."""
+    has_weights: bool = True
+    """False if it came in an archive that left them out."""
+    parameters: int | None = None
+    """How many weights those were."""
 
     @property
     def val_ciders(self) -> list[float]:
@@ -188,6 +206,18 @@ def once(store: Store, kind: Kind, key: str, make: Callable[[], Document]) -> Pa
     return store.once(kind, key, _DOCUMENTS[kind], make)
 
 
+def load_record(store: Store, run: str) -> RunRecord:
+    return RunRecord.load(document_path(store, "runs", run))
+
+
+def load_checkpoint(store: Store, key: str) -> Checkpoint:
+    return Checkpoint.load(document_path(store, "checkpoints", key))
+
+
+def phases_of(store: Store, run: RunSpec) -> list[Checkpoint]:
+    return [load_checkpoint(store, key) for key in run.checkpoints.values()]
+
+
 def load_predictions(store: Store, key: str) -> Predictions:
     return Predictions.load(document_path(store, "predictions", key))
 
@@ -205,14 +235,42 @@ def weights_path(store: Store, checkpoint: str) -> Path:
 
 
 def untrained_phases(store: Store, run: RunSpec) -> list[str]:
-    """Return the keys of the run's checkpoints that the store lacks."""
+    """Return the keys of the run's checkpoints that the store has no record of."""
     return [key for key in run.checkpoints.values() if not is_stored(store, "checkpoints", key)]
+
+
+def has_weights(store: Store, checkpoint: str) -> bool:
+    """Tell whether a phase is trained, and did not come without its weights."""
+    if not is_stored(store, "checkpoints", checkpoint):
+        return False
+    is_there = weights_path(store, checkpoint).exists()
+    return is_there or load_checkpoint(store, checkpoint).has_weights  # if so, it is damaged
+
+
+def phases_to_train(store: Store, run: RunSpec) -> list[str]:
+    """Return the keys of the phases that must be trained before the run can decode."""
+    lacking: list[str] = []
+    needs_weights = True
+    for key in reversed(run.checkpoints.values()):
+        is_enough = (
+            has_weights(store, key) if needs_weights else is_stored(store, "checkpoints", key)
+        )
+        needs_weights = not is_enough  # to train it takes the weights of the phase before
+        if not is_enough:
+            lacking.insert(0, key)
+    return lacking
+
+
+def parameters_of(store: Store, checkpoint: str) -> int | None:
+    """Return how many weights a phase has. An earlier release's snapshot does not say."""
+    if has_weights(store, checkpoint):
+        return count_weights(weights_path(store, checkpoint))
+    return load_checkpoint(store, checkpoint).parameters
 
 
 def weights_of(store: Store, checkpoints: Iterable[str]) -> list[str]:
     """Return what captions and scores record of the weights that they were made with."""
-    paths = [document_path(store, "checkpoints", key) for key in checkpoints]
-    return sorted(filter(None, (Checkpoint.load(path).checksum for path in paths)))
+    return sorted(filter(None, (load_checkpoint(store, key).checksum for key in checkpoints)))
 
 
 def has_captions(store: Store, key: str, checkpoints: Sequence[str]) -> bool:
@@ -233,27 +291,34 @@ def parent_of(members: Iterable[RunSpec]) -> str:
 
 def training_seconds(store: Store, run: RunSpec) -> float:
     """Return how long all of a run's phases took, with their validation."""
-    paths = [document_path(store, "checkpoints", key) for key in run.checkpoints.values()]
-    return sum(Checkpoint.load(path).seconds for path in paths)
+    return sum(phase.seconds for phase in phases_of(store, run))
 
 
-def scst_setback(store: Store, run: RunSpec) -> str:
-    """Say if SCST left a run below its start on validation, or return ""."""
+class Setback(Frozen):
+    """SCST has left a run below its start, in validation CIDEr."""
+
+    run: str
+    start: float
+    end: float
+    beams: tuple[int, int] | None = None
+    """Those of the two validations, if they differ."""
+
+
+def scst_setback(store: Store, run: RunSpec) -> Setback | None:
+    """Return a run's setback, if it has had one."""
     phases = list(run.settings.phases_to_run().items())
     for (first, before), (second, after) in pairwise(phases):
         if after.objective != "scst" or before.pretraining:
             continue
         scores = []
         for name in (first, second):
-            phase = Checkpoint.load(document_path(store, "checkpoints", run.checkpoints[name]))
+            phase = load_checkpoint(store, run.checkpoints[name])
             scores.append(phase.val_ciders[phase.selected_epoch - 1])
         start, end = scores
         if end < start:
-            note = f"SCST ended below its XE start: validation CIDEr {start:.1f}, then {end:.1f}"
-            if before.val_beam != after.val_beam:
-                note += f", though at beams of {before.val_beam} and {after.val_beam}"
-            return f"{note}."
-    return ""
+            beams = (before.val_beam, after.val_beam) if before.val_beam != after.val_beam else None
+            return Setback(run=run.id, start=start, end=end, beams=beams)
+    return None
 
 
 def resume_path(store: Store, checkpoint: str) -> Path:
@@ -277,7 +342,8 @@ def save_record(store: Store, run: RunRecord) -> None:
         once(store, "runs", run.id, lambda: run)
         attempt_path(store, run.id).unlink(missing_ok=True)
         return
-    attempt = {"run": run.model_dump(mode="json"), "outcome": run.status, "cause": run.cause}
+    record = RunRecord.FORMAT.header() | run.model_dump(mode="json")
+    attempt = {"run": record, "outcome": run.status, "cause": run.cause}
     with suppress(OSError):  # a full disk must not hide the error that it caused
         write_json(attempt_path(store, run.id), _ATTEMPT.header() | attempt)
 
@@ -287,9 +353,9 @@ def load_attempt(path: Path) -> RunRecord:
     record = attempt.get("run")
     if not isinstance(record, dict):
         record = {}
-    # An attempt holds a record of version 1, without its header.
-    more = {"version": 1, "status": attempt.get("outcome"), "cause": attempt.get("cause")}
-    return RunRecord.parse(RunRecord.FORMAT.header() | record | more, path)
+    header = RunRecord.FORMAT.header() | {"version": 1}  # a record of that version had none
+    more = {"status": attempt.get("outcome"), "cause": attempt.get("cause")}
+    return RunRecord.parse(header | record | more, path)
 
 
 def run_paths(store: Store) -> dict[str, Path]:
@@ -318,8 +384,12 @@ def find_run(store: Store, prefix: str) -> RunRecord:
     return RunRecord.load(paths[matching_id(paths, prefix)])
 
 
-def find_ensemble(store: Store, prefixes: list[str]) -> list[RunRecord]:
-    runs = [find_run(store, prefix) for prefix in prefixes]
+def find_ensemble(store: Store, prefixes: str | Sequence[str]) -> list[RunRecord]:
+    runs = [
+        find_run(store, each) for each in ([prefixes] if isinstance(prefixes, str) else prefixes)
+    ]
+    if not runs:
+        raise UserError("Name at least one run.")
     if len({run.checkpoint for run in runs}) < len(runs):
         raise UserError("Two of these runs have the same weights, which makes no ensemble.")
     return runs

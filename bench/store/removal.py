@@ -170,7 +170,7 @@ def discard_results_of(store: Store, checkpoint: str) -> None:
 def _lost_entries(store: Store, run: RunSpec) -> list[Entry]:
     """Return a run's first damaged entry, and all that come after it."""
     entries = entries_of(run)
-    places = [entries.index(entry) for entry in damaged_entries(store, run)]
+    places = [entries.index(entry) for entry in damaged_entries(store, entries)]
     return entries[min(places) :] if places else []
 
 
@@ -193,3 +193,8 @@ def _remove(store: Store, entry: Entry) -> int:
             shutil.rmtree(folder)
         drop_resume_state(store, key)
     return size
+
+
+def trial_marker(store: Store, run: str) -> Path:
+    """Return the file that exists while a search's trial needs this run."""
+    return store.scratch("trials") / run

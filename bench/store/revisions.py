@@ -59,7 +59,8 @@ PARTS = {
 # These only carry results, or else what they decide is in the keys by its value.
 _DECIDE_NOTHING = (
     *("__main__", "api", "cli", "config", "doubts", "errors", "progress", "reporting", "zoo"),
-    *("experiment.doctor", "experiment.expand", "experiment.resources", "experiment.values"),
+    *("departures", "doctor", "pipeline", "runs.evaluation", "runs.sharing", "runs.usage"),
+    *("experiment.expand", "experiment.migrations", "experiment.resources", "experiment.values"),
     *("experiment.execute.training", "training.loggers", "data.text_checks"),
     *("launch.allocator", "launch.environment", "launch.job", "launch.launchers", "launch.local"),
     *("launch.slurm", "launch.stopping", "launch.worker"),

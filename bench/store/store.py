@@ -14,7 +14,7 @@ from bench.store.cache import cached_value
 from bench.store.files import PARTIAL, Document, link, read_json, write_json, write_text
 from bench.store.keys import digest, file_checksum, stamp
 
-Kind = Literal["data", "features", "checkpoints", "predictions", "scores", "runs"]
+Kind = Literal["data", "features", "checkpoints", "predictions", "scores", "figures", "runs"]
 Entry = tuple[Kind, str]
 
 
@@ -117,7 +117,7 @@ class Store:
 
 def exported_folders(outputs: Path, kind: Kind, key: str = "*") -> Iterator[Path]:
     """Yield the copies of the store's entries that DVC's stages have linked into `outputs`."""
-    for stage in ("*/*", "*/train/*"):
+    for stage in ("*/*", "*/train/*"):  # earlier releases had a `train` output for each study
         yield from outputs.glob(f"{stage}/{kind}/{key}/")
 
 

@@ -2,17 +2,25 @@
 
 import filecmp
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, get_args
+from typing import Any, Self, get_args
 
-from bench.config.params import Params, Profile
+from bench.config.params import BUNDLED, Params, WholeProfile
 from bench.config.schema import validated
 from bench.config.text import read_yaml
-from bench.errors import DamagedError, UserError, unknown
+from bench.errors import DamagedError, UserError
 from bench.progress import warn
-from bench.store.records import RunRecord, document_path, entries_of, is_stored, weights_path
+from bench.store.records import (
+    RunRecord,
+    document_path,
+    entries_of,
+    is_stored,
+    load_checkpoint,
+    weights_path,
+)
 from bench.store.store import Entry, Kind, Store, exported_folders
 
 Location = str | os.PathLike[str]
@@ -36,21 +44,21 @@ class Workspace:
                 f"{root} is not a workspace: it has no params.yaml. "
                 "Change to one, or make one with `bench init DIR`."
             )
-        params = validated(Params, read_yaml(root / "params.yaml"), "params.yaml")
-        for name in _RESERVED_REPORTS:
-            if name in params.profiles:
-                raise UserError(f"params.yaml: reports/{name} has its own use. Rename it.")
+        params = checked_params(read_yaml(root / "params.yaml"), "params.yaml")
         profile = profile or params.profile
-        if profile not in params.profiles:
-            raise unknown("profile", profile, params.profiles)
-
+        params.whole(profile)  # refuses an unknown one
         workspace = cls(root, params, profile)
         adopt(workspace.store, root / "outputs")
         return workspace
 
+    @classmethod
+    def open_or_shipped(cls, profile: str, root: Path = Path()) -> Self:
+        """Open a folder for one of its profiles. Outside a workspace, they are those of `init`."""
+        return cls.open(profile, root if (root / "params.yaml").is_file() else BUNDLED)
+
     @property
-    def profile(self) -> Profile:
-        return self.params.profiles[self.profile_name]
+    def profile(self) -> WholeProfile:
+        return self.params.whole(self.profile_name)
 
     @property
     def studies(self) -> list[str]:
@@ -97,17 +105,18 @@ def adopt(store: Store, outputs: Path) -> None:
 
 
 def has_other_weights(store: Store, other: Store, checkpoint: str) -> bool:
-    """Tell whether two stores have different weights under one key."""
+    """Tell whether two stores have different trainings under one key."""
     if not all(is_stored(each, "checkpoints", checkpoint) for each in (store, other)):
         return False
-    # Each training's record has its own time, so equal records spare reading the weights.
-    records = [document_path(each, "checkpoints", checkpoint) for each in (store, other)]
-    weights = [weights_path(each, checkpoint) for each in (store, other)]
-    if records[0].read_bytes() == records[1].read_bytes():
+    ours = load_checkpoint(store, checkpoint)
+    theirs = load_checkpoint(other, checkpoint)
+    if ours.checksum and theirs.checksum:
+        return ours.checksum != theirs.checksum
+    # Each training has its own time, so equal records spare reading the weights.
+    if (ours.history, ours.seconds) == (theirs.history, theirs.seconds):
         return False
-    return not all(map(Path.is_file, weights)) or not filecmp.cmp(
-        weights[0], weights[1], shallow=False
-    )
+    paths = [weights_path(each, checkpoint) for each in (store, other)]
+    return not all(map(Path.is_file, paths)) or not filecmp.cmp(paths[0], paths[1], shallow=False)
 
 
 def _of_other_weights(store: Store, outputs: Path) -> set[Entry]:
@@ -120,3 +129,13 @@ def _of_other_weights(store: Store, outputs: Path) -> set[Entry]:
                 foreign |= {("runs", run.id), *entries_of(run)}
                 warn(f"{source.root} has run {run.id} with other weights. The store keeps its own.")
     return foreign
+
+
+def checked_params(values: Mapping[str, Any], where: str) -> Params:
+    """Return the content of a `params.yaml`. A fault in any of its profiles is named at once."""
+    params = validated(Params, values, where)
+    for name in params.profiles:
+        if name in _RESERVED_REPORTS:
+            raise UserError(f"{where}: reports/{name} has its own use. Rename it.")
+        _ = params.whole(name).data
+    return params

@@ -5,16 +5,15 @@ what differs, and needs no code of its own. Listing the models imports neither t
 `bench.layers.registry` does that, when a model is first needed.
 """
 
-import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from bench.config.overrides import flatten, in_recipe, layered, short_name, shown
+from bench.config.folding import nested
+from bench.config.overrides import in_recipe
 from bench.config.params import BUNDLED
-from bench.config.schema import Count, Section, validated
+from bench.config.schema import Count, Section, flatten, validated
 from bench.config.text import read_yaml
 from bench.errors import UserError, unknown
 from bench.workspace.code import ModelCode, model_code
@@ -97,7 +96,7 @@ class ModelEntry:
         new_sections: dict[str, Any] = {
             name: {} for name, part in self._written.items() if part == {}
         }
-        recipe = layered(new_sections | inherited, self.own_changes)
+        recipe = nested(new_sections | inherited, self.own_changes)
 
         # The parent's revision is its own, and a variant is not known to equal any original.
         about = parent.about.model_dump(exclude={"revision"})
@@ -106,25 +105,6 @@ class ModelEntry:
         about |= own.model_dump(exclude_unset=True)
         about["departures"] = own.departures
         return recipe | {"about": about}
-
-    def departures(self, settings: Mapping[str, Any] | None = None) -> list[str]:
-        """Say how it departs from its original, and how each variant from the model before it.
-
-        Given a run's `settings` by dotted name, a variant is described with the values that it ran.
-        """
-        first, *variants = self.lineage
-        found = list(first.about.departures)
-        for variant in variants:
-            values = {
-                name: (settings or {}).get(name, v) for name, v in variant.own_changes.items()
-            }
-            changes = [f"{short_name(name)} = {shown(value)}" for name, value in values.items()]
-            if variant.code_file.is_file():
-                changes.append("code of its own")
-            parent = variant.lineage[-2].name
-            found.append(f"{variant.name} is {parent} with {', '.join(changes) or 'no change'}.")
-            found += variant.about.departures
-        return found
 
     @cached_property
     def about(self) -> About:
@@ -138,6 +118,16 @@ class ModelEntry:
     @cached_property
     def code(self) -> ModelCode:
         return model_code(self.code_file)
+
+    @property
+    def users_files(self) -> list[Path]:
+        """The workspace's files that it needs: the recipes of its lineage, and their code."""
+        files = []
+        for entry in self.lineage:
+            if not entry.is_built_in:
+                files.append(entry.recipe_file)
+                files += entry.code.trees
+        return files
 
     @cached_property
     def borrowed(self) -> list["ModelEntry"]:
@@ -159,8 +149,9 @@ class Models:
                 self.entries[name] = ModelEntry(name, folder)
             elif not all(map(_is_copy_of_built_in, files)):
                 raise UserError(
-                    f"{files[0]} has the name of a built-in model. Rename yours, or to change the "
-                    "built-in one, install the checkout with `pip install -e .`."
+                    f"{files[0]} has the name of a built-in model. Rename yours, or delete it if "
+                    "it is an earlier release's copy. To change the built-in one, install the "
+                    "checkout with `pip install -e .`."
                 )
 
     def entry(self, name: str) -> ModelEntry:
@@ -182,11 +173,6 @@ def _names_in(folder: Path) -> list[str]:
 
 
 def _is_copy_of_built_in(file: Path) -> bool:
-    """Tell whether a file is an unchanged copy of a built-in one, today's or a released one."""
-    if not file.is_file():
-        return False
-    content = file.read_bytes()
-    if content == (BUILT_IN / file.name).read_bytes():
-        return True
-    released = (BUILT_IN / "released.txt").read_text("utf-8").splitlines()
-    return f"{hashlib.sha256(content).hexdigest()[:16]} {file.name}" in released
+    """Tell whether a file is a built-in one, as in the checkout or in a copy of it."""
+    built_in = BUILT_IN / file.name
+    return file.is_file() and file.read_bytes() == built_in.read_bytes()

@@ -1,25 +1,22 @@
-"""Making a new workspace from the files that ship with the package."""
+"""Making a new workspace, or renewing one, from the files that ship with the package."""
 
 import io
+from collections.abc import Iterable, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from bench.config.params import BUNDLED
+from bench.config.text import read_text
 from bench.errors import UserError, first_few, unknown
 
-_COPIED = (
-    "params.yaml",
-    "dvc.yaml",
-    ".dvcignore",
-    ".dvc/config",
-    ".dvc/plots/curves.json",
-    ".dvc/plots/sweeps.json",
-    "data/README.md",
-    "models/README.md",
-    "reports/README.md",
-)
+PIPELINE_VERSION = 2
+"""What the stage `plan` of today's `dvc.yaml` has for its `meta.version`."""
+
+_OF_DVC = ("dvc.yaml", ".dvcignore", ".dvc/plots/curves.json", ".dvc/plots/sweeps.json")
+_OTHERS = ("params.yaml", ".dvc/config", "data/README.md", "models/README.md", "reports/README.md")
 _DVC_IGNORED = "/config.local\n/tmp\n/cache\n"
 _GIT_IGNORED = """\
 __pycache__/
@@ -41,9 +38,8 @@ def create_workspace(folder: Path, profile: str | None = None) -> bool:
     if folder.is_file():
         raise UserError(f"{folder} is a file, not a folder.")
     studies = [f"ablations/{file.name}" for file in sorted((BUNDLED / "ablations").glob("*.*"))]
-    files = {name: (BUNDLED / name).read_text("utf-8") for name in (*_COPIED, *studies)}
+    files = _shipped([*_OTHERS, *_OF_DVC, *studies])
     files[".dvc/.gitignore"] = _DVC_IGNORED
-    files["dvc.yaml"] = _without_our_source(files["dvc.yaml"])
     if profile is not None:
         files["params.yaml"] = _with_profile(files["params.yaml"], profile)
 
@@ -58,9 +54,55 @@ def create_workspace(folder: Path, profile: str | None = None) -> bool:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text.encode())
-    with (folder / ".gitignore").open("a", encoding="utf-8") as file:
-        file.write(f"\n{_GIT_IGNORED}" if file.tell() else _GIT_IGNORED)
+    _extend_gitignore(folder)
     return under_git
+
+
+def renew_pipeline(folder: Path) -> list[Path]:
+    """Give a workspace today's DVC files. Return where those that differed are kept."""
+    from dvc.config import Config
+
+    kept = []
+    for name, text in _shipped(_OF_DVC).items():
+        path = folder / name
+        if path.exists() and path.read_bytes() not in (
+            text.encode(),
+            (BUNDLED / name).read_bytes(),
+        ):
+            names = (path.with_name(f"{path.name}.old{number or ''}") for number in count())
+            kept.append(path.rename(next(each for each in names if not each.exists())))
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+    _extend_gitignore(folder)
+    if why_stored_twice(folder):
+        with Config(str(folder / ".dvc")).edit() as config:
+            config["cache"]["type"] = "hardlink,reflink,copy"
+    return kept
+
+
+def add_profiles(folder: Path, profiles: Mapping[str, Any]) -> str:
+    """Return the text of a workspace's `params.yaml` with further profiles, and its comments."""
+    params = _yaml().load(read_text(folder / "params.yaml"))
+    params["profiles"].update(profiles)
+    return as_yaml(params)
+
+
+def _shipped(names: Iterable[str]) -> dict[str, str]:
+    files = {name: (BUNDLED / name).read_text("utf-8") for name in names}
+    files["dvc.yaml"] = _without_our_source(files["dvc.yaml"])
+    return files
+
+
+def _extend_gitignore(folder: Path) -> None:
+    path = folder / ".gitignore"
+    present = path.read_bytes().splitlines() if path.exists() else []
+    lacking = [line for line in _GIT_IGNORED.splitlines() if line.encode() not in present]
+    # A later line may undo an earlier one, so all from the first that lacks on are written.
+    if lacking:
+        lines = _GIT_IGNORED[_GIT_IGNORED.index(f"{lacking[0]}\n") :]
+        with path.open("a", encoding="utf-8") as file:
+            file.write(f"\n{lines}" if present else lines)
 
 
 def _with_profile(text: str, profile: str) -> str:
@@ -68,14 +110,14 @@ def _with_profile(text: str, profile: str) -> str:
     if profile not in params["profiles"]:
         raise unknown("profile", profile, params["profiles"])
     params["profile"] = profile
-    return _dumped(params)
+    return as_yaml(params)
 
 
 def _without_our_source(text: str) -> str:
     """In the checkout the report depends on the templates, which a workspace does not have."""
     pipeline = _yaml().load(text)
     pipeline["stages"]["report"]["deps"].remove("bench/reporting")
-    return _dumped(pipeline)
+    return as_yaml(pipeline)
 
 
 def _yaml() -> YAML:
@@ -87,7 +129,7 @@ def _yaml() -> YAML:
     return yaml
 
 
-def _dumped(content: Any) -> str:
+def as_yaml(content: Any) -> str:
     text = io.StringIO()
     _yaml().dump(content, text)
     return text.getvalue()

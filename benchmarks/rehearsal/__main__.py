@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 
 from bench.config.params import BUNDLED
 from bench.progress import size
-from bench.reporting.columns import columns
+from bench.reporting.layout import columns
 from bench.workspace.scaffold import create_workspace
 from benchmarks.rehearsal.data import PHOTO_SIDE, write_coco
 from benchmarks.rehearsal.stage import LOG

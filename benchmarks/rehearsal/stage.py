@@ -14,7 +14,7 @@ from unittest import mock
 
 STEPS = 3
 LOG = "stages.jsonl"
-_TRAINING_STAGES = ("features", "train", "preview", "baselines", "score")
+_TRAINING_STAGES = ("features", "train")
 
 
 def _shorten() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import bench as api
-from bench.experiment.results import StudyResult
+from bench.experiment.table import StudyResult
 from bench.metrics import meteor
 from bench.readers import predictions as files
 from bench.store.records import OFFICIAL_COLUMNS
@@ -82,9 +82,9 @@ def test_a_table_with_seeds_and_outside_rows_agrees_with_compare(workspace, benc
     for system, cell in zip(["copied.json", ",".join(grid.runs)], cells, strict=True):
         found = bench("compare", system, ",".join(ours.runs), "--split", "val", "--json").json
         assert tuple(found) == (*OFFICIAL_COLUMNS, "notes")
-        assert found["CIDEr"] == pytest.approx(cell.against_baseline.model_dump())
-    smaller = min(cells, key=lambda cell: cell.against_baseline.p)
-    assert smaller.holm_p == pytest.approx(2 * smaller.against_baseline.p)
+        assert found["CIDEr"] == pytest.approx(cell.against_control.model_dump())
+    smaller = min(cells, key=lambda cell: cell.against_control.p)
+    assert smaller.holm_p == pytest.approx(2 * smaller.against_control.p)
     assert "bench evaluate" in bench("compare", ours.runs[0], grid.runs[0]).err
 
     (workspace / "copied.json").write_text('{"val-00000": "a"}')

@@ -1,18 +1,26 @@
 import pytest
 
+from bench.config.folding import Layer, Origin
 from bench.config.overrides import parse_assignments
 from bench.config.text import parse_json, parse_yaml
+from bench.departures import Changed
 from bench.errors import UserError
 from bench.experiment.expand.settings import resolve
 from bench.experiment.resources import Resources
 from bench.store.workspace import Workspace
+from tests.helpers.steps import departures_of
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
 
 def spec(model, *typed, profile="demo", study=None):
     resources = Resources(Workspace.open(profile))
-    return resolve(model, resources, paper=study, typed=parse_assignments(typed))
+    return resolve(
+        model,
+        resources,
+        given=[Layer(Origin("study", "a study"), study or {})],
+        typed=parse_assignments(typed),
+    )
 
 
 def test_the_paper_profile_is_each_papers_recipe():
@@ -43,18 +51,21 @@ def test_the_paper_profile_is_each_papers_recipe():
         "decode.beam": 5,
     }
     assert {name: fpdt.value(name) for name in stated} == stated
-    assert not [text for text in cptr.departures + fpdt.departures if "(recipe:" in text]
+    assert not [each for each in cptr.departures + fpdt.departures if isinstance(each, Changed)]
 
 
 def test_a_study_gets_stand_ins_and_a_typed_value_is_literal():
     assert spec("cptr").value("resolution") == 64
     from_study = spec("cptr", study={"resolution": 224})
-    assert "vit.resolution = 48 (recipe: 224)" in from_study.departures
+    assert (
+        Changed(name="vit.resolution", value=48, recipe=224, origin="stand-in")
+        in from_study.departures
+    )
     assert spec("cptr", "resolution=224", study={"resolution": 384}).value("resolution") == 224
 
 
 def test_departures_name_what_ran_and_nothing_else():
-    departures = spec("cptr", "pretrain=scratch", "seed=3", study={"stage": "xe"}).departures
+    departures = departures_of(spec("cptr", "pretrain=scratch", "seed=3", study={"stage": "xe"}))
     assert "The ViT is frozen, not trained end to end." in departures
     assert any("frozen random encoder" in text for text in departures)
     assert not [text for text in departures if text.startswith(("seed", "scst.", "stage"))]
@@ -106,7 +117,7 @@ def test_mistakes_are_named(model, typed, message):
 def test_a_typo_in_a_profile_is_not_ignored(workspace):
     params = workspace / "params.yaml"
     params.write_text(params.read_text().replace("warmup_steps", "warmup_step"))
-    with pytest.raises(UserError, match=r"params\.yaml, profile demo: .*xe\.warmup_steps"):
+    with pytest.raises(UserError, match=r"params\.yaml: profiles\.demo\.set: .*xe\.warmup_steps"):
         spec("cptr")
 
 

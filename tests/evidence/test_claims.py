@@ -5,9 +5,11 @@ import pytest
 from bs4 import BeautifulSoup
 
 from bench.config.params import BUNDLED
-from bench.evidence.verdicts import Claim, judge
-from bench.experiment.results import StudyResult
+from bench.evidence.facts import Claim
+from bench.evidence.verdicts import judge
 from bench.experiment.study import load_study
+from bench.experiment.table import StudyResult
+from bench.reporting import caveats
 from tests.helpers.steps import expanded
 from tests.helpers.systems import system
 
@@ -76,7 +78,11 @@ def test_the_margin_is_over_the_strongest_rival_and_not_the_noisiest(
 )
 def test_one_seed_decides_nothing_but_says_what_it_showed(margin, within, finding):
     found = verdict([margin], 1, within, is_fixed=False)
-    assert (found.verdict, found.reason, found.finding) == ("inconclusive", "one seed", finding)
+    assert (found.verdict, found.reason, caveats.finding(found)) == (
+        "inconclusive",
+        "one seed",
+        finding,
+    )
     assert (found.overturning_sd is None) == finding.startswith("a toss-up")
 
 
@@ -112,7 +118,7 @@ def test_the_shipped_claims_margins_follow_from_the_published_numbers(resources)
             values = {
                 n["row"]: float(n["value"]) for n in own if n["refs"] == (claim.references or "c5")
             }
-            first, *others = (values[result.rows[place].label] for place in result.rows_of(claim))
+            first, *others = (values[result.rows[place].name] for place in result.rows_of(claim))
             gaps = [first - other for other in others]
             margins[claim.published] = round(max(gaps) if claim.within else min(gaps), 1)
     odd = {"45.5 to 110.6": 65.1, "all within 0.7": 0.7, "M2 is 0.3 higher": -0.3}

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bench.evidence.power import RELATED_SYSTEMS_SD, Pilot, reach_note
+from bench.evidence.facts import SeedSpread, Spread
+from bench.evidence.power import RELATED_SYSTEMS_SD, Pilot
 from bench.evidence.statistics import difference, difference_spread, estimates, seed_spread
-from bench.evidence.variance import SeedSpread, Spread
+from bench.reporting.advice import reach_note
 from bench.store.records import Scores
 from benchmarks.calibration import World, real_scores
 from tests.helpers.snapshot import STUDIES, load
@@ -99,7 +100,7 @@ def test_a_split_that_is_too_small_is_answered_with_images():
 
 
 def test_the_spread_between_related_systems_is_the_snapshots():
-    firsts = [row.measured[""].stored[0] for row in STUDIES["cptr_table3"].rows]
+    firsts = [row.scorings[""].by_seed[0][0] for row in STUDIES["cptr_table3"].rows]
     per_image = [100 * np.ravel(load(Scores, "scores", key).statistics["CIDEr"]) for key in firsts]
     deviations = [np.std(first - second) for first, second in combinations(per_image, 2)]
     assert np.median(deviations) == pytest.approx(RELATED_SYSTEMS_SD, abs=0.5)

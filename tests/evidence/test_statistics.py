@@ -6,8 +6,9 @@ from scipy import stats
 
 from bench.errors import UserError
 from bench.evidence.power import UNRELATED_SYSTEMS_SD
-from bench.evidence.statistics import differences, estimates, holm, resample
-from bench.experiment.measure.systems import Scoring
+from bench.evidence.statistics import differences, estimates, resample
+from bench.evidence.variance import holm
+from bench.experiment.table import Scoring
 from bench.metrics.scorer import Scorer
 from bench.store.records import OFFICIAL_COLUMNS
 from tests.helpers.systems import aggregated, scores_of, system

@@ -10,13 +10,13 @@ from safetensors.numpy import load_file
 
 from bench.config.settings import AttributeSettings
 from bench.data.graphs import parse
-from bench.experiment.execute.evaluation import evaluate_split
 from bench.features.caption_graphs import nodes
 from bench.features.inputs import InputReader, collate
 from bench.features.word_predictor import attribute_words, train_predictor
+from bench.runs.evaluation import evaluate_split
 from bench.store.records import Checkpoint, document_path, load_predictions, weights_path
 from tests.helpers import steps, tiny
-from tests.helpers.steps import inputs_of
+from tests.helpers.steps import departures_of, inputs_of
 
 BASELINES = sorted(set(tiny.MODELS.entries) - {"cptr", "fpdt", "transformer"})
 
@@ -191,8 +191,8 @@ def test_supplied_caption_graphs_replace_the_parser_and_are_needed_only_in_train
         found = [[labels[label] for label in graph[:, 0]] for graph in read(image)]
         assert found == [["shape", f"{text.split()[-1]}."] for text in texts]
     run = train(resources, planned)
-    assert "The captions' graphs come from graphs.jsonl." in run.departures
-    assert not any("parser" in departure for departure in run.departures)
+    assert "The captions' graphs come from graphs.jsonl." in departures_of(run)
+    assert not any("parser" in departure for departure in departures_of(run))
     (workspace / "graphs.jsonl").unlink()
     assert bench("evaluate", run.id).status == 0
 
@@ -209,7 +209,7 @@ def test_a_supplied_semantic_graph_joins_the_model(resources, workspace, bench, 
     run = train(resources, planned)
     trained = steps.trained(run, resources)
     assert trained.checkpoint.widths["relations"] == 20
-    assert "The images' semantic graphs come from r.json." in run.departures
+    assert "The images' semantic graphs come from r.json." in departures_of(run)
     assert bench("evaluate", run.id).status == 0
     assert "keeps the inputs" in bench("evaluate", run.id, "--set", "graphs.images=null").err
     photo = demo_file(workspace).with_name("val-00000.png")

@@ -82,7 +82,7 @@ def test_a_sweep_that_is_killed_again_and_again_ends_as_an_undisturbed_one(
 def train_a_study():
     with Resources(Workspace.open()) as resources:
         wanted = expanded(resources, "fpdt_threshold").wanted
-        assert not execute(wanted, resources, LocalLauncher(resources, None)).failures
+        assert not execute(wanted, resources, LocalLauncher(resources, None))
 
 
 def test_two_commands_that_ask_for_one_run_train_it_once(workspace):

@@ -5,9 +5,10 @@ import torch
 from ruamel.yaml import YAML
 
 from bench.errors import UserError
-from bench.experiment.execute.preparation import feature_needs
 from bench.experiment.expand.ablation import Ablation, expand_ablation
+from bench.experiment.inputs import feature_needs
 from bench.experiment.resources import Resources
+from bench.reporting.wording import budget_text
 from bench.store.workspace import Workspace
 from bench.training.objectives import start_at_word_frequencies
 from tests.helpers import tiny
@@ -47,7 +48,7 @@ def test_the_headline_rows_are_those_of_bench_train(workspace):
     resources = scaled(workspace)
     trained = [[named(resources, model).id] for model in ("cptr", "fpdt")]
     assert [row.runs for row in sweep(resources, "headline").outline.rows] == trained
-    assert sweep(resources, "headline").outline.rows[0].budget == (
+    assert budget_text(sweep(resources, "headline").outline.rows[0].budget) == (
         "Trained on 16 images. Epochs: 4 of XE, then 1 of SCST."
     )
 
@@ -91,7 +92,7 @@ def test_every_table_says_what_its_rows_were_trained_with(workspace, bench):
 def test_no_features_are_made_for_a_split_that_no_study_reads(resources):
     studies = resources.workspace.params.studies
     wanted = [each for study in studies for each in expanded(resources, study).wanted]
-    needs = feature_needs(wanted, resources)
+    needs = feature_needs([(each.runs[0], each.split) for each in wanted], resources)
     runs = [each.runs[0] for each in wanted if each.runs[0].model == "cptr"]
     sizes = {run.settings.vit.resolution: inputs_of(run, resources) for run in runs}
     splits = {size: set(needs[i.sources.keys(i.dataset)[0]]) for size, i in sizes.items()}

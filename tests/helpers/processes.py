@@ -13,8 +13,8 @@ from bench.cli import main
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        "bench.api.experiments",
-        "bench.experiment.search.winner",
+        "bench.api.training",
+        "bench.tuning.winner",
         "torch._dynamo",
         "transformers.models.detr.modeling_detr",
     ]

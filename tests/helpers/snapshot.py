@@ -4,16 +4,16 @@ import atexit
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench.experiment.results import StudyResult
+from bench.experiment.table import StudyResult
+from bench.store.archives import opened_archive
 from bench.store.records import document_path
-from bench.store.snapshots import snapshot_data
 from bench.store.store import Store
 
 FOLDER = Path(__file__).parents[2] / "reports/snapshots/flickr8k"
 
 _until_exit = ExitStack()
 atexit.register(_until_exit.close)
-DATA = _until_exit.enter_context(snapshot_data(FOLDER))
+DATA = _until_exit.enter_context(opened_archive(FOLDER)).store.root
 
 
 def studies_in(data):

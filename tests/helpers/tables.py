@@ -2,9 +2,12 @@
 
 from bs4 import BeautifulSoup
 
-from bench.evidence.estimates import Estimate
-from bench.experiment.results import Measured
-from bench.reporting import pages
+from bench.config.schema import replaced
+from bench.departures import Remark
+from bench.evidence.facts import Estimate
+from bench.experiment.table import Findings, Measured, Scoring
+from bench.pipeline.outputs import albums_of
+from bench.reporting.pages import render_sweep
 from bench.store.workspace import Workspace
 from tests.helpers.steps import expanded
 
@@ -18,16 +21,24 @@ def result_of(resources, name):
     scores = {metric: estimate for metric in result.metrics if metric != "SPICE"}
     for place, row in enumerate(result.rows):
         if row.runs:
-            measured = {refs: Measured(scores=scores) for refs in result.references}
-            result = with_row(result, place, measured=measured)
+            findings = Findings(
+                measured={refs: Measured(scores=scores) for refs in result.references}
+            )
+            scorings = dict.fromkeys(result.references, Scoring())
+            result = with_row(result, place, findings=findings, scorings=scorings)
     return result
 
 
 def with_row(result, place, **changes):
     rows = list(result.rows)
-    rows[place] = rows[place].model_copy(update=changes)
+    rows[place] = replaced(rows[place], **changes)
     return result.model_copy(update={"rows": rows})
 
 
 def render(result):
-    return BeautifulSoup(pages.render(result, Workspace.open()).read_text(), "html.parser")
+    page = render_sweep(result, albums_of(Workspace.open()))
+    return BeautifulSoup(page.read_text(), "html.parser")
+
+
+def quoted(text):
+    return [Remark(kind="quoted", subject=text)]

@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 
 import bench as api
+from bench.evidence.facts import Claim
 from bench.evidence.statistics import differences
-from bench.evidence.verdicts import Claim, judge
-from bench.experiment.measure.analysis import judged_by_todays_rules
-from bench.experiment.results import StudyResult
+from bench.evidence.verdicts import judge
+from bench.experiment.table import StudyResult
 from bench.metrics import scorer as metrics
-from bench.store.store import Store
 from tests.helpers.captions import CAPTIONS, REFERENCES
 from tests.helpers.systems import system
 
@@ -214,7 +213,7 @@ def test_a_difference_without_variance_decides_no_claim(within):
         assert judge(Claim(text="", row="", within=within), [0, 1], pair).verdict == "inconclusive"
 
 
-def test_pages_give_no_interval_without_variance_also_for_a_stored_study(workspace, bench):
+def test_pages_give_no_interval_without_variance(workspace, bench):
     for name in "ab":
         (workspace / f"{name}.json").write_text(
             json.dumps({f"val-{n:05}": name * 2 for n in range(6)})
@@ -227,16 +226,7 @@ def test_pages_give_no_interval_without_variance_also_for_a_stored_study(workspa
     (path,) = workspace.glob("reports/sweeps/*/result.json")
     today = StudyResult.load(path)
 
-    older = json.loads(path.read_text()) | {"version": 1}
-    older["verdicts"][0]["verdict"] = "supported"
-    measured = older["rows"][1]["measured"][""]
-    measured["holm_p"] = measured["against_baseline"]["p"] = 0.0
-    path.write_text(json.dumps(older))
-    migrated = StudyResult.load(path)
-    assert migrated.rows == today.rows
-    assert migrated.verdicts[0].verdict == "inconclusive"
-    assert judged_by_todays_rules(migrated, Store(workspace / ".store")).verdicts == today.verdicts
-
+    assert today.verdicts[0].verdict == "inconclusive"
     assert bench("report").status == 0
     page = path.with_name("index.html").read_text()
     assert "does not vary over these images" in page

@@ -16,11 +16,12 @@ from bench.errors import BenchError
 from bench.evidence.statistics import gain_over_shuffled
 from bench.metrics import meteor
 from bench.metrics.bleu import Bleu
+from bench.metrics.checks import BAD_ENDINGS, SHUFFLED, sanity_checks, shuffled_cider
 from bench.metrics.cider import Cider
 from bench.metrics.meteor import MeteorProcess
 from bench.metrics.ngrams import prepared
 from bench.metrics.rouge import RougeL
-from bench.metrics.scorer import BAD_ENDINGS, SHUFFLED, Scorer, sanity_checks, shuffled_cider
+from bench.metrics.scorer import Scorer
 from tests.helpers.captions import CAPTIONS, REFERENCES
 
 

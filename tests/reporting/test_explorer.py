@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from bench.config.settings import DataSettings
 from bench.data.images import small_jpeg
 from bench.data.prepare import prepare
-from bench.reporting.album import Albums
+from bench.pipeline.outputs import albums_of
 from bench.store.store import Store
 from tests.helpers.snapshot import FOLDER
 
@@ -139,7 +139,7 @@ def test_it_moves_the_other_side_to_a_system_with_the_same_images(page):
 
 def test_a_copy_counts_only_among_the_images_that_a_run_was_trained_on(workspace, resources):
     dataset = resources.dataset(resources.workspace.profile.data)
-    album = Albums(resources.workspace).open(dataset.key, resources.workspace.profile.data)
+    album = albums_of(resources.workspace).open(dataset.key, resources.workspace.profile.data)
     captions = [image.references[0] for image in album.of_split("train")]
     seen = {text for image in album.of_split("train")[:4] for text in image.references}
     expected = [place for place, text in enumerate(captions) if text in seen]

@@ -10,12 +10,12 @@ import pytest
 from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
-from bench.experiment.results import StudyResult
-from bench.reporting.latex_export import as_latex
+from bench.experiment.table import StudyResult
+from bench.reporting.latex import as_latex
 from bench.reporting.layout import Column, Table, TableRow
-from bench.store.snapshots import ARCHIVE
+from bench.store.archives import snapshot_data
 from tests.helpers.snapshot import FOLDER, STUDIES
-from tests.helpers.tables import TABLES, render, result_of, with_row
+from tests.helpers.tables import TABLES, quoted, render, result_of, with_row
 
 AWKWARD = r"=SUM(A1) 100% a_b & #1 {x} ~^ \input{x} $5 <b>|[é]* "
 
@@ -24,7 +24,9 @@ def awkward_result(resources):
     result = result_of(resources, "cptr_table1")
     result = result.model_copy(update={"name": "awkward", "title": AWKWARD})
     for place, label in enumerate((AWKWARD, "[first]", "* star", "@cmd", "-1+2")):
-        result = with_row(result, place, label=label, group=AWKWARD, notes=[AWKWARD + label])
+        result = with_row(
+            result, place, label=label, group=AWKWARD, departures=quoted(AWKWARD + label)
+        )
     return result
 
 
@@ -121,10 +123,10 @@ def test_csv_and_markdown_keep_text_as_text_and_numbers_as_numbers(resources, wo
 def test_the_committed_pages_are_those_that_todays_code_renders(workspace, bench):
     copy = workspace / "reports/snapshots/flickr8k"
     copy.mkdir(parents=True)
-    shutil.copy(FOLDER / ARCHIVE, copy)
+    shutil.copy(snapshot_data(FOLDER), copy)
     assert bench("report", "--from-snapshot", "--profile", "flickr8k").status == 0
     for file in FOLDER.glob("?*.*"):
-        if file.suffix in (".csv", ".xz"):  # a CSV's last digits depend on the processor
+        if file.suffix in (".csv", ".zip"):  # a CSV's last digits depend on the processor
             continue
         texts = [(folder / file.name).read_text("utf-8") for folder in (FOLDER, copy)]
         if file.suffix == ".html":

@@ -11,7 +11,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 from bench.experiment.execute.figures import Inspection
-from bench.experiment.results import StudyResult
+from bench.experiment.table import StudyResult
 from bench.reporting.pages import render_photos
 from tests.helpers import steps
 

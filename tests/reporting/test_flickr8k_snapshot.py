@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench.config.overrides import flatten
+from bench.config.schema import replaced
+from bench.config.settings import Role, role_of
+from bench.experiment.expand.departures import used_settings
 from bench.experiment.expand.rows import resolve_rows
 from bench.experiment.resources import Resources
 from bench.experiment.study import load_study
@@ -22,7 +24,7 @@ from tests.helpers.systems import aggregated
 
 def test_it_has_every_study_and_model():
     assert list(STUDIES) == Workspace.open("flickr8k", FOLDER.parents[2]).studies
-    rows = [row for study in STUDIES.values() for row in study.rows if row.predictions]
+    rows = [row for study in STUDIES.values() for row in study.rows if row.is_decoded]
     assert {row.model for row in rows} == set(Models().entries)
 
 
@@ -32,24 +34,23 @@ def test_each_number_follows_from_the_per_image_statistics(name):
     lines = list(csv.DictReader((FOLDER / f"{name}.csv").read_text().splitlines()))
     for row, line in zip(study.rows, lines, strict=True):
         for references, measured in row.measured.items():
-            seeds = [load(Scores, "scores", key) for key in measured.stored]
-            assert len(seeds) == (row.seeds if measured.scores else 0)
+            seeds = [load(Scores, "scores", key) for (key,) in row.scorings[references].by_seed]
+            assert len(seeds) == row.seeds
             totals = [aggregated(seed.statistics) for seed in seeds]
             for metric in measured.scores.keys() & set(study.metrics):
                 mean = np.mean([each[metric] for each in totals])
                 assert float(line[f"{metric} {references}".strip()]) == pytest.approx(
                     mean, abs=1e-6
                 )
-            for seed, key in zip(seeds, row.predictions, strict=False):
+            for seed, key in zip(seeds, row.captions, strict=True):
                 assert list(load(Predictions, "predictions", key).captions) == seed.images
 
 
-def training_settings(settings, model_class):
-    """Equivalent settings, such as t = 1 and no fusion, share a run, so they come out equal."""
-    kept = {"data": True, "phases": set(settings.phases_to_run())}
-    model = model_class.model_validate(settings.model).canonical()
-    dumped = settings.model_dump(include=kept, exclude_unset=True)
-    return flatten(dumped | {"model": model.model_dump(exclude_unset=True)})
+def deciding_settings(settings, model_class):
+    """All that a run reads. Equivalent settings, such as t = 1 and no fusion, come out equal."""
+    model = model_class.model_validate(model_class.originals() | settings.model).canonical()
+    used = used_settings(replaced(settings, model=model.model_dump(mode="json")), model)
+    return {name: value for name, value in used.items() if role_of(name) is not Role.COMPUTATION}
 
 
 def test_its_runs_are_those_of_todays_profile(tmp_path):
@@ -63,9 +64,10 @@ def test_its_runs_are_those_of_todays_profile(tmp_path):
             run = load(RunRecord, "runs", row.runs[0])
             entry = resources.models.entry(row.model)
             model_class = type(today.first_run.model_settings)
-            todays = training_settings(today.first_run.settings, model_class)
-            where = f"{name}: {row.label}"
-            assert training_settings(run.settings, model_class).items() <= todays.items(), where
+            todays = deciding_settings(today.first_run.settings, model_class)
+            where = f"{name}: {row.name}"
+            assert deciding_settings(run.settings, model_class) == todays, where
+            assert {"vocabulary.prior", "decode.beam"} <= todays.keys()
             assert not run.is_outdated(code_key(entry), entry.setting_names), where
             assert row.seeds == today.result.seeds, where
 

@@ -12,7 +12,7 @@ def test_a_users_files_outlive_every_kind_of_report(workspace, bench):
     (workspace / "params.yaml").write_text(f"{text[:start]}studies: [mine]\n{text[end:]}")
     (workspace / "ablations/mine.yaml").write_text("title: T\nmodel: fpdt\nset: {stage: xe}")
     commands = [["report"], ["report", "--snapshot"], ["report", "--from-snapshot"]]
-    for command in (["stage", "score"], *commands):
+    for command in (["stage", "plan"], ["stage", "train"], ["stage", "score"], *commands):
         assert bench(*command).status == 0
     assert "an output of DVC" in (workspace / "reports/tiny/README.txt").read_text()
 

@@ -42,7 +42,8 @@ def report(workspace, bench, plots):
     rows = [{"model": "cptr"}, {"label": HOSTILE, "predictions": "theirs.json", "as_is": True}]
     mine = {"extends": "base", "title": HOSTILE, "rows": rows, "figures": True, "seeds": 2}
     yaml.dump(mine, workspace / "ablations/mine.yaml")
-    assert bench("stage", "score").status == bench("stage", "report").status == 0
+    for stage in ("plan", "train", "score", "report"):
+        assert bench("stage", stage).status == 0
     space = ["--param=t=0:1", "--param=xe.lr=1e-3:1e-1:log", "--param=fusion_rule=best,pairs"]
     found = bench("search", *space, "--trials=10", "--seeds=2", "--set=xe.epochs=1", "--json").json
     photo = next(workspace.glob(".store/local/demo/*/*.png"))

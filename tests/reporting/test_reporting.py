@@ -3,10 +3,10 @@ import csv
 import pytest
 
 from bench.config.params import BUNDLED
-from bench.evidence.estimates import Estimate
-from bench.experiment.results import KARPATHY_SPLIT, DataSummary, Measured
+from bench.evidence.facts import Estimate
+from bench.experiment.table import KARPATHY_SPLIT, DataSummary, Measured
 from tests.helpers.steps import expanded
-from tests.helpers.tables import TABLES, render, result_of, with_row
+from tests.helpers.tables import TABLES, quoted, render, result_of, with_row
 
 with (BUNDLED / "ablations/published.csv").open() as file:
     PUBLISHED = list(csv.DictReader(file))
@@ -22,9 +22,9 @@ def test_a_table_keeps_the_papers_rows_and_columns_and_its_numbers_apart(resourc
     numbers = [n for n in PUBLISHED if (n["paper"], int(n["table"])) == (paper, number)]
     result = result_of(resources, f"{paper.lower()}_table{number}")
     rows = list(dict.fromkeys((n["row"], n["group"]) for n in numbers))
-    assert [(row.label, row.group) for row in result.rows] == rows
+    assert [(row.name, row.group) for row in result.rows] == rows
     assert set(result.metrics) == {n["metric"] for n in numbers}
-    assert {row.stage for row in result.rows if row.runs} == {n["stage"] for n in numbers}
+    assert {row.source.stage for row in result.rows if row.runs} == {n["stage"] for n in numbers}
     assert {len(row.runs) for row in result.rows if row.runs} == {int(numbers[0]["ensemble"] or 1)}
 
     page = render(result)
@@ -129,7 +129,7 @@ def test_only_the_papers_data_is_compared_with_the_paper(
 def test_users_text_stays_text(resources):
     result, text = result_of(resources, "fpdt_components"), '<script>alert("x")</script> & _%'
     result = result.model_copy(update={"title": text, "note": text})
-    result = with_row(result, 0, id="FPDT", label=text, group=text, departures=[text])
+    result = with_row(result, 0, id="FPDT", label=text, group=text, departures=quoted(text))
     page = render(result)
     assert len(page.select("script")) == 1  # our own
     assert page.h1.text == page.select_one("section.measured .label").text == text

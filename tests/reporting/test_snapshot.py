@@ -8,8 +8,9 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from bench.errors import UserError
-from bench.store.snapshots import ARCHIVE, pack, snapshot_data
+from bench.store.archives import SNAPSHOT_DATA, opened_archive
 from bench.workspace.scaffold import create_workspace
+from tests.helpers.snapshot import FOLDER
 
 
 def files(folder):
@@ -22,18 +23,24 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     yaml.dump({**params, "studies": ["headline"]}, workspace / "params.yaml")
     assert "dvc repro" in bench("report", "--snapshot").err
     assert "no snapshot" in bench("report", "--from-snapshot").err
-    for arguments in (["stage", "score"], ["report"], ["report", "--snapshot"]):
+    for arguments in (
+        ["stage", "plan"],
+        ["stage", "train"],
+        ["stage", "score"],
+        ["report"],
+        ["report", "--snapshot"],
+    ):
         assert bench(*arguments).status == 0
     assert "data:image/jpeg" in (workspace / "reports/tiny/headline.html").read_text()
     assert "snapshots/tiny/index.html" in (workspace / "reports/index.html").read_text()
 
     kept = files(workspace / "reports/snapshots/tiny")
-    with snapshot_data(workspace / "reports/snapshots/tiny") as data:
-        documents = files(data)
+    with opened_archive(workspace / "reports/snapshots/tiny") as archive:
+        documents = files(archive.store.root)
     assert {name.split("/")[0] for name in documents} == {
-        *("studies", "runs", "checkpoints", "predictions", "scores")
+        *("archive.json", "studies", "runs", "checkpoints", "predictions", "scores")
     }
-    pages = {name: content for name, content in kept.items() if name != ARCHIVE}
+    pages = {name: content for name, content in kept.items() if name != SNAPSHOT_DATA}
     text = b"".join((pages | documents).values()).decode()
     for trace in (
         "data:image/jpeg",
@@ -49,7 +56,7 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     create_workspace(elsewhere)
     shutil.copy(workspace / "params.yaml", elsewhere)
     (elsewhere / "reports/snapshots/tiny").mkdir(parents=True)
-    (elsewhere / "reports/snapshots/tiny" / ARCHIVE).write_bytes(kept[ARCHIVE])
+    (elsewhere / "reports/snapshots/tiny" / SNAPSHOT_DATA).write_bytes(kept[SNAPSHOT_DATA])
     command = [sys.executable, "-m", "bench", "report", "--from-snapshot"]
     subprocess.run(command, cwd=elsewhere, check=True, capture_output=True)
     assert files(elsewhere / "reports/snapshots/tiny") == kept
@@ -68,12 +75,12 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     assert files(workspace / "reports/snapshots/tiny") == kept
 
     shutil.rmtree(workspace / ".store/predictions")
-    shutil.rmtree(workspace / "outputs/tiny/score/scores")
+    shutil.rmtree(workspace / "outputs/tiny/train/predictions")
     assert "is missing" in bench("report", "--snapshot").err
     assert files(workspace / "reports/snapshots/tiny") == kept
 
 
-def test_photos_come_back_only_from_a_dataset_that_has_the_images(workspace, bench):
+def test_photos_come_back_only_from_a_dataset_that_has_the_images(workspace, bench, stages):
     shutil.copytree(next(workspace.glob(".store/local/demo/*")), workspace / "scenes")
     yaml = YAML()
     params = yaml.load(workspace / "params.yaml")
@@ -81,7 +88,8 @@ def test_photos_come_back_only_from_a_dataset_that_has_the_images(workspace, ben
     params["profiles"]["tiny"]["data"] = {"path": "scenes"}
     yaml.dump(params, workspace / "params.yaml")
     (workspace / "ablations/mine.yaml").write_text("title: T\nmodel: fpdt\ngrid: {t: [0.2, 1]}")
-    assert bench("stage", "score").status == bench("report", "--snapshot").status == 0
+    stages("score")
+    assert bench("report", "--snapshot").status == 0
     copy = workspace / "reports/snapshots/tiny.with-photos"
     assert not copy.exists()
 
@@ -97,14 +105,17 @@ def test_photos_come_back_only_from_a_dataset_that_has_the_images(workspace, ben
 
 
 @pytest.mark.parametrize("kept", [0, 0.5, 0.95])
-def test_an_archive_that_was_cut_short_is_refused(tmp_path, kept):
-    (tmp_path / "studies").mkdir()
-    for number in range(3):
-        (tmp_path / f"studies/{number}.json").write_text(str(list(range(number, 20_000))))
-    pack(tmp_path, tmp_path / ARCHIVE)
-    whole = (tmp_path / ARCHIVE).read_bytes()
-    (tmp_path / ARCHIVE).write_bytes(whole[: int(kept * len(whole))])
-    with pytest.raises(UserError, match="is damaged"), snapshot_data(tmp_path):
+@pytest.mark.parametrize(
+    ("whole", "cause"),
+    [
+        (FOLDER / SNAPSHOT_DATA, "not a readable zip"),
+        (FOLDER.parents[2] / "tests/fixtures/released-flickr8k.tar.xz", "is damaged"),
+    ],
+)
+def test_an_archive_that_was_cut_short_is_refused(tmp_path, kept, whole, cause):
+    content = whole.read_bytes()
+    (tmp_path / whole.name).write_bytes(content[: int(kept * len(content))])
+    with pytest.raises(UserError, match=cause), opened_archive(tmp_path / whole.name):
         pass
 
 
@@ -114,7 +125,7 @@ def test_an_archive_that_was_cut_short_is_refused(tmp_path, kept):
 def test_an_archive_with_anything_but_documents_is_refused(tmp_path, name, kind):
     member = tarfile.TarInfo(name)
     member.type = kind
-    with tarfile.open(tmp_path / ARCHIVE, "w:xz") as archive:
+    with tarfile.open(tmp_path / "data.tar.xz", "w:xz") as archive:
         archive.addfile(member)
-    with pytest.raises(UserError, match="is no snapshot's data"), snapshot_data(tmp_path):
+    with pytest.raises(UserError, match="is no file of runs"), opened_archive(tmp_path):
         pass

@@ -8,32 +8,38 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bench.config.schema import replaced
 from bench.data.images import open_image, square_pixels, thumbnail
 from bench.data.manifest import Dataset
 from bench.decoding.captioning import caption_batch
 from bench.errors import UserError
-from bench.experiment.execute.trained import TrainedRun
+from bench.experiment.execute.captions import TrainedRun
 from bench.experiment.pictures import Figures, Fusion, PhotoFigures, side
 from bench.experiment.resources import Resources
 from bench.experiment.values import Captioning
 from bench.features.patch_encoder import PatchEncoder
 from bench.launch.device import default_device
 from bench.layers import Inputs
+from bench.store.records import document_path
 
 PHOTOS_IN_A_STUDY = 2
 
 
-def draw_figures(captioning: Captioning, resources: Resources) -> Figures:
-    """Return the first run's maps for the split's first images, or the reason why it has none."""
+def store_figures(captioning: Captioning, resources: Resources) -> None:
+    """Store the first run's maps for the split's first images, or the reason why it has none."""
+    path = document_path(resources.store, "figures", captioning.figures_key(resources.store))
+    if path.exists() and not Figures.load(path).missing:
+        return
     run = captioning.runs[0]
     dataset = resources.dataset(run.settings.data)
     rows = dataset.rows(captioning.split)[:PHOTOS_IN_A_STUDY]
     try:
         inspection = Inspection(TrainedRun(run, resources.models, resources.store))
-        photos = [each for each in inspection.of_rows(dataset, rows) if not each.is_empty]
+        drawn = inspection.of_rows(dataset, rows)
+        figures = Figures(photos=[each for each in drawn if not each.is_empty])
     except UserError as error:  # such as imported features that come without boxes
-        return Figures(missing=str(error))
-    return Figures(photos=photos)
+        figures = Figures(missing=str(error))
+    figures.save(path)
 
 
 class Inspection:
@@ -59,7 +65,7 @@ class Inspection:
             figures = self._figures(file.name, file, inputs)
             if figures.is_empty:
                 raise UserError(f"This run of {self.trained.run.model} has no maps to draw.")
-            yield figures
+            yield replaced(figures, photo=thumbnail(file, True))
 
     def of_rows(self, dataset: Dataset, rows: Sequence[int]) -> Iterator[PhotoFigures]:
         """Yield the figures of a dataset's images."""
@@ -79,8 +85,7 @@ class Inspection:
         maps = self._attention(caption, file, inputs)
         if self.fuses:
             maps |= self._fusion(inputs)
-        photo = thumbnail(file, True) if file else ""
-        return PhotoFigures(image=image, photo=photo, caption=caption, **maps)
+        return PhotoFigures(image=image, caption=caption, **maps)
 
     def _attention(self, caption: str, file: Path | None, inputs: Inputs) -> dict[str, Any]:
         """Return CPTR's Figs. 2 and 3, or nothing for a model without attention maps."""

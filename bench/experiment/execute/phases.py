@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from bench.config.overrides import flatten
 from bench.config.settings import DecodeSettings, PassSettings, Precision, ScstPhase, XePhase
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import Member, caption_rows
@@ -23,7 +22,15 @@ from bench.metrics.cider import cider
 from bench.metrics.ngrams import PreparedReferences, prepared
 from bench.store.files import write_text
 from bench.store.keys import derived_seed, file_checksum
-from bench.store.records import Checkpoint, RunSpec, document_path, resume_path, weights_path
+from bench.store.records import (
+    Checkpoint,
+    RunSpec,
+    document_path,
+    is_stored,
+    resume_path,
+    weights_of,
+    weights_path,
+)
 from bench.store.removal import discard_results_of
 from bench.store.workspace import Workspace
 from bench.training.checkpoints import Progress, load_weights, save_weights
@@ -134,14 +141,17 @@ def train_phase(
     progress = setup.trainer(model, resume_path(store, key), before_epoch, loggers).run()
 
     if ranks.leading():
-        discard_results_of(store, key)
+        # A record that came without its weights must not be taken for that of the new ones.
+        earlier = weights_of(store, [key]) if is_stored(store, "checkpoints", key) else []
+        document_path(store, "checkpoints", key).unlink(missing_ok=True)
         save_weights(model, weights_path(store, key))
+        checksum = file_checksum(weights_path(store, key))
+        if earlier != [checksum]:
+            discard_results_of(store, key)
         log = [describe_epoch(number, epoch) for number, epoch in enumerate(progress.history, 1)]
         write_text(store.folder("checkpoints", key) / "log.txt", "\n".join(log) + "\n")
         # The document comes last, because it marks the checkpoint as finished.
-        _checkpoint(setup, progress, file_checksum(weights_path(store, key))).save(
-            document_path(store, "checkpoints", key)
-        )
+        _checkpoint(setup, progress, checksum).save(document_path(store, "checkpoints", key))
 
 
 def _open_loggers(setup: PhaseSetup, workspace: Workspace, first_step: int) -> Loggers:
@@ -152,7 +162,7 @@ def _open_loggers(setup: PhaseSetup, workspace: Workspace, first_step: int) -> L
         run=run.id,
         model=run.model,
         phase=setup.name,
-        settings=flatten(run.settings.model_dump(mode="json")),
+        settings=run.settings.flat(),
         folder=workspace.root / "logs" / run.profile / f"{run.model}-{run.id[:8]}" / setup.name,
         first_step=first_step,
     )

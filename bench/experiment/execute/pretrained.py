@@ -9,11 +9,11 @@ from PIL import Image
 
 from bench.data.images import open_image
 from bench.errors import BenchError, UserError
+from bench.experiment.captioners import TASKS, has_chat_template, model_type, pretrained_key
 from bench.experiment.execute.training import CHANGED
-from bench.experiment.expand.pretrained import TASKS, has_chat_template, model_type, pretrained_key
 from bench.experiment.resources import Resources
 from bench.experiment.study import CaptionerSettings
-from bench.experiment.values import PretrainedCaptioning
+from bench.experiment.values import HubCaptioning
 from bench.features.hub import commit_of, load_pretrained, model_folder
 from bench.launch import ranks
 from bench.launch.device import choose_precision, default_device
@@ -27,7 +27,7 @@ _SAVE_EVERY = 8
 """Images. A stopped job goes on from the last of these stretches."""
 
 
-def caption_with_pretrained(wanted: PretrainedCaptioning, resources: Resources) -> None:
+def caption_with_pretrained(wanted: HubCaptioning, resources: Resources) -> None:
     """Store the captions that are asked for, unless the store has them."""
     dataset = resources.dataset(wanted.data)
     subject = (wanted.settings, dataset.key, wanted.split, wanted.precision)
@@ -43,9 +43,7 @@ def caption_with_pretrained(wanted: PretrainedCaptioning, resources: Resources) 
         progress_file.unlink(missing_ok=True)
 
 
-def _predict(
-    wanted: PretrainedCaptioning, photos: dict[str, Path], progress_file: Path
-) -> Predictions:
+def _predict(wanted: HubCaptioning, photos: dict[str, Path], progress_file: Path) -> Predictions:
     settings = wanted.settings
     precision = choose_precision(wanted.precision, default_device())
     captions: dict[str, str] = {}

@@ -11,11 +11,11 @@ from bench.experiment.execute.pretrained import caption_with_pretrained
 from bench.experiment.execute.training import extract_features, record_run, train_run
 from bench.experiment.inputs import RunInputs, open_inputs
 from bench.experiment.resources import Resources
-from bench.experiment.values import Captioning, PretrainedCaptioning
+from bench.experiment.values import Captioning, HubCaptioning
 from bench.launch.job import Failure, Job, Kind, Launcher
 from bench.progress import say
 from bench.store.keys import digest
-from bench.store.records import RunSpec, is_stored, untrained_phases
+from bench.store.records import RunSpec, is_stored, phases_to_train, untrained_phases
 from bench.store.store import Store
 
 Failed = Mapping[str, Failure]
@@ -105,7 +105,7 @@ def decoding_tasks(wanted: Sequence[Captioning], resources: Resources) -> list[T
     return [Task(*_captioning_job(each.runs, [each], resources)) for each in wanted]
 
 
-def pretrained_task(wanted: PretrainedCaptioning, store: Store) -> Task:
+def pretrained_task(wanted: HubCaptioning, store: Store) -> Task:
     """Return the task of captioning a split with a pretrained captioner."""
     job = Job(wanted.settings.model, wanted.key, [partial(caption_with_pretrained, wanted)])
     return Task(job, lambda: [] if is_stored(store, "predictions", wanted.key) else [wanted.key])
@@ -127,7 +127,7 @@ def _captioning_job(
     )
 
     def lacking() -> list[str]:
-        keys = [key for run in runs for key in untrained_phases(store, run)]
+        keys = [key for run in runs for key in phases_to_train(store, run)]
         keys += [each.key for each in captionings if not each.is_stored_in(store)]
         return _lacking_features(inputs, splits) + keys if keys else []
 
@@ -154,6 +154,6 @@ def _lacking_features(inputs: Sequence[RunInputs], splits: Sequence[Split]) -> l
 
 
 def _record_failure(run: RunSpec, store: Store, failure: Failure) -> None:
-    """A killed worker cannot say why its run failed, and a run that was never started has none."""
+    """Record the cause of a failed run. A worker that was killed, or never started, cannot."""
     if untrained_phases(store, run):
         record_run(run, store, "failed", failure.cause)

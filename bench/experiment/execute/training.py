@@ -14,14 +14,14 @@ from bench.launch.device import check_device
 from bench.launch.environment import environment
 from bench.launch.ranks import making_together
 from bench.store.records import (
-    Checkpoint,
     RunRecord,
     RunSpec,
     Status,
     attempt_path,
-    document_path,
     drop_resume_state,
     is_stored,
+    load_checkpoint,
+    phases_to_train,
     save_record,
     untrained_phases,
 )
@@ -47,7 +47,7 @@ def train_run(
     """Train the phases that the store lacks, and record how the run ended."""
     store = resources.store
     if run.settings.authors:
-        if untrained_phases(store, run):
+        if phases_to_train(store, run):
             raise BenchError(f"The store has lost {run.settings.authors.file}. Import it again.")
         record_run(run, store, "finished")
         return
@@ -58,7 +58,7 @@ def train_run(
     first_epoch = 1
     try:
         for name, key in run.checkpoints.items():
-            is_trained = partial(is_stored, store, "checkpoints", key)
+            is_trained = partial(_is_trained, key, run, store)
             with making_together(store, "checkpoints", key, is_trained) as is_lacking:
                 if is_lacking:
                     setup = set_up_phase(run, name, current_inputs(run, resources))
@@ -68,7 +68,7 @@ def train_run(
             if ranks.leading():
                 drop_resume_state(store, key)
 
-            val_ciders = Checkpoint.load(document_path(store, "checkpoints", key)).val_ciders
+            val_ciders = load_checkpoint(store, key).val_ciders
             curve |= dict(enumerate(val_ciders, first_epoch))
             watch(curve, name != run.settings.stage)
             first_epoch += run.settings.phases[name].epochs
@@ -80,6 +80,10 @@ def train_run(
                 record_run(run, store, "failed", cause(error))
         raise
     record_run(run, store, "finished")
+
+
+def _is_trained(key: str, run: RunSpec, store: Store) -> bool:
+    return key not in phases_to_train(store, run)
 
 
 def extract_features(run: RunSpec, splits: Sequence[Split], resources: Resources) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench.config.overrides import shown
 from bench.config.params import MAX_SEEDS
+from bench.config.schema import replaced
 from bench.errors import UserError
 from bench.experiment.expand import expand
 from bench.experiment.expand.rows import Grid, default_model
@@ -37,12 +38,12 @@ def expand_ablation(ablation: Ablation, resources: Resources) -> Experiment:
 
     words = "-".join([resources.workspace.profile_name, subject, *ablation.grid])
     safe_words = re.sub(r"[^A-Za-z0-9_]+", "-", words)[:80]
-    runs = [row.runs + row.file_keys for row in experiment.outline.rows]
+    runs = [row.runs or row.captions for row in experiment.outline.rows]
     name = f"{safe_words}-{digest(study.split, runs, *filter(None, [ablation.metric]))[:8]}"
-    outline = experiment.outline.model_copy(
-        update={"name": name, "arguments": _arguments(ablation)}
+    outline = replaced(
+        experiment.outline, name=name, study=ablation.study or BASE, arguments=_arguments(ablation)
     )
-    return experiment.model_copy(update={"outline": outline})
+    return replaced(experiment, outline=outline)
 
 
 def _arguments(ablation: Ablation) -> list[str]:
@@ -83,7 +84,7 @@ def _study(ablation: Ablation, resources: Resources) -> Study:
         if not rows:
             raise UserError(f"The study {name} has no row of the model {ablation.model!r}.")
     if ablation.seeds:  # a typed number is literal, so the main rows get no more
-        rows = [row.model_copy(update={"main": False}) for row in rows]
+        rows = [replaced(row, main=False) for row in rows]
 
     title = study.title
     if ablation.grid:
@@ -99,4 +100,4 @@ def _study(ablation: Ablation, resources: Resources) -> Study:
     }
     if ablation.seeds:
         changes["seeds"] = ablation.seeds
-    return study.model_copy(update=changes)
+    return replaced(study, **changes)

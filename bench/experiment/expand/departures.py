@@ -1,55 +1,19 @@
-"""Putting into words how a run differs from its paper."""
+"""What a run reads, and how its model and its inputs differ from its paper's."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bench.config.overrides import COLUMN_SETTINGS, flatten, short_name, shown
+from bench.authors.keys import keys_of
+from bench.config.overrides import short_name
 from bench.config.settings import GraphSettings, PassSettings, RunSettings
+from bench.departures import Departure, Remark, RemarkKind, Variant
 from bench.doubts import Doubt
 from bench.features.vit import Vit
-from bench.layers import ModelSettings
+from bench.layers.interface import ModelSettings
+from bench.store.records import RunSpec
+from bench.workspace.models import ModelEntry
 
 _DETECTED = ("grid", "regions", "boxes", "labels", "scores")
-
-# These say where files are or how a result is computed, so they are no part of a paper's method.
-_NOT_DEPARTURES = {
-    "seed",
-    "decode.batch_images",
-    *PassSettings.model_fields,
-    *COLUMN_SETTINGS,
-    *("data.path", "data.images", "data.demo_images", "data.without_images"),
-    *("data.default_split", "data.as_is"),
-    *("imported.path", "imported.grid", "imported.regions", "imported.boxes"),
-    *("graphs.images", "graphs.captions"),
-}
-
-
-def differences(paper: Mapping[str, Any], settings: RunSettings, model: ModelSettings) -> list[str]:
-    """Describe each setting that is not the paper's. `paper` has its values by dotted name."""
-    ours = settings.model_dump(mode="json")
-    ours["phases"] = {name: ours["phases"][name] for name in settings.phases_to_run()}
-
-    # An encoder that the model does not read is no part of the run.
-    if not _reads_vit(model):
-        del ours["vit"]
-    if not detected_inputs(settings, model):
-        del ours["detector"]
-
-    found = []
-    for name, value in flatten(ours).items():
-        if value != paper[name] and name not in _NOT_DEPARTURES:
-            found.append(f"{short_name(name)} = {shown(value)} (recipe: {shown(paper[name])})")
-    return found
-
-
-def input_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
-    """Say where the inputs come from, wherever that is a stand-in or the user's own file."""
-    return (
-        _vit_remarks(settings, model)
-        + _detector_remarks(settings, model)
-        + _graph_remarks(settings, model)
-    )
 
 
 def possible_inputs(model: ModelSettings) -> list[str]:
@@ -67,37 +31,6 @@ def detected_inputs(settings: RunSettings, model: ModelSettings) -> list[str]:
     return [name for name in dict.fromkeys(inputs) if name in _DETECTED]
 
 
-def _reads_vit(model: ModelSettings) -> bool:
-    return "pixels" in possible_inputs(model)
-
-
-def _vit_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
-    if settings.vit is None or not _reads_vit(model):
-        return []
-    remarks = Vit(settings.vit).remarks()
-    if settings.vit.frozen:
-        remarks.append("The ViT is frozen, not trained end to end.")
-        if settings.vit.pretrain == "scratch":
-            remarks.append("`scratch` is a frozen random encoder, not one trained from scratch.")
-    return remarks
-
-
-def _detector_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
-    files = {name: settings.imported.source(name) for name in detected_inputs(settings, model)}
-    remarks = []
-    for name, file in files.items():
-        if file:
-            remarks.append(f"The input {name} is imported from {Path(file).name}.")
-
-    if settings.detector and None in files.values():
-        weights = settings.detector.weights
-        remark = f"The built-in detector, {Path(weights).name}, stands in for the paper's."
-        if weights.startswith("facebook/detr"):
-            remark += " It was trained on most of COCO's Karpathy validation and test images."
-        remarks.append(remark)
-    return remarks
-
-
 def feature_doubts(settings: RunSettings, model: ModelSettings) -> list[Doubt]:
     """Return the doubt about a model that reads a grid and regions from different sources."""
     files = [settings.imported.source(name) for name in ("grid", "regions")]
@@ -107,20 +40,73 @@ def feature_doubts(settings: RunSettings, model: ModelSettings) -> list[Doubt]:
     return [Doubt("mixed_features", examples=tuple(names))]
 
 
-def _graph_remarks(settings: RunSettings, model: ModelSettings) -> list[str]:
-    graphs = settings.graphs or GraphSettings()
+def import_doubts(run: RunSpec) -> list[Doubt]:
+    """Return the doubt about authors' weights that an earlier version imported otherwise."""
+    pads_regions = run.settings.authors and keys_of(run.model).pads_regions
+    if pads_regions and "padded_regions" not in run.settings.model:
+        return [Doubt("older_import", run.id, examples=("its padding",))]
+    return []
+
+
+def used_settings(settings: RunSettings, model: ModelSettings) -> dict[str, Any]:
+    """Return the settings by dotted name, without idle phases and encoders that are not read."""
+    unread = {name for name, value in settings if value is None} - set(PassSettings.model_fields)
+    if "pixels" not in possible_inputs(model):
+        unread.add("vit")
+    if not detected_inputs(settings, model):
+        unread.add("detector")
+    return {
+        name: value for name, value in settings.used().items() if name.split(".")[0] not in unread
+    }
+
+
+def model_departures(entry: ModelEntry, settings: RunSettings) -> list[Departure]:
+    """Return how a model departs from its original, and each variant from the model before it."""
+    values = settings.flat()
+    departures: list[Departure] = []
+    for each in entry.lineage:
+        if len(each.lineage) > 1:
+            own = {
+                short_name(name): values.get(name, value)
+                for name, value in each.own_changes.items()
+            }
+            parent = each.lineage[-2].name
+            departures.append(
+                Variant(
+                    name=each.name, parent=parent, values=own, has_code=each.code_file.is_file()
+                )
+            )
+        departures += [Remark(kind="quoted", subject=text) for text in each.about.departures]
+    return departures
+
+
+def input_departures(settings: RunSettings, model: ModelSettings) -> list[Departure]:
+    """Return where the inputs come from, wherever that is a stand-in or the user's own file."""
     inputs = possible_inputs(model)
-    remarks = []
+    found: list[Departure] = []
+    if settings.vit and "pixels" in inputs:
+        found += [Remark(kind="quoted", subject=text) for text in Vit(settings.vit).remarks()]
+        if settings.vit.frozen:
+            found.append(Remark(kind="frozen_vit"))
+        if settings.vit.frozen and settings.vit.pretrain == "scratch":
+            found.append(Remark(kind="frozen_at_random"))
+
+    files = {name: settings.imported.source(name) for name in detected_inputs(settings, model)}
+    for name, file in files.items():
+        if file:
+            found.append(Remark(kind="imported_input", subject=name, detail=Path(file).name))
+    if settings.detector and None in files.values():
+        weights = settings.detector.weights
+        kind: RemarkKind = (
+            "coco_detector" if weights.startswith("facebook/detr") else "own_detector"
+        )
+        found.append(Remark(kind=kind, subject=Path(weights).name))
+
+    graphs = settings.graphs or GraphSettings()
     if "relations" in inputs:
-        remarks.append(
-            f"The images' semantic graphs come from {Path(graphs.images).name}."
-            if graphs.images
-            else "It runs without the images' semantic graphs, which graphs.images would supply."
-        )
+        kind = "image_graphs" if graphs.images else "no_image_graphs"
+        found.append(Remark(kind=kind, subject=Path(graphs.images or "").name))
     if "caption_graphs" in inputs:
-        remarks.append(
-            f"The captions' graphs come from {Path(graphs.captions).name}."
-            if graphs.captions
-            else "The captions' graphs come from a light rule-based parser, not from SPICE's."
-        )
-    return remarks
+        kind = "caption_graphs" if graphs.captions else "parsed_graphs"
+        found.append(Remark(kind=kind, subject=Path(graphs.captions or "").name))
+    return found

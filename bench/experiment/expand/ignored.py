@@ -6,13 +6,13 @@ A table that varies one would show a single result several times, as if it had b
 from collections.abc import Iterable, Sequence
 
 from bench.config.overrides import short_name
-from bench.config.settings import DEMO, PassSettings, RunSettings
+from bench.config.schema import replaced
+from bench.config.settings import DEMO, Role, RunSettings, role_of
 from bench.errors import UserError
 from bench.experiment.expand.departures import detected_inputs, possible_inputs
 from bench.experiment.expand.settings import Resolved
 from bench.progress import warn
 
-_HOW_NOT_WHAT = {*PassSettings.model_fields, "decode.batch_images"}
 _WHICH_BOXES = ("detector.min_score", "detector.min_regions", "detector.max_regions")
 _READ_FOR = {
     "vit": "pixels",
@@ -29,7 +29,7 @@ def refuse_ignored(runs: Sequence[Resolved], swept: Iterable[str]) -> None:
     if not runs:
         return
     for name in swept:
-        if runs[0].dotted(name) in _HOW_NOT_WHAT:
+        if role_of(runs[0].dotted(name)) is Role.COMPUTATION:
             raise UserError(f"{name} changes how a run is computed, not its result. Use --set.")
         reason = _why_all_ignore(runs, name)
         if reason:
@@ -107,5 +107,5 @@ def _why_features_ignore(run: Resolved, dotted: str) -> str | None:
 
 def _moves_an_input(settings: RunSettings, name: str, read: set[str]) -> bool:
     """Tell whether another path in this `imported` setting would be read for one of the inputs."""
-    changed = settings.imported.model_copy(update={name: "another file"})
+    changed = replaced(settings.imported, **{name: "another file"})
     return any(changed.source(each) != settings.imported.source(each) for each in read)

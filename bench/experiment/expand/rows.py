@@ -1,26 +1,37 @@
 """From a study and a grid to each row's settings. No data is read, so mistakes surface at once."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from bench.config.overrides import Typed, flatten, shown
+from bench.config.folding import Layer, Origin
+from bench.config.overrides import Typed
 from bench.config.params import StudyScale
-from bench.config.settings import AUTHORS
-from bench.errors import UserError
-from bench.experiment.expand.authors import as_resolved, changed_settings, import_doubts
+from bench.config.schema import flatten, replaced
+from bench.config.settings import role_of
+from bench.errors import UserError, unknown
+from bench.experiment.captioners import captioner_departures, captioner_settings
+from bench.experiment.expand.departures import import_doubts
 from bench.experiment.expand.ignored import refuse_ignored
-from bench.experiment.expand.pretrained import pretrained_row
-from bench.experiment.expand.settings import Resolved, Values, resolve, setting_names, study_values
+from bench.experiment.expand.settings import (
+    Resolved,
+    Values,
+    changed_settings,
+    note_overridden,
+    resolve,
+    resolve_imported,
+    setting_names,
+    study_origin,
+    study_settings,
+)
 from bench.experiment.resources import Resources
-from bench.experiment.results import ResultRow
 from bench.experiment.study import Row, Study
+from bench.experiment.table import ResultRow
 from bench.store.records import find_ensemble
 from bench.workspace.models import Models
 
 MAX_RUNS = 1000
-_DATA = ("data.", "score.")
 
 Grid = Mapping[str, list[Any]]
 
@@ -30,18 +41,21 @@ class ResolvedRow(NamedTuple):
 
     declared: Row
     result: ResultRow
-    """Its line of the table, which names no runs yet."""
-    first_run: Resolved | None
-    """The settings of its first seed. None if the row is not trained."""
-    imported: tuple[Resolved, ...] = ()
-    """The authors' weights that it decodes with instead."""
+    """Its line of the table, which has no source and no keys yet."""
+    members: tuple[Resolved, ...] = ()
+    """The settings of its first seed's first run, or of each of the authors' weights."""
+
+    @property
+    def first_run(self) -> Resolved | None:
+        """The first of its runs, if it is trained here."""
+        return self.members[0] if self.members and not self.declared.runs else None
 
 
 def resolve_rows(
     study: Study, grid: Grid, typed: Values, resources: Resources
 ) -> list[ResolvedRow]:
     """Return every row of the study at every point of its own grid and of the user's."""
-    scale = resources.workspace.profile.in_studies
+    scale = resources.workspace.profile.scale
     for name in [*study.models, *(scale.ensembles or [])]:
         resources.models.entry(name)  # refuses a misspelt name
 
@@ -51,24 +65,17 @@ def resolve_rows(
 
     rows: dict[str, ResolvedRow] = {}
     for declared in declared_rows:
-        if declared.captioner:
-            if declared.model or declared.set or declared.files or declared.runs:
-                raise UserError("A captioner's row takes no model, settings, predictions or run.")
-            rows[repr(declared)] = ResolvedRow(declared, pretrained_row(declared), None)
-            continue
-        if declared.runs:
-            rows[repr(declared)] = _imported_row(study, declared, typed, resources)
-            continue
         model = _model_to_train(study, declared, scale)
         if model is None:
-            rows[repr(declared)] = _untrained_row(study, declared)
+            rows[repr(declared)] = _untrained_row(study, declared, typed, resources)
             continue
         for point in _points(axes, study.one_at_a_time):
             row = _trained_row(study, declared, model, axes, point, typed, resources)
             # Two spellings of one value, such as 1 and 1.0, are one row.
-            rows.setdefault(repr((declared, row.first_run)), row)
+            rows.setdefault(repr((declared, row.members[0].settings)), row)
 
     refuse_ignored(first_runs(rows.values()), axes)
+    note_overridden(first_runs(rows.values()), study)
     for row in rows.values():
         row.declared.settle(row.result.doubts, resources.as_is)
     return list(rows.values())
@@ -126,16 +133,9 @@ def _points(axes: Grid, one_at_a_time: bool) -> list[dict[str, Any]]:
 
 
 def _model_to_train(study: Study, row: Row, scale: StudyScale) -> str | None:
-    """Return None for a row of predictions files, and for one that is shown as not run."""
-    if row.files:
-        if row.model or row.set:
-            raise UserError(
-                f"The row of {row.files[0]} has predictions, so it takes no model or settings."
-            )
-        if row.fixed and len(row.files) > 1:
-            raise UserError(f"The row of {row.files[0]} is one fixed system, so it takes one file.")
+    """Return None for a row with another source, and for one that is shown as not run."""
+    if row.files or row.runs or row.captioner:
         return None
-
     model = row.model or study.model
     is_scaled_ensemble = study.scaled and study.ensemble > 1
     if is_scaled_ensemble and scale.ensembles is not None and model not in scale.ensembles:
@@ -143,65 +143,53 @@ def _model_to_train(study: Study, row: Row, scale: StudyScale) -> str | None:
     return model
 
 
-def _untrained_row(study: Study, row: Row) -> ResolvedRow:
+def _line(row: Row, label: str, **more: Any) -> ResultRow:
+    """Return a row's line of the table. `label` serves if the study gives it none."""
+    declared = {"id": row.id, "group": row.group, "is_base": row.baseline, "fixed": row.fixed}
+    return ResultRow(label=row.label or label, **declared | more)
+
+
+def _untrained_row(study: Study, row: Row, typed: Values, resources: Resources) -> ResolvedRow:
+    if row.captioner:
+        settings = captioner_settings(row)
+        departures = captioner_departures(settings)
+        return ResolvedRow(
+            row, _line(row, settings.model, fixed=True, seeds=1, departures=departures)
+        )
+    if row.runs:
+        return _authors_row(study, row, typed, resources)
     label = row.label or ", ".join(row.files) or row.model or study.model
     if not label:
         raise UserError(f"The study {study.title!r} has a row with no model and no label.")
-    result = ResultRow(
-        label=label,
-        id=row.id,
-        group=row.group,
-        baseline=row.baseline,
-        fixed=row.fixed,
-        files=row.files,
-        seeds=len(row.files),
-    )
-    return ResolvedRow(row, result, None)
+    return ResolvedRow(row, _line(row, label, seeds=len(row.files)))
 
 
 def data_values(study: Study, typed: Values) -> dict[str, Any]:
     """Return what a study and the command line set for the data and their scoring."""
     values = {**flatten(study.set), **typed}
-    return {name: value for name, value in values.items() if name.startswith(_DATA)}
+    return {name: value for name, value in values.items() if role_of(name).is_of_data}
 
 
-def _imported_row(study: Study, row: Row, typed: Values, resources: Resources) -> ResolvedRow:
+def _authors_row(study: Study, row: Row, typed: Values, resources: Resources) -> ResolvedRow:
     """Return a row of the authors' weights, on the data that the study's other rows have."""
-    if row.model or row.files:
-        raise UserError(f"The row of run {row.runs[0]} takes no model and no predictions.")
     runs = find_ensemble(resources.store, row.runs)
     members = []
     doubts = []
     for run in runs:
         if not run.settings.authors:
             raise UserError(f"Run {run.id} was trained here, so its row takes `model` and `set`.")
-        names = setting_names(resources.models.entry(run.model))
         on_data = data_values(study, typed)
         shared = resolve(run.model, resources, typed=on_data, scaled=study.scaled).settings
-        data = shared.data.model_copy(update={"train_images": None})
-        settings = run.settings.model_copy(update={"data": data, "score": shared.score})
-
-        changes = names.expand(row.set)
-        settings = changed_settings(run.model_copy(update={"settings": settings}), changes)
-        members.append(as_resolved(run.model, settings, resources))
+        data = replaced(shared.data, train_images=None)
+        changes = setting_names(resources.models.entry(run.model)).expand(row.set)
+        settings = replaced(run.settings, data=data, score=shared.score)
+        settings = changed_settings(run.model, settings, changes)
+        members.append(resolve_imported(run.model, settings, resources))
         doubts += import_doubts(run)
 
-    notes = list(dict.fromkeys(note for member in members for note in member.notes))
-    result = ResultRow(
-        label=row.label or runs[0].model,
-        id=row.id,
-        group=row.group,
-        model=runs[0].model,
-        imported=[run.id for run in runs],
-        baseline=row.baseline,
-        fixed=True,
-        seeds=1,
-        stage=AUTHORS,
-        doubts=doubts,
-        departures=notes,
-        notes=notes,
-    )
-    return ResolvedRow(row, result, None, tuple(members))
+    departures = list(dict.fromkeys(each for member in members for each in member.departures))
+    line = _line(row, runs[0].model, fixed=True, seeds=1, doubts=doubts, departures=departures)
+    return ResolvedRow(row, line, tuple(members))
 
 
 def _trained_row(
@@ -213,48 +201,85 @@ def _trained_row(
     typed: Values,
     resources: Resources,
 ) -> ResolvedRow:
-    names = setting_names(resources.models.entry(model))
-    literal = names.expand(typed)
+    entry = resources.models.entry(model)
+    names = setting_names(entry)
     for name in map(names.dotted, axes):
-        if name in literal:
+        if name in names.expand(typed):
             raise UserError(f"{name} is in both the grid and --set.")
 
     # What a study's file says is the paper's value, for which the profile may have a stand-in.
     # What the user typed is meant literally.
-    paper = study_values(study, resources.models.entry(model))
-    given = {names.dotted(name): value for name, value in {**flatten(row.set), **point}.items()}
-    for name, value in (names.expand(row.set) | names.expand(point)).items():
-        if isinstance(given[name], Typed):
-            literal[name] = value
-        else:
-            paper[name] = value
-    resolved = resolve(model, resources, paper=paper, typed=literal, scaled=study.scaled)
+    given = study_settings(study, entry)
+    own = {}
+    for key, values in (("rows", flatten(row.set)), ("grid", point)):
+        names.expand(values)  # refuses a setting that is given twice
+        for name, value in values.items():
+            is_typed = isinstance(value, Typed)
+            origin = Origin("typed", "--grid") if is_typed else study_origin(study, key)
+            own[names.dotted(name)] = Layer(origin, {name: value})
+    given += own.values()
+    resolved = resolve(model, resources, given=given, typed=typed, scaled=study.scaled)
 
     # The table shows the settings that tell its rows apart, and says where one is a stand-in.
     shown_names = list(axes) if row.label else [*flatten(row.set), *axes]
     actual = {name: resolved.value(name) for name in shown_names}
     stands_for = {}
     for name, value in actual.items():
-        dotted = names.dotted(name)
-        if dotted not in literal and paper.get(dotted, value) != value:
-            stands_for[name] = paper[dotted]
+        folded = resolved.folded[names.dotted(name)]
+        while folded.origin.kind == "stand-in" and folded.earlier:
+            folded = folded.earlier
+            if folded.origin.kind == "study" and folded.value != value:
+                stands_for[name] = folded.value
 
-    words = [row.label] if row.label else []
-    words += [f"{name}={shown(value)}" for name, value in (actual | stands_for).items()]
-    result = ResultRow(
-        label=" ".join(words) or model,
-        id=row.id,
-        group=row.group,
-        model=model,
+    line = _line(
+        row,
+        "" if actual else model,
         settings=actual,
         stands_for=stands_for,
         labelled=bool(row.label) or not actual or model != study.model,
-        baseline=row.baseline,
-        fixed=row.fixed,
-        seeds=_seed_count(study, row, resources.workspace.profile.in_studies),
-        stage=resolved.settings.stage,
+        seeds=_seed_count(study, row, resources.workspace.profile.scale),
         departures=resolved.departures,
-        notes=resolved.notes,
         doubts=resolved.doubts,
     )
-    return ResolvedRow(row, result, resolved)
+    return ResolvedRow(row, line, (resolved,))
+
+
+def with_controls(rows: Sequence[ResultRow], declared: Sequence[Row]) -> list[ResultRow]:
+    """Mark the base row, and give each row that names a control row the place of that one.
+
+    The base row is the study's choice, or else the first row that is measured.
+    """
+    candidates = []
+    for place, row in enumerate(rows):
+        if row.is_base and declared[place].against:
+            raise UserError(f"The row {row.name!r} is the baseline row, so it takes no `against`.")
+        if row.seeds and not declared[place].against:
+            candidates.append(place)
+    chosen = [place for place in candidates if rows[place].is_base] or candidates
+    return [
+        replaced(row, is_base=[place] == chosen[:1], against=_control(place, rows, declared))
+        for place, row in enumerate(rows)
+    ]
+
+
+def _control(place: int, rows: Sequence[ResultRow], declared: Sequence[Row]) -> int | None:
+    name = declared[place].against
+    if not name:
+        return None
+    named = [number for number, row in enumerate(declared) if name in (row.id, row.label)]
+    if not named:
+        raise unknown("row in `against`:", name, [row.id or row.label or "" for row in declared])
+
+    # A grid repeats every row, so a row's control is the one at the same point of the grid.
+    own = rows[place].settings
+    if len(named) > 1:
+        named = [number for number in named if _agree(own, rows[number], declared[number])]
+    if len(named) != 1 or named == [place]:
+        raise UserError(f"The row {rows[place].name!r} must name one other row in `against`.")
+    return named[0]
+
+
+def _agree(settings: dict[str, object], other: ResultRow, declared: Row) -> bool:
+    """Tell whether a row has these values in all its settings that come from the grid."""
+    swept = [name for name in other.settings if name not in flatten(declared.set)]
+    return all(settings.get(name) == other.settings[name] for name in swept)

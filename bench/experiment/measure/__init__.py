@@ -3,162 +3,204 @@
 It scores, resamples and judges. It never trains or decodes, and it imports no torch.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
-from statistics import fmean
 
-from bench.config.settings import Split
-from bench.doubts import settle
-from bench.experiment.measure.analysis import analyse
-from bench.experiment.measure.examples import choose_examples
+import numpy as np
+
+from bench.config.schema import replaced
+from bench.config.settings import RunSettings, Split
+from bench.data.images import thumbnail
+from bench.data.manifest import Dataset
+from bench.doubts import Doubt, settle
+from bench.evidence.statistics import estimates, gain_over_shuffled, resample
+from bench.experiment.measure.analysis import analyse, means
 from bench.experiment.measure.scores import score_captions, tokenize_unscored
+from bench.experiment.pictures import MOST_REFERENCES, Example, Figures
 from bench.experiment.resources import Resources
-from bench.experiment.results import (
-    ALL_REFERENCES,
-    FAILED,
-    PENDING,
-    Measured,
-    ResultRow,
-    StudyResult,
+from bench.experiment.table import ALL_REFERENCES, Missing, ResultRow, Scoring, StudyResult, Trained
+from bench.experiment.values import AnyCaptioning, Experiment, HubCaptioning, SplitResult, of_runs
+from bench.store.records import (
+    document_path,
+    is_stored,
+    load_predictions,
+    load_scores,
+    parameters_of,
+    training_seconds,
 )
-from bench.experiment.values import Captioning, Execution, Experiment
-from bench.store.records import Scores, load_predictions, training_seconds, weights_path
 from bench.store.store import Store
-from bench.store.tensors import count_weights
+
+EXAMPLES = 3
+MOST_EXAMPLE_ROWS = 20
 
 
-def measure(experiment: Experiment, execution: Execution, resources: Resources) -> StudyResult:
-    """Return the experiment's table with its scores, intervals, comparisons and verdicts."""
-    executed = []
-    for row, seeds in zip(experiment.outline.rows, experiment.seeds, strict=True):
-        executed.append(_executed_row(row, seeds, experiment, execution, resources.store))
+def measure(
+    experiment: Experiment, resources: Resources, failed: Container[str] = ()
+) -> StudyResult:
+    """Return the experiment's table with its scores, intervals, comparisons and verdicts.
 
-    keys = [key for row in executed for key in row.predictions]
-    max_refs = next(iter(experiment.reference_counts.values()))
-    tokenize_unscored(
-        keys, resources.dataset(experiment.data), experiment.split, max_refs, resources
-    )
-    checked = [_with_captioners_doubts(row, experiment, resources) for row in executed]
-    rows = [_scored_row(row, experiment, resources) for row in checked]
-    scored = experiment.outline.model_copy(update={"rows": rows})
-    result = analyse(scored, resources.store, resources.scorer.known)
-    return _illustrated(result, experiment, execution, resources)
+    A row whose captions the store lacks is pending, unless their key has `failed`.
+    """
+    outline = experiment.outline
+    store = resources.store
+    lacking: dict[int, Missing] = {}
+    keys = []
+    for place, seeds in enumerate(experiment.seeds):
+        if any(each.key in failed for each in seeds):
+            lacking[place] = "failed"
+        elif not all(_is_made(each, store) for each in seeds):
+            lacking[place] = "pending"
+        else:
+            keys += [each.key for each in seeds]
+    dataset = resources.dataset(experiment.data)
+    max_refs = outline.references[outline.first_references]
+    tokenize_unscored(keys, dataset, outline.split, max_refs, resources)
+
+    rows = []
+    for place, (row, seeds) in enumerate(zip(outline.rows, experiment.seeds, strict=True)):
+        if place in lacking:
+            row = row.lacking(lacking[place], outline.references)
+        elif seeds:
+            row = _scored_row(row, seeds, experiment, resources)
+        rows.append(row)
+
+    result = analyse(replaced(outline, rows=rows), store, resources.scorer.known)
+    if not result.is_online_style:
+        result = replaced(result, examples=_examples(result, dataset, store))
+    result = _with_figures(result, experiment, dataset, store)
+    return result if result.photos else result.without_photos()
 
 
-def measure_run(wanted: Sequence[Captioning], resources: Resources) -> dict[Split, Scores]:
-    """Return a single run's scores on each of these splits that has references."""
-    by_split = {}
-    for captioning in wanted:
-        settings = captioning.runs[0].settings
-        dataset = resources.dataset(settings.data)
-        split = captioning.split
-        scored = score_captions(captioning.key, dataset, split, settings.score.max_refs, resources)
-        if scored:
-            by_split[split] = scored.scores.marked(captioning.runs[0].doubts)
-    return by_split
+def measure_split(
+    key: str, settings: RunSettings, split: Split, doubts: Iterable[Doubt], resources: Resources
+) -> SplitResult | None:
+    """Return the scores of the captions with this key, or None if the split has no references."""
+    dataset = resources.dataset(settings.data)
+    scored = score_captions(key, dataset, split, settings.score.max_refs, resources)
+    if scored is None:
+        return None
+    scores = scored.scores.marked(doubts)
+    intervals = estimates(resample([scores], known=resources.scorer.known))
+    return SplitResult(scores, intervals, gain_over_shuffled([scores]))
 
 
-def _executed_row(
-    row: ResultRow,
-    seeds: Sequence[Captioning],
-    experiment: Experiment,
-    execution: Execution,
-    store: Store,
+def _is_made(captioning: AnyCaptioning, store: Store) -> bool:
+    is_recorded = all(is_stored(store, "runs", run.id) for run in captioning.runs)
+    return is_recorded and captioning.is_stored_in(store)
+
+
+def _scored_row(
+    row: ResultRow, seeds: Sequence[AnyCaptioning], experiment: Experiment, resources: Resources
 ) -> ResultRow:
-    """Return a row with its captions' keys and all that is no score, or with why it has none."""
-    references = experiment.outline.references
-    if row.runs and not seeds:
-        return row.missing(PENDING, references)
-    if any(captioning.key in execution.failures for captioning in seeds):
-        return row.missing(FAILED, references)
+    """Return a row with the keys of its scores, and with what its runs have cost."""
+    store = resources.store
+    dataset = resources.dataset(experiment.data)
+    if isinstance(seeds[0], HubCaptioning):
+        row = replaced(row, doubts=_captioners_doubts(seeds[0], dataset, resources))
+    if experiment.diagnostics:
+        by_seed = [load_predictions(store, key).diagnostics for key in row.captions]
+        row = replaced(row, diagnostics=means(by_seed))
 
-    if any(key in execution.failures for key in row.file_keys):
-        return row.missing(FAILED, references)
-    if row.captioner and all(each.key != row.file_keys[0] for each in experiment.pretrained):
-        return row.missing(PENDING, references)
+    counts = [parameters_of(store, run.checkpoint) for run in seeds[0].runs]
+    if counts and None not in counts:
+        row = replaced(row, parameters=sum(filter(None, counts)))
+    if isinstance(row.source, Trained):
+        seconds = sum(training_seconds(store, run) for each in seeds for run in each.runs)
+        row = replaced(row, seconds=seconds / len(seeds))
 
-    keys = [captioning.key for captioning in seeds] or row.file_keys
-    update: dict[str, object] = {"predictions": keys}
-    if keys and experiment.diagnostics:
-        update["diagnostics"] = _means([load_predictions(store, key).diagnostics for key in keys])
-    if seeds:
-        weights = [weights_path(store, run.checkpoint) for run in seeds[0].runs]
-        update["parameters"] = sum(map(count_weights, weights))
-        runs = [run for captioning in seeds for run in captioning.runs]
-        if not row.imported:
-            update["seconds"] = sum(training_seconds(store, run) for run in runs) / len(seeds)
-    return row.model_copy(update=update)
+    outline = experiment.outline
+    scorings = {
+        label: _scoring(row, label, outline, dataset, resources) for label in outline.references
+    }
+    return replaced(row, scorings=scorings)
 
 
-def _with_captioners_doubts(
-    row: ResultRow, experiment: Experiment, resources: Resources
-) -> ResultRow:
+def _captioners_doubts(
+    wanted: HubCaptioning, dataset: Dataset, resources: Resources
+) -> list[Doubt]:
     """Check what a pretrained captioner has said, as a file of its captions would be checked."""
-    dataset = resources.dataset(experiment.data)
-    rows = dataset.captioned_rows(experiment.split)
-    if not (row.captioner and row.predictions and rows):
-        return row
-    (key,) = row.predictions
-    said = load_predictions(resources.store, key).captions
-    captions = {dataset.ids[place]: said[dataset.ids[place]] for place in rows}
-    name = Path(row.captioner).name
+    rows = dataset.captioned_rows(wanted.split)
+    if not rows:
+        return []
+    said = load_predictions(resources.store, wanted.key).captions
+    captions = {dataset.ids[row]: said[dataset.ids[row]] for row in rows}
+    name = Path(wanted.settings.model).name
     doubts = resources.scorer.doubts(name, captions, dataset.references(rows), made_here=True)
-    as_is = any(each.as_is for each in experiment.pretrained if each.key == key)
-    settle(doubts, as_is or resources.as_is, "row")
-    return row.model_copy(update={"doubts": doubts})
+    settle(doubts, wanted.as_is or resources.as_is, "row")
+    return doubts
 
 
-def _scored_row(row: ResultRow, experiment: Experiment, resources: Resources) -> ResultRow:
-    if not row.predictions:
-        return row
-    labels = experiment.outline.references
-    measured = {label: _score(row, label, experiment, resources) for label in labels}
-    return row.model_copy(update={"measured": measured})
-
-
-def _score(row: ResultRow, label: str, experiment: Experiment, resources: Resources) -> Measured:
-    """Score a row's seeds against one set of references. The intervals come later."""
-    dataset = resources.dataset(experiment.data)
-    split = experiment.split
-    count = experiment.reference_counts[label]
-
+def _scoring(
+    row: ResultRow, label: str, outline: StudyResult, dataset: Dataset, resources: Resources
+) -> Scoring:
+    """Score a row's seeds against one set of references."""
+    count = outline.references[label]
     # A column such as c40 is only c40 if every image has that many references.
-    fewest = min(map(len, dataset.references(dataset.captioned_rows(split))), default=0)
+    fewest = min(map(len, dataset.references(dataset.captioned_rows(outline.split))), default=0)
     if label != ALL_REFERENCES and count and fewest < count:
-        return Measured(missing=f"needs {count} references")
+        return Scoring(missing="few references")
 
     seeds = []
-    stored = []
-    for key in row.predictions:
-        scored = score_captions(key, dataset, split, count, resources, experiment.outline.metrics)
+    for key in row.captions:
+        scored = score_captions(key, dataset, outline.split, count, resources, outline.metrics)
         if scored is None:
-            return Measured(missing="no references")
-        seeds.append(scored.scores)
-        stored += scored.keys
-
-    return Measured(
-        by_seed=[seed.scores["CIDEr"] for seed in seeds],
-        signature=seeds[0].marked([*dataset.doubts, *row.doubts]).signature,
-        stored=stored,
-        checks=_means([seed.checks for seed in seeds]),
-    )
+            return Scoring(missing="no references")
+        seeds.append(scored)
+    signature = seeds[0].scores.marked([*dataset.doubts, *row.doubts]).signature
+    return Scoring(by_seed=[seed.keys for seed in seeds], signature=signature)
 
 
-def _illustrated(
-    result: StudyResult, experiment: Experiment, execution: Execution, resources: Resources
+def _examples(result: StudyResult, dataset: Dataset, store: Store) -> list[Example]:
+    """Return the split's first images, which are a fair sample, then those where rows differ most.
+
+    A row of several seeds shows its first.
+    """
+    places = [place for place, row in enumerate(result.rows) if row.measured][:MOST_EXAMPLE_ROWS]
+    if len(places) < 2:
+        return []
+    rows = [result.rows[place] for place in places]
+    captions = [load_predictions(store, row.captions[0]).captions for row in rows]
+    scores = [load_scores(store, row.scorings[ALL_REFERENCES].by_seed[0][:1]) for row in rows]
+    ciders = (
+        100 * np.array([np.ravel(each.statistics["CIDEr"]) for each in scores]).T
+    )  # [images, rows]
+
+    first = list(range(min(EXAMPLES, len(ciders))))
+    by_spread = np.argsort(-ciders.std(1), kind="stable").tolist()
+    differing = [number for number in by_spread if number not in first][:EXAMPLES]
+
+    examples = []
+    for number in first + differing:
+        image = scores[0].images[number]
+        texts = [by_image[image] for by_image in captions]
+        references = dataset.manifest.images[dataset.ids.index(image)].references
+        example = Example(
+            image=image,
+            photo=_photo(image, dataset, is_square=False),
+            references=references[:MOST_REFERENCES],
+            captions=list(zip(places, texts, ciders[number].tolist(), strict=True)),
+            differs=number in differing,
+        )
+        examples.append(example)
+    return examples
+
+
+def _with_figures(
+    result: StudyResult, experiment: Experiment, dataset: Dataset, store: Store
 ) -> StudyResult:
-    """Add the example images, and the maps that `execute` has drawn."""
-    update: dict[str, object] = {}
-    if not experiment.is_online_style:
-        update["examples"] = choose_examples(result.rows, experiment, resources)
-    for captioning in experiment.wanted:
-        if captioning.illustrated and captioning.key in execution.figures:
-            figures = execution.figures[captioning.key]
-            update |= {"figures": figures.photos, "figures_missing": figures.missing}
+    """Add the maps that `execute` has drawn, over their photos."""
+    for captioning in of_runs(experiment.wanted):
+        if not (captioning.illustrated and captioning.is_stored_in(store)):
+            continue
+        path = document_path(store, "figures", captioning.figures_key(store))
+        if path.exists():
+            figures = Figures.load(path)
+            shown = [
+                replaced(each, photo=_photo(each.image, dataset, True)) for each in figures.photos
+            ]
+            return replaced(result, figures=shown, figures_missing=figures.missing)
+    return result
 
-    illustrated = result.model_copy(update=update)
-    return illustrated if result.photos else illustrated.without_photos()
 
-
-def _means(seeds: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    return {name: fmean(seed[name] for seed in seeds) for name in seeds[0]}
+def _photo(image: str, dataset: Dataset, is_square: bool) -> str:
+    return thumbnail(dataset.files[dataset.ids.index(image)], is_square) if dataset.files else ""

@@ -1,12 +1,13 @@
 """Scoring stored captions against a dataset's references. Each score is computed once."""
 
 from collections.abc import Callable, Collection, Iterable
-from functools import partial
 from typing import NamedTuple
 
+from bench.config.schema import replaced
 from bench.config.settings import Split
 from bench.data.manifest import Dataset
 from bench.experiment.resources import Resources
+from bench.metrics.registry import Metric
 from bench.progress import warn
 from bench.store.chain import scores_key
 from bench.store.records import Scores, document_path, is_stored, load_predictions
@@ -62,37 +63,31 @@ def score_captions(
     if unscored:
         warn(f"{unscored:,} {split} images have no references and are not scored.")
 
-    def stored(key: str, compute: Callable[[], Scores]) -> Scores:
-        """Return the scores under a key, if they are of captions that these weights made."""
-        path = document_path(store, "scores", key)
-        with store.lock("scores", key):
-            scores = Scores.load(path) if path.exists() else None
-            if scores is None or scores.weights != predictions.weights:
-                scores = compute().model_copy(update={"weights": predictions.weights})
-                scores.save(path)
-        return scores
-
-    images = [dataset.manifest.images[row].id for row in rows]
-    captions = [predictions.captions[image] for image in images]
-    references = [texts[:max_refs] for texts in dataset.references(rows)]
-
-    official_key = scores_key(key, max_refs)
-    if not is_stored(store, "scores", official_key):
-        start_scorer(dataset, resources)
-    compute = partial(
-        scorer.score, images, captions, references, predictions.decoding, len(captioned)
-    )
-    scores = stored(official_key, compute)
-
-    # A further metric has a key of its own, so that adding one changes no run's id.
-    keys = [official_key]
     photos = [dataset.files[row] for row in rows] if dataset.files else None
     for name, metric in scorer.further_metrics(columns).items():
         if metric.needs_photos and photos is None:
             warn(f"{name} is not computed. It needs photos, but data.without_images is set.")
-            continue
-        own_key = metric.key(official_key)
-        compute = partial(scorer.score_with, name, images, captions, references, photos)
-        scores = scores.joined(stored(own_key, compute))
-        keys.append(own_key)
+
+    official_key = scores_key(key, max_refs)
+    if not is_stored(store, "scores", official_key):
+        start_scorer(dataset, resources)
+    keys = []
+
+    def kept(metric: Metric | None, compute: Callable[[], Scores]) -> Scores:
+        """Return the stored scores, if they are of captions that these weights made."""
+        # A further metric has a key of its own, so that adding one changes no run's id.
+        keys.append(metric.key(official_key) if metric else official_key)
+        path = document_path(store, "scores", keys[-1])
+        with store.lock("scores", keys[-1]):
+            scores = Scores.load(path) if path.exists() else None
+            if scores is None or scores.weights != predictions.weights:
+                scores = replaced(compute(), weights=predictions.weights)
+                scores.save(path)
+        return scores
+
+    captions = {dataset.ids[row]: predictions.captions[dataset.ids[row]] for row in rows}
+    references = [texts[:max_refs] for texts in dataset.references(rows)]
+    scores = scorer.score_all(
+        captions, references, photos, predictions.decoding, len(captioned), columns, kept
+    )
     return Scored(scores, keys)

@@ -1,0 +1,539 @@
+"""The commands that need torch. `ablate` shows their four steps most plainly.
+
+expand    a study and settings      ->  an `Experiment`, in which every run is named
+execute   the experiment's runs     ->  checkpoints and captions, in the store
+measure   the experiment, the store ->  a `StudyResult`: scores, intervals and verdicts
+render    the result                ->  pages and exports, in `reports/`
+"""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from bench.api.outcomes import (
+    Outcome,
+    SearchOutcome,
+    Settings,
+    SweepOutcome,
+    TrainOutcome,
+    as_settings,
+    inside,
+    json_line,
+    score_cells,
+    table_line,
+    with_notes,
+)
+from bench.config.overrides import RecipeFile, Typed, as_typed, short_name
+from bench.config.params import MAX_SEEDS, LauncherName
+from bench.config.schema import replaced
+from bench.config.settings import Split
+from bench.doctor.checks import examine
+from bench.doctor.cost import Estimator, project_cost
+from bench.errors import BenchError, UserError
+from bench.experiment.execute import execute, execute_here, extract
+from bench.experiment.expand import expand_recipe, needed_runs, resolve_in_study, resolve_recipe
+from bench.experiment.expand.ablation import Ablation, expand_ablation
+from bench.experiment.expand.departures import input_departures, model_departures
+from bench.experiment.expand.naming import name_captioning
+from bench.experiment.expand.settings import Values
+from bench.experiment.inputs import feature_needs
+from bench.experiment.measure import measure, measure_split
+from bench.experiment.resources import Resources
+from bench.experiment.table import StudyResult
+from bench.experiment.values import Captioning, Experiment, of_runs
+from bench.features.sources import Sources
+from bench.launch import ranks
+from bench.launch.job import Failure, Launcher, raise_failures
+from bench.launch.launchers import open_launcher
+from bench.layers.recipes import recipe_settings
+from bench.layers.registry import build_model
+from bench.metrics.submission import CLOSED
+from bench.pipeline.outputs import albums_of
+from bench.progress import note, notes_so_far, say
+from bench.reporting.claims import shown_claims
+from bench.reporting.pages import render_sweep, sweep_folder
+from bench.reporting.tables import doubt_notes
+from bench.reporting.terminal import (
+    cached_note,
+    checkup_text,
+    cost_table,
+    cost_totals,
+    dry_run_text,
+    evaluation_text,
+    imported_text,
+    models_text,
+    search_text,
+    settings_text,
+    study_tables,
+    training_text,
+)
+from bench.reporting.wording import departure_text, in_words, setback_text
+from bench.runs.authors import import_weights
+from bench.runs.evaluation import (
+    caption_for_server,
+    data_of_profile,
+    evaluate_split,
+    evaluation_settings,
+)
+from bench.store.files import write_text
+from bench.store.privacy import shareable
+from bench.store.records import document_path, find_ensemble, phases_to_train, scst_setback
+from bench.store.store import Store
+from bench.store.workspace import Location
+from bench.workspace.models import ModelEntry, Models
+
+
+def ablate(
+    study: Location | None = None,
+    *,
+    model: str | None = None,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    one_at_a_time: bool = False,
+    seeds: int | None = None,
+    settings: Settings | None = None,
+    jobs: int | None = None,
+    launcher: LauncherName | None = None,
+    dry_run: bool = False,
+    metric: str | None = None,
+    profile: str | None = None,
+    as_is: bool = False,
+    workspace: Location = ".",
+) -> SweepOutcome:
+    """Run a study, a grid of settings, or a study crossed with a grid, and write its page.
+
+    A run that fails raises nothing: its row has no scores, and its cause is in `failures`.
+    """
+    ablation = Ablation(
+        _name(study), model, _axes(grid), one_at_a_time, seeds, as_settings(settings), metric
+    )
+    with (
+        inside(workspace, profile, as_is) as resources,
+        open_launcher(resources.workspace, resources, jobs, launcher) as opened_launcher,
+    ):
+        experiment = expand_ablation(ablation, resources)
+        cached = experiment.cached_rows(resources.store)
+        if dry_run:
+            return _projected(experiment, cached, Estimator(resources, opened_launcher))
+        say(cached_note(experiment.outline, cached))
+        result, page, failures = _carry_out(experiment, resources, opened_launcher)
+        say(f"Page, with the departures from the paper's recipe: {page.relative_to(Path.cwd())}")
+
+        notes = [*notes_so_far(), *doubt_notes(result, notes_so_far())]
+        places = [place for place, row in enumerate(result.rows) if row.seeds]
+        return SweepOutcome(
+            table=pd.DataFrame([table_line(result.rows[place], cached[place]) for place in places]),
+            text=study_tables(result, shown_claims(result, resources.workspace)),
+            json=[json_line(place, cached[place], result) | {"notes": notes} for place in places],
+            notes=notes,
+            page=page,
+            failures=failures,
+            error=_error_of(failures),
+        )
+
+
+def _carry_out(
+    experiment: Experiment, resources: Resources, launcher: Launcher
+) -> tuple[StudyResult, Path, list[Failure]]:
+    """Execute, measure and render an experiment."""
+    workspace = resources.workspace
+    # It has a page before it trains, so that its runs count as used from the start.
+    if not (sweep_folder(experiment.outline.name, workspace) / "index.html").exists():
+        render_sweep(experiment.pending, albums_of(workspace))
+
+    failures = execute(experiment.wanted, resources, launcher)
+    result = measure(experiment, resources, failures)
+    page = render_sweep(result, albums_of(workspace))
+    return result, page, list(dict.fromkeys(failures.values()))
+
+
+def _projected(
+    experiment: Experiment, cached: Sequence[bool], estimator: Estimator
+) -> SweepOutcome:
+    outline = experiment.outline
+    projection = project_cost([of_runs(seeds) for seeds in experiment.seeds], estimator)
+    totals = f"{cached_note(outline, cached)}\n{cost_totals(projection)}"
+    table = []
+    as_json = []
+    for place, (row, cost) in enumerate(zip(outline.rows, projection.rows, strict=True)):
+        if row.seeds:
+            projected = {"seconds": round(cost.seconds, 1), "bytes": round(cost.size)}
+            table.append(table_line(row, cached[place]) | projected)
+            as_json.append(with_notes(json_line(place, cached[place], outline) | projected, totals))
+    return SweepOutcome(
+        table=pd.DataFrame(table),
+        text=f"{cost_table(outline, cached, projection)}\n\n{totals}",
+        json=as_json,
+        notes=[*notes_so_far(), totals],
+        page=None,
+        failures=[],
+    )
+
+
+def search(
+    study: Location | None = None,
+    *,
+    trials: int,
+    model: str | None = None,
+    params: Mapping[str, str | Iterable[Any]] | None = None,
+    seeds: int = 3,
+    metric: str | None = None,
+    settings: Settings | None = None,
+    jobs: int | None = None,
+    launcher: LauncherName | None = None,
+    profile: str | None = None,
+    as_is: bool = False,
+    workspace: Location = ".",
+) -> SearchOutcome:
+    """Search settings with Optuna, then test the winner against the default on fresh seeds.
+
+    `trials` counts those that the search already has. Each of `params` is a list of choices, or a
+    range such as "1e-4:1e-2:log".
+    """
+    # Optuna takes a while to import, and only a search needs it.
+    from bench.tuning.journal import journal_path
+    from bench.tuning.space import expand_search, parse_space, search_study
+    from bench.tuning.trials import run_trials
+    from bench.tuning.winner import expand_winner, winners_recipe
+
+    if not 2 <= seeds <= MAX_SEEDS:
+        raise UserError(f"A search tests its winner on 2 to {MAX_SEEDS} seeds, not on {seeds:,}.")
+    space = parse_space(params or {})
+    with (
+        inside(workspace, profile, as_is) as resources,
+        open_launcher(resources.workspace, resources, jobs, launcher) as opened_launcher,
+    ):
+        chosen_study = search_study(_name(study), model, space, resources)
+        chosen_study = replaced(chosen_study, metric=metric or chosen_study.metric)
+        named = expand_search(chosen_study, space, as_settings(settings), resources)
+        found = run_trials(named, trials, resources, opened_launcher)
+        experiment = expand_winner(named, found, seeds, resources)
+        result, page, failures = _carry_out(experiment, resources, opened_launcher)
+
+        recipe = page.with_name("best.yaml")
+        write_text(
+            recipe,
+            shareable(winners_recipe(named, found.best, resources), resources.workspace).text(),
+        )
+        journal = journal_path(resources.store, named.name)
+        root = resources.workspace.root
+        failures = list(dict.fromkeys([*found.failures, *failures]))
+        gain = next((each.against_control for each in result.rows[1].measured.values()), None)
+
+        table = []
+        as_json = []
+        for trial in result.search.trials if result.search else []:
+            ends = {"status": trial.status, "CIDEr": trial.CIDEr, result.metric: trial.value}
+            table.append({"trial": trial.number} | trial.settings | ends | {"run": trial.run})
+            as_json.append(trial.model_dump(exclude={"objective"}) | ends)
+        summary = {"trials": as_json, "best": found.best.number, "gain": gain and gain.model_dump()}
+        return SearchOutcome(
+            table=pd.DataFrame(table),
+            text=search_text(
+                result, gain, page.relative_to(root), recipe.relative_to(root), journal
+            ),
+            json=with_notes(
+                summary | {"recipe": str(recipe.relative_to(root)), "journal": str(journal)}
+            ),
+            page=page,
+            failures=failures,
+            error=_error_of(failures),
+            best=found.best.number,
+            gain=gain,
+            recipe=recipe,
+        )
+
+
+def train(
+    model: Location,
+    *,
+    settings: Settings | None = None,
+    dry_run: bool = False,
+    profile: str | None = None,
+    as_is: bool = False,
+    workspace: Location = ".",
+) -> TrainOutcome:
+    """Train one run, then decode and score the validation and test splits.
+
+    `model` is a model's name, or the path of a recipe that a search has written.
+    """
+    name = os.fspath(model)
+    with (
+        ranks.joined(),
+        inside(workspace, profile or _profile_of(name, workspace), as_is) as resources,
+    ):
+        store = resources.store
+        wanted = expand_recipe(name, as_settings(settings), resources)
+        run = wanted[0].runs[0]
+        if dry_run:
+            return _projected_run(wanted, resources)
+        execute_here(wanted, resources)
+        if not ranks.leading():  # every rank trains and decodes, and the first one alone scores
+            return TrainOutcome(text="", json=None, table=pd.DataFrame(), run=run.id, scores={})
+
+        by_split = {}
+        unscored = {}
+        for each in wanted:
+            measured = measure_split(each.key, run.settings, each.split, run.doubts, resources)
+            if measured:
+                by_split[each.split] = measured
+            else:
+                unscored[each.split] = document_path(store, "predictions", each.key)
+        setback = scst_setback(store, run)
+        remarks = [setback_text(setback)] if setback else []
+
+        lines = [
+            {"run": run.id, "split": split} | score_cells(each.estimates)
+            for split, each in by_split.items()
+        ]
+        scores = {str(split): each.scores.scores for split, each in by_split.items()}
+        signatures = {split: each.scores.signature for split, each in by_split.items()}
+        return TrainOutcome(
+            table=pd.DataFrame(lines),
+            text=training_text(run, by_split, unscored, setback),
+            json=with_notes({"run": run.id, "scores": scores, "signatures": signatures}, *remarks),
+            notes=[*notes_so_far(), *remarks],
+            run=run.id,
+            scores=scores,
+        )
+
+
+def _projected_run(wanted: Sequence[Captioning], resources: Resources) -> TrainOutcome:
+    run = wanted[0].runs[0]
+    if ranks.launched():
+        raise UserError("--dry-run times one process. Run it without torchrun.")
+    projection = project_cost([wanted], Estimator(resources))
+    is_trained = not phases_to_train(resources.store, run)
+    line = {"run": run.id, "cached": is_trained}
+    line |= {"seconds": round(projection.seconds, 1), "bytes": round(projection.total.size)}
+    return TrainOutcome(
+        table=pd.DataFrame([line]),
+        text=dry_run_text(run, is_trained, projection),
+        json=with_notes(line, cost_totals(projection)),
+        run=run.id,
+        scores={},
+    )
+
+
+def settings(
+    model: Location,
+    *,
+    study: Location | None = None,
+    row: str | None = None,
+    settings: Settings | None = None,
+    profile: str | None = None,
+    workspace: Location = ".",
+) -> Outcome:
+    """Return every value that a run would use, with its origin. No data is read.
+
+    The run is that of `train`, or with `study` that of one of its rows.
+    """
+    name = os.fspath(model)
+    typed = as_settings(settings)
+    with inside(workspace, profile or _profile_of(name, workspace), as_is=True) as resources:
+        heading = f"Settings of {name}, profile {resources.workspace.profile_name}"
+        if study is not None:
+            resources.models.entry(name)  # refuses an unknown one
+            line, resolved = resolve_in_study(name, os.fspath(study), row, typed, resources)
+            heading += f", study {study}, row {line.name}"
+        elif row is not None:
+            raise UserError("--row names a row of a study, so it goes with --study.")
+        else:
+            resolved = resolve_recipe(name, typed, resources)
+
+        explained = {short_name(name): each for name, each in resolved.explained().items()}
+        as_json = {
+            name: {"value": each.value, "origin": each.origin.place}
+            for name, each in explained.items()
+        }
+        return Outcome(text=settings_text(heading, explained), json=as_json)
+
+
+def models(*, workspace: Location = ".") -> Outcome:
+    """Describe each model at its published recipe."""
+    root = Path(workspace).absolute()
+    with in_words():
+        known = Models(root if (root / "params.yaml").is_file() else None)
+        described = [describe_model(entry) for entry in known.entries.values()]
+        return Outcome(text=models_text(described), json=list(map(with_notes, described)))
+
+
+def describe_model(entry: ModelEntry) -> dict[str, Any]:
+    """Describe one. No weights are downloaded or allocated."""
+    recipe, own_settings = recipe_settings(entry)
+    sources = Sources(own_settings, recipe, Store(Path()))  # the store stays unused
+    widths = {name: source.usual_width() for name, source in sources.stored.items()}
+    widths["caption_graphs"] = entry.about.vocabulary  # a label for each word
+    with torch.device("meta"):
+        context = sources.context(entry.about.vocabulary, widths, pretrained=False)
+        model = build_model(entry, own_settings, context)
+    departures = model_departures(entry, recipe) + input_departures(recipe, own_settings)
+    return {
+        "name": entry.name,
+        "parameters": sum(weight.numel() for weight in model.parameters()),
+        "inputs": list(own_settings.inputs()),
+        "standing": entry.about.standing,
+        "departures": list(map(departure_text, departures)),
+    }
+
+
+def features(
+    model: str | None = None,
+    *,
+    weights_only: bool = False,
+    settings: Settings | None = None,
+    profile: str | None = None,
+    as_is: bool = False,
+    workspace: Location = ".",
+) -> Outcome:
+    """Extract what a model or all the studies read, or only download the pretrained weights."""
+    with inside(workspace, profile, as_is) as resources:
+        store = resources.store
+        needed = needed_runs(model, as_settings(settings), resources)
+        if weights_only:
+            for run, _ in needed:
+                Sources(run.model_settings, run.settings, store).fetch_weights()
+            return Outcome(text="The pretrained weights are cached.")
+
+        wanted = [name_captioning([run], split, resources) for run, split in needed]
+        with open_launcher(resources.workspace, resources) as launcher:
+            extract(wanted, resources, launcher)
+        keys = feature_needs([(each.runs[0], each.split) for each in wanted], resources)
+        folders = [str(store.folder("features", key)) for key in keys]
+        return Outcome(
+            text="\n".join(folders) or "This model reads pixels: there is nothing to store."
+        )
+
+
+def doctor(
+    studies: Sequence[str] = (),
+    *,
+    settings: Settings | None = None,
+    profile: str | None = None,
+    as_is: bool = False,
+    workspace: Location = ".",
+) -> Outcome:
+    """Check all that a profile's studies need, and project their time and disk."""
+    with (
+        inside(workspace, profile, as_is) as resources,
+        open_launcher(resources.workspace, resources) as launcher,
+    ):
+        checkup = examine(
+            studies or resources.workspace.studies, as_settings(settings), resources, launcher
+        )
+        projection = checkup.projection
+        found = {
+            "passed": checkup.passed,
+            "problems": [problem._asdict() for problem in checkup.problems],
+            "skipped": checkup.skipped,
+            "seconds": round(projection.seconds, 1) if projection else None,
+            "bytes": round(projection.peak_bytes) if projection else None,
+        }
+        failed = ", ".join(dict.fromkeys(problem.check for problem in checkup.problems))
+        error = UserError(f"Profile {resources.workspace.profile_name} is not ready: {failed}.")
+        return Outcome(
+            text=checkup_text(found, checkup.notes, projection),
+            json=with_notes(found, *checkup.notes),
+            error=error if failed else None,
+        )
+
+
+def evaluate(
+    runs: str | Sequence[str],
+    *,
+    split: Split = "test",
+    settings: Settings | None = None,
+    profile: str | None = None,
+    as_is: bool = False,
+    workspace: Location = ".",
+) -> Outcome:
+    """Decode and score again: another split, beam or dataset, or several runs as an ensemble."""
+    with ranks.joined(), inside(workspace, profile, as_is) as resources:
+        members = find_ensemble(resources.store, runs)
+        typed: Values = as_settings(settings)
+        if profile:
+            typed = data_of_profile(members, typed, resources.workspace)
+        chosen, of_members = evaluation_settings(members, typed, resources)
+        key, of_data = evaluate_split(members, split, chosen, resources)
+        if not ranks.leading():
+            return Outcome(text="", json=None)
+
+        doubts = list(dict.fromkeys([*of_data, *of_members]))
+        measured = measure_split(key, chosen, split, doubts, resources)
+        found: dict[str, Any] = {"scores": {}, "signature": None}
+        if measured:
+            found = {"scores": measured.scores.scores, "signature": measured.scores.signature}
+        path = document_path(resources.store, "predictions", key)
+        return Outcome(
+            text=evaluation_text(split, chosen.data.path, measured, doubts, path),
+            json=with_notes(found),
+        )
+
+
+def import_run(
+    path: Location,
+    *,
+    vocabulary: Location | None = None,
+    settings: Settings | None = None,
+    profile: str | None = None,
+    workspace: Location = ".",
+) -> Outcome:
+    """Turn a checkpoint of Luo's toolkit, ORT, M2 or X-Transformer into a run."""
+    with inside(workspace, profile) as resources:
+        words = None if vocabulary is None else Path(vocabulary)
+        run = import_weights(Path(path), words, as_settings(settings), resources)
+        return Outcome(text=imported_text(run), json=with_notes({"run": run.id}))
+
+
+def submit(
+    runs: str | Sequence[str],
+    *,
+    coco: Location = "data/coco",
+    name: str | None = None,
+    out: Location = "results.zip",
+    settings: Settings | None = None,
+    as_is: bool = False,
+    workspace: Location = ".",
+) -> Outcome:
+    """Caption val2014 and test2014, and write the zip that the COCO test server took."""
+    with ranks.joined(), inside(workspace, None, as_is) as resources:
+        note(CLOSED)
+        members = find_ensemble(resources.store, runs)
+        if Path(out).exists():
+            raise UserError(f"{out} exists. Remove it, or name another file with --out.")
+        name = name or members[0].model.replace("_", "")
+        counts = caption_for_server(
+            members, Path(coco), name, Path(out), as_settings(settings), resources
+        )
+        sizes = " and ".join(f"{count:,} of {part}" for part, count in counts.items())
+        text = f"Wrote and validated {out}, with captions for {sizes}."
+        return Outcome(text=text, json={} if ranks.leading() else None)
+
+
+def _profile_of(model: str, workspace: Location) -> str | None:
+    """Return the profile that a search's recipe names."""
+    return RecipeFile.named(model, Path(workspace)).profile
+
+
+def _error_of(failures: Sequence[Failure]) -> BenchError | None:
+    try:
+        raise_failures(failures)
+    except BenchError as error:
+        return error
+    return None
+
+
+def _name(study: Location | None) -> str | None:
+    return None if study is None else os.fspath(study)
+
+
+def _axes(grid: Mapping[str, Iterable[Any]] | None) -> dict[str, list[Typed]]:
+    axes = {}
+    for name, values in (grid or {}).items():
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise UserError(f"The grid must give {name} a list of values, not {values!r}.")
+        axes[name] = [as_typed(value) for value in values]
+    return axes

@@ -1,0 +1,73 @@
+"""Folding layers of settings into one value each, which remembers where it came from."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from typing import Any, Literal, NamedTuple
+
+from mmengine.config import Config
+
+from bench.config.settings import DataSettings, Role
+
+OriginKind = Literal["default", "recipe", "profile", "study", "stand-in", "typed"]
+
+
+class Origin(NamedTuple):
+    kind: OriginKind
+    place: str
+    """Where a user finds it: a file with the keys that lead to it, or an option."""
+
+
+DEFAULT = Origin("default", "default")
+TYPED = Origin("typed", "--set")
+
+
+class Layer(NamedTuple):
+    origin: Origin
+    values: Mapping[str, Any]
+    """By dotted name."""
+
+
+class Folded(NamedTuple):
+    value: Any
+    origin: Origin
+    earlier: "Folded | None"
+    """What it has replaced."""
+
+
+def fold(layers: Iterable[Layer]) -> dict[str, Folded]:
+    """Return the last value that any layer gives each setting."""
+    folded: dict[str, Folded] = {}
+    for origin, values in layers:
+        for name, value in values.items():
+            folded[name] = Folded(value, origin, folded.get(name))
+    return folded
+
+
+def values_of(folded: Mapping[str, Folded]) -> dict[str, Any]:
+    return {name: each.value for name, each in folded.items()}
+
+
+def with_own_layout(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """Return some values, with the dataset's layout reset if they set `data.path`.
+
+    That layout described the dataset that the new path replaces. The values may give another.
+    """
+    if "data.path" not in dotted:
+        return dict(dotted)
+    cleared = {}
+    for name, field in DataSettings.model_fields.items():
+        if Role.LAYOUT in field.metadata:
+            cleared[f"data.{name}"] = field.default
+    return {**cleared, **dotted}
+
+
+def nested(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of nested settings with the dotted values put in.
+
+    mmengine takes any name, so the caller checks the names with `Names` first.
+    """
+
+    config = Config(deepcopy(dict(settings)))
+    config.merge_from_dict(dict(dotted))
+    merged: dict[str, Any] = config.to_dict()
+    return merged

@@ -1,0 +1,1 @@
+"""Checks before a long run, and the projection of its cost."""

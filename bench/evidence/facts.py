@@ -1,0 +1,219 @@
+"""What the statistics find, as it is stored and shown: intervals, tests and verdicts."""
+
+from math import inf, sqrt
+from typing import Literal
+
+from scipy.special import ndtri
+
+from bench.config.schema import Positive, Section
+from bench.store.files import Frozen
+
+
+class Estimate(Frozen):
+    """A score, or the mean over seeds, with its 95% interval. One image gives no interval."""
+
+    score: float
+    low: float | None
+    high: float | None
+    deviation: float | None
+    """Between seeds. With one seed there is none, and the interval covers only the images."""
+
+    @property
+    def has_interval(self) -> bool:
+        """False where nothing varied, so that `low` and `high` only repeat the score."""
+        return self.low != self.high
+
+    @property
+    def spread(self) -> str:
+        """The deviation and the interval, as they stand after the score."""
+        deviation = "" if self.deviation is None else f"sd {self.deviation:.1f}"
+        interval = f"[{self.low:.1f}, {self.high:.1f}]" if self.has_interval else ""
+        return f"{deviation} {interval}".strip()
+
+    def as_cells(self, name: str) -> dict[str, float | None]:
+        """Return it as the columns of a CSV file or a DataFrame, whose names start with `name`."""
+        cells = {
+            name: self.score,
+            f"{name} low": self.low if self.has_interval else None,
+            f"{name} high": self.high if self.has_interval else None,
+        }
+        if self.deviation is not None:
+            cells[f"{name} sd"] = self.deviation
+        return cells
+
+    def __str__(self) -> str:
+        return f"{self.score:.1f} {self.spread}".strip()
+
+
+class Difference(Frozen):
+    """One system minus another, with the 95% interval and the two-sided p-value."""
+
+    difference: float
+    low: float
+    high: float
+    p: float
+
+    @property
+    def has_interval(self) -> bool:
+        """False where nothing varied. `low` and `high` then repeat the difference, and p is 1."""
+        return self.low != self.high
+
+    def reversed(self) -> "Difference":
+        """Return the second system minus the first."""
+        return Difference(difference=-self.difference, low=-self.high, high=-self.low, p=self.p)
+
+    def shown_p(self, p: float) -> str:
+        """Format this difference's p-value, plain or corrected."""
+        if not self.has_interval:
+            return "-"
+        return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+    def __str__(self) -> str:
+        interval = f" [{self.low:+.2f}, {self.high:+.2f}]" if self.has_interval else ""
+        return f"{self.difference:+.2f}{interval}"
+
+
+CONFIDENCE = 0.95
+
+
+class SeedSpread(Frozen):
+    """How the seeds of one side vary. Two sides that are paired by seed have one together."""
+
+    count: int
+    variance: float
+    """The sample variance of the seeds' scores."""
+    interaction: float
+    """The part of it that more images would remove."""
+
+
+class Spread(Frozen):
+    """All that makes a score, or a difference of two, uncertain."""
+
+    images: int
+    image_variance: float
+    """The part that no number of seeds removes, apart from the interaction of any lone seed."""
+    seeds: list[SeedSpread] = []
+    lone_seeds: int = 0
+    """The sides that have a single seed though they are methods, so that theirs is unknown."""
+    paired: bool = False
+
+
+Judgement = Literal["supported", "contradicted", "inconclusive", "not run"]
+
+
+class Claim(Section):
+    """A statement about one metric in one study. Rows are named by their `id` or their label."""
+
+    text: str
+    paper: str = ""
+    published: str = ""
+    """The margin, in the paper's own numbers."""
+    metric: str = "CIDEr"
+    row: str
+    against: list[str] = []
+    """The default is every other row."""
+    within: Positive | None = None
+    """With this, the claim is that the rows differ by less. Without, that `row` beats them all."""
+    references: str = ""
+    """In an online-style study, the column that it is about, such as "c40"."""
+    note: str = ""
+
+    def shortfall(self, interval: Difference) -> float:
+        """Return how far an interval reaches outside the claim. Below 0, it meets the claim."""
+        if not interval.has_interval:
+            return inf
+        if self.within is None:
+            return -interval.low
+        return max(interval.high, -interval.low) - self.within
+
+    def miss(self, interval: Difference) -> float:
+        """Return how far the difference itself lies outside the claim, whatever its interval."""
+        if self.within is None:
+            return -interval.difference
+        return abs(interval.difference) - self.within
+
+    def refutation(self, interval: Difference) -> float:
+        """Return how far all of an interval lies outside the claim. Above 0, it refutes it."""
+        if not interval.has_interval:
+            return -inf
+        if self.within is None:
+            return -interval.high
+        return max(interval.low, -interval.high) - self.within
+
+
+CaveatKind = Literal[
+    # The rows are not what the claim speaks of, which makes it inconclusive.
+    "stand_ins",
+    # The claim's row differs from some rivals in more than the claim's subject.
+    "features",
+    "images",
+    "epochs",
+    "lr",
+    "beam",
+    "settings",
+    # Something holds of single rows.
+    "frozen",
+    "frozen_at_random",
+    "still_improving",
+    "files",
+    "authors",
+    "captioner",
+    "fixed",
+    "shared_stand_ins",
+    # An earlier version stored its sentence, which names none of these.
+    "earlier",
+]
+"""`experiment/measure/caveats.py` finds each kind, and `reporting/caveats.py` words it."""
+
+
+class Caveat(Frozen):
+    """Something that a reader must know besides a verdict."""
+
+    kind: CaveatKind
+    rows: list[int] = []
+    """The places of the rows that it is about."""
+    settings: list[str] = []
+    quoted: str = ""
+    """The sentence that an earlier version stored, until the table is analysed again."""
+
+
+class Verdict(Frozen):
+    claim: Claim
+    verdict: Judgement = "not run"
+    """On the claim as it is stated. It is inconclusive whenever there is a `reason`."""
+    reason: Literal["", "one seed", "stand-in", "older rules"] = ""
+    showed: Judgement = "not run"
+    """What the intervals show, whether or not that can decide the claim."""
+    difference: Difference | None = None
+    """Of the comparison that is least in the claim's favour."""
+    rows: tuple[int, int] = (0, 0)
+    """The places of that comparison's two rows."""
+    comparisons: int = 0
+    spreads: list[Spread] = []
+    """One for each comparison."""
+    seeds: int = 0
+    """The fewest on any side of the comparisons that the outcome rests on."""
+    on_one_seed: bool = False
+    overturning_sd: float | None = None
+    """The standard deviation between seeds that would undo what one seed showed."""
+    caveats: list[Caveat] = []
+
+    def has_caveat(self, kind: CaveatKind) -> bool:
+        return any(caveat.kind == kind for caveat in self.caveats)
+
+
+def lead(interval: Difference, higher_is_better: bool) -> Difference:
+    """Return by how much the first system is better than the second."""
+    return interval if higher_is_better else interval.reversed()
+
+
+def overturning_sd(
+    interval: Difference, clearance: float, lone_seeds: int, confidence: float = CONFIDENCE
+) -> float:
+    """Return the standard deviation between seeds that would widen an interval by `clearance`.
+
+    Each of the `lone_seeds` sides is taken to vary by that much.
+    """
+    half_width = (interval.high - interval.low) / 2
+    added = (half_width + clearance) ** 2 - half_width**2
+    return sqrt(added / lone_seeds) / float(ndtri((1 + confidence) / 2))

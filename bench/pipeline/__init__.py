@@ -1,0 +1,1 @@
+"""The five stages of `dvc.yaml`, what they hand each other, and DVC's views."""
