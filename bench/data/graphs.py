@@ -14,7 +14,7 @@ from bench.config.text import read_text
 from bench.data.tokenizer import tokenize
 from bench.errors import UserError
 from bench.readers.listing import spelled
-from bench.readers.tables.structured import parse_structured
+from bench.readers.structured import parse_structured
 
 Fact = tuple[str, ...]
 """As in SPICE: (object,), (object, attribute) or (subject, relation, object)."""

@@ -10,7 +10,7 @@ from bench.config.settings import Split
 from bench.doubts import Doubt
 from bench.errors import UserError
 from bench.readers.listing import image_name
-from bench.readers.matching import ImageIndex, by_image
+from bench.readers.matching import ImageIndex
 from bench.store.keys import digest
 from bench.store.manifests import Manifest
 
@@ -35,7 +35,7 @@ class Dataset:
 
     @cached_property
     def images_key(self) -> str:
-        """Features hang on this, so that correcting a caption extracts nothing again."""
+        """The key of the images alone, so that correcting a caption extracts no features again."""
         return digest([image.checksum for image in self.manifest.images])
 
     @cached_property
@@ -44,7 +44,16 @@ class Dataset:
 
     def names_in(self, names: Iterable[str], where: str) -> dict[str, str]:
         """Return, by image id, which of a file's names means that image."""
-        return by_image(self.index, list(map(image_name, names)), where, self.index.images)
+        given = list(map(image_name, names))
+        found: dict[str, str] = {}
+        for name, image in zip(given, self.index.match(given, where, self.ids), strict=True):
+            if image in found:
+                raise UserError(
+                    f"{where} has the image {image} twice: {found[image]}, {name.main}."
+                )
+            if image is not None:
+                found[image] = name.main
+        return found
 
     @cached_property
     def ids(self) -> list[str]:

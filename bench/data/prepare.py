@@ -20,8 +20,7 @@ from bench.errors import DamagedError, NewerVersionError, UserError, first_few
 from bench.progress import note, progress_bar
 from bench.readers.columns import Wanted
 from bench.readers.datasets import read_listing
-from bench.readers.folders import image_files
-from bench.readers.listing import SPLITS, Listed, Listing, base_name, collector_paused
+from bench.readers.listing import SPLITS, Listed, Listing, base_name, collector_paused, image_files
 from bench.readers.matching import NameIndex
 from bench.store.cache import cached_value
 from bench.store.keys import Stamp, digest, file_checksum, stamp
@@ -29,10 +28,18 @@ from bench.store.manifests import Manifest, ManifestImage, manifest_path
 from bench.store.revisions import revision
 from bench.store.store import Store
 
+_CHUNK = 256
+# The field's own splits have a few copies. They stay, so that scores compare with published ones.
+_OFFICIAL_TEST_IDS = ("058199352b6550c2", "5b18d5c12a1ca2f3")  # Karpathy's COCO, and Flickr8k
+_KARPATHYS_FLICKR30K = {"train": 29_000, "val": 1_014, "test": 1_000}
 
-def prepare(settings: DataSettings, store: Store) -> Dataset:
-    """The dataset as it is on disk now. Images are opened again only if a file has changed."""
-    return prepare_listing(read_dataset(settings, store), settings, store)
+
+def prepare(settings: DataSettings, store: Store, root: Path = Path()) -> Dataset:
+    """Return the dataset as it is on disk now.
+
+    `root` is the workspace: its readers are asked, and the settings' paths are relative to it.
+    """
+    return prepare_listing(read_dataset(settings, store, root), settings, store, root)
 
 
 def read_dataset(settings: DataSettings, store: Store, root: Path = Path()) -> Listing:
@@ -45,11 +52,18 @@ def read_dataset(settings: DataSettings, store: Store, root: Path = Path()) -> L
     else:
         path = root / path
     columns = (settings.image_column, settings.caption_column, settings.split_column)
-    return read_listing(path, Wanted("dataset", *columns, separator=settings.caption_separator))
+    wanted = Wanted("dataset", *columns, separator=settings.caption_separator)
+    return read_listing(path, wanted, root)
 
 
-def prepare_listing(listing: Listing, settings: DataSettings, store: Store) -> Dataset:
-    folder = Path(settings.images) if settings.images else None
+def prepare_listing(
+    listing: Listing, settings: DataSettings, store: Store, root: Path = Path()
+) -> Dataset:
+    """Return a listing's dataset. Its images are opened again only if something has changed.
+
+    The cache's key has all that the listing holds, and so covers whichever reader made it.
+    """
+    folder = root / settings.images if settings.images else None
     paths = None if settings.without_images else locate_images(listing, folder)
     images = listing.images.values()
     default_split = None if listing.has_splits else settings.default_split
@@ -150,9 +164,6 @@ def _build_manifest(
     return Manifest(images=images, skipped=sorted(faults), doubts=listing.doubts)
 
 
-_CHUNK = 256
-
-
 @collector_paused()
 def locate_images(listing: Listing, folder: Path | None) -> dict[str, Path]:
     """Return each image's path: as listed if that exists, else the file of that name nearby.
@@ -208,7 +219,7 @@ class Checked(NamedTuple):
 
 
 def check_images(paths: dict[str, Path]) -> Checked:
-    """Decode every image."""
+    """Decode every image, and return its checksums or its fault."""
 
     def check(key: str) -> tuple[str, str] | str:
         try:
@@ -230,11 +241,6 @@ def check_images(paths: dict[str, Path]) -> Checked:
                     checked.checksums[key], checked.pictures[key] = result
             bar.update(len(chunk))
     return checked
-
-
-# The field's own splits have a few copies. They stay, so that scores compare with published ones.
-_OFFICIAL_TEST_IDS = ("058199352b6550c2", "5b18d5c12a1ca2f3")  # Karpathy's COCO, and Flickr8k
-_KARPATHYS_FLICKR30K = {"train": 29_000, "val": 1_014, "test": 1_000}
 
 
 def settle_splits(listing: Listing, pictures: Mapping[str, str], default: Split | None) -> None:

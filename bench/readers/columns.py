@@ -5,13 +5,14 @@ Column names are compared in lower case and without punctuation. In each list, a
 """
 
 import re
+import shlex
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from bench.errors import UserError, first_few
 from bench.readers.listing import SPLIT_NAMES, is_file_name, known_split
-from bench.readers.tables.table import Table
+from bench.readers.table import Row, Table, path_root, path_step, plain
 
 Role = Literal["dataset", "references", "predictions"]
 
@@ -24,18 +25,13 @@ _FILES = ("image", "imagename", "filename", "imagefile", "imagepath", "file", "i
 _MORE_FILES = ("imagefilename", "imgname", "imgfile", "imgpath", "filepath", "imageurl")
 _STEMS = ("filename", "imagename", "imagefile", "imagefilename", "imgname", "imgfile", "file")
 _FOLDERS = ("filepath", "folder", "subfolder", "directory", "dir")
+_IMAGES = (*_IDS, *_FILES, "id", *_MORE_FILES)
 _SPLITS = (
-    "split",
-    "set",
-    "subset",
-    "partition",
-    "datasplit",
-    "splitname",
-    "setname",
-    "fold",
-    "phase",
+    *("split", "set", "subset", "partition"),
+    *("datasplit", "splitname", "setname", "fold", "phase"),
 )
-_FLAGS = ("isrejected", "isprecanned")
+_MAYBE_FILES = re.compile("name|photo|picture|pic")
+_FLAGS = re.compile("isrejected|isprecanned")
 
 _CAPTIONS = (
     *("caption", "comment", "sentence", "text", "description", "raw"),
@@ -54,22 +50,22 @@ _REFERENCE = re.compile(
 _PROMPT = re.compile("prompt|question|instruction|query|input")
 _SAMPLE_ROWS = 200
 
-_OPTIONS: dict[Role, tuple[str, str]] = {
-    "dataset": (
-        "--image-column (for training, data.image_column)",
-        "--caption-column (for training, data.caption_column)",
-    ),
-    "references": ("--ref-image-column", "--ref-column"),
-    "predictions": (
-        "--pred-image-column (in a study's row, image_column)",
-        "--pred-column (in a study's row, column)",
-    ),
+Part = Literal["image", "caption", "split"]
+
+_OPTIONS: dict[tuple[Role, Part], tuple[str, str]] = {
+    ("dataset", "image"): ("--image-column", " (for training, data.image_column)"),
+    ("dataset", "caption"): ("--caption-column", " (for training, data.caption_column)"),
+    ("dataset", "split"): ("--split-column", " (for training, data.split_column)"),
+    ("references", "image"): ("--ref-image-column", ""),
+    ("references", "caption"): ("--ref-column", ""),
+    ("predictions", "image"): ("--pred-image-column", " (in a study's row, image_column)"),
+    ("predictions", "caption"): ("--pred-column", " (in a study's row, column)"),
 }
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """What a file is read for, and the columns that the user has named."""
+    """What a file is read for, and the columns that the user has named, or given paths to."""
 
     role: Role = "dataset"
     image: str | None = None
@@ -80,15 +76,35 @@ class Wanted:
     separator: str | None = None
     """The text between an image's captions, where one cell holds them all."""
 
+    @property
+    def ignores_splits(self) -> bool:
+        return (self.split or "").lower() == NO_SPLIT
+
+    @property
+    def named(self) -> dict[Part, str]:
+        """The columns that the user has named."""
+        split = None if self.ignores_splits else self.split
+        given: dict[Part, str | None] = {
+            "image": self.image,
+            "caption": self.caption,
+            "split": split,
+        }
+        return {part: name for part, name in given.items() if name}
+
+    def option(self, part: Part, value: str = "") -> str:
+        """Return the option that names a column, with its value as a shell takes it."""
+        flag, setting = _OPTIONS.get((self.role, part), _OPTIONS["dataset", part])
+        return f"{flag} {shlex.quote(value)}{setting}" if value else f"{flag}{setting}"
+
     def is_header(self, cells: Sequence[str]) -> bool:
         """Tell whether these cells name an image column and a caption column."""
-        names = [_plain(cell) for cell in cells]
-        images = [_plain(self.image)] if self.image else [*_IDS, *_FILES, "id", *_MORE_FILES]
+        names = [plain(cell) for cell in cells]
+        images = [plain(self.image)] if self.image else _IMAGES
         is_index = names[:1] == [""] and len(names) == 2 and self.image in (None, "index")
-        if not set(images) & set(names) and not is_index:
+        if not (set(images) & set(names) or is_index or path_root(self.image) in cells):
             return False
         if self.caption:
-            return _plain(self.caption) in names
+            return plain(self.caption) in names or path_root(self.caption) in cells
         return bool(_caption_family(names) or _matching(names, _PREDICTION, _REFERENCE))
 
 
@@ -96,6 +112,9 @@ class Wanted:
 class Columns:
     """The places of the columns that are read."""
 
+    table: Table
+    """It has a further column for each path that is read."""
+    wanted: Wanted
     main: int
     """The id or the file name, whichever the image's stored id is made from."""
     given_id: int | None
@@ -107,151 +126,208 @@ class Columns:
     """True in any of these marks a row's captions as rejected."""
     names_files: bool
     """Whether the column is called `filename` or the like, so that even a number in it is no id."""
-    beside_references: bool
-    """Whether predictions stand beside references, so that rows may repeat them."""
+
+    def described(self) -> str:
+        """Say which columns were taken, and which were not."""
+        header, role = self.table.header, self.wanted.role
+        images = [self.main, self.given_id, self.folder, self.file]
+        taken = {
+            "captions" if role == "dataset" else role: self.captions,
+            "images": [place for place in dict.fromkeys(images) if place is not None],
+            "splits": [] if self.split is None or role != "dataset" else [self.split],
+        }
+        parts = []
+        used = {"", *(header[place] for place in self.flags), *map(path_root, self.table.paths)}
+        for what, places in taken.items():
+            used.update(header[place] for place in places)
+            if places:
+                parts.append(f"{what} from {_listed(self.table, places)}")
+        unused = [repr(name) for name in header if name not in used]
+        rest = f" Not used: {first_few(unused)}." if unused else ""
+        return f"{self.table.source}: took the {', '.join(parts)}.{rest}"
+
+    def has_other_captions(self) -> bool:
+        """Tell whether a column that is not read has a usual name of captions or references."""
+        names = self.table.names
+        return bool({*_caption_family(names), *_matching(names, _REFERENCE)} - set(self.captions))
+
+    def rivals(self) -> list[str]:
+        """Return the columns that may as well be the predictions as the one that was taken."""
+        table, names = self.table, self.table.names
+        is_certain = self.wanted.caption or _PREDICTION.fullmatch(names[self.captions[0]])
+        if is_certain or not table.has_header:
+            return []
+        known = [self.main, *_caption_family(names), *_matching(names, _REFERENCE, _PROMPT)]
+        return [repr(table.header[place]) for place in _other_sentences(table, known)]
 
 
 def choose_columns(table: Table, wanted: Wanted, with_captions: bool = True) -> Columns:
     """Return the columns to read, or say which the table has and how to name one."""
-    names = [_plain(name) for name in table.header]
-    image_option, caption_option = _OPTIONS[wanted.role]
-    file = _file_column(table)
-    if wanted.image:
-        main = _named(table, wanted.image, image_option)
-        # A file name beside the named ids still says where a dataset's pictures are.
-        if wanted.role == "predictions" or _holds_file_names(table, main):
-            file = main
-    else:
-        main = _image_column(table, image_option)
+    for part, name in wanted.named.items():
+        if _is_path(table, name):
+            table = table.with_path(name, wanted.option(part))
+    are_predictions = wanted.role == "predictions"
 
-    captions = _caption_columns(table, wanted, caption_option) if with_captions else []
+    file = _file_column(table)
+    main = _named(table, wanted, "image") if wanted.image else _image_column(table, wanted)
+    if wanted.image and (are_predictions or _holds_file_names(table, main)):
+        file = main
+    elif file is None and (beside := _file_path_beside(table, table.header[main])):
+        # A file name beside the named ids still says where a dataset's pictures are.
+        file = len(table.header)
+        table = table.with_path(beside, wanted.option("image"))
+
     folder = _first(table, _FOLDERS)
-    is_file = main == file
-    other_captions = set(_caption_family(names) + _matching(names, _REFERENCE)) - set(captions)
+    # A user who names the column of file names wants those to identify the images.
+    has_ids = main == file and not are_predictions and not wanted.image
+    name = table.header[main]
+    name = _last_key(name) if name in table.paths else plain(name)
     return Columns(
+        table=table,
+        wanted=wanted,
         main=main,
-        given_id=_id_beside_file(table, main) if is_file and _has_ids(wanted) else None,
+        given_id=_id_beside_file(table, main) if has_ids else None,
         file=file,
         folder=folder if file not in (None, folder) else None,
-        captions=captions,
-        split=None if wanted.role == "predictions" else _split_column(table, wanted, folder),
-        flags=[]
-        if wanted.role == "predictions"
-        else [n for n, x in enumerate(names) if x in _FLAGS],
-        names_files=is_file and table.has_header and _plain(table.header[main]) in _STEMS,
-        beside_references=wanted.role == "predictions" and bool(other_captions),
+        captions=_caption_columns(table, wanted) if with_captions else [],
+        split=None if are_predictions else _split_column(table, wanted, folder),
+        flags=[] if are_predictions else _matching(table.names, _FLAGS),
+        names_files=main == file and table.has_header and name in _STEMS,
     )
 
 
-def describe_columns(table: Table, columns: Columns, wanted: Wanted) -> str:
-    """Say which columns were taken, and which were not."""
-    role = wanted.role
-    images = [columns.main, columns.given_id, columns.folder, columns.file]
-    taken = {
-        "captions" if role == "dataset" else role: columns.captions,
-        "images": [place for place in dict.fromkeys(images) if place is not None],
-        "splits": [] if columns.split is None or role != "dataset" else [columns.split],
-    }
-    parts = []
-    for what, places in taken.items():
-        if places:
-            parts.append(f"{what} from {first_few([repr(table.header[n]) for n in places])}")
-    used = {*columns.flags, *(place for places in taken.values() for place in places)}
-    unused = [repr(name) for n, name in enumerate(table.header) if name and n not in used]
-    rest = f" Not used: {first_few(unused)}." if unused else ""
-    return f"{table.source}: took the {', '.join(parts)}.{rest}"
+def path_advice(table: Table, row: Row, wanted: Wanted, part: Part) -> str:
+    """Return a sentence with the paths that may lead to a row's image or captions, if any do."""
+    values = table.nested_values(row)
+    if part == "image":
+        for name, cell in table.record(row).items():
+            if isinstance(cell, list) and cell and plain(name) in _IMAGES:
+                values[f"{path_step(name)}[0]"] = cell[0]
+        paths = [path for name in _IMAGES for path in values if _last_key(path) == name]
+    elif part == "split":
+        paths = [path for path, value in values.items() if known_split(value)]
+    else:
+        paths = [path for path, value in values.items() if _is_sentence(value)]
+        usual = _PREDICTION if wanted.role == "predictions" else _REFERENCE
+        paths.sort(key=lambda path: not usual.fullmatch(_last_key(path)))
+    if not paths:
+        return ""
+    examples = [f"{shlex.quote(path)} gives {values[path]!r:.60}" for path in paths[:3]]
+    advice = f" As a path, {'; '.join(examples)}."
+    if part == "caption" and wanted.role != "predictions" and "[" in paths[0]:
+        advice += " Where all of a list's items are captions, put [*] in place of the number."
+    return advice
 
 
-def rival_columns(table: Table, columns: Columns, wanted: Wanted) -> list[str]:
-    """Return the columns that may as well be the predictions as the one that was taken for them."""
-    names = [_plain(name) for name in table.header]
-    if wanted.caption or not table.has_header or _PREDICTION.fullmatch(names[columns.captions[0]]):
-        return []
-    known = [columns.main, *_caption_family(names), *_matching(names, _REFERENCE, _PROMPT)]
-    return [repr(table.header[place]) for place in _other_sentences(table, known)]
+def _is_path(table: Table, name: str) -> bool:
+    """Tell whether a name is a path. A column's own name wins, and so does a loose spelling of it.
+
+    But `caption[0]` leads into the column `caption`, even beside one called `caption_0`.
+    """
+    if name in table.header:
+        return False
+    is_loose = plain(name) in table.names or _numbered(table, name)
+    return path_root(name) in table.header or not (is_loose or set(name).isdisjoint(".[("))
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+def _last_key(path: str) -> str:
+    return plain(path.rpartition(".")[2].partition("[")[0])
+
+
+def _listed(table: Table, places: Iterable[int]) -> str:
+    return first_few([repr(table.header[place]) for place in places])
 
 
 def _first(table: Table, known: Iterable[str]) -> int | None:
-    names = [_plain(name) for name in table.header]
+    """Return the column that has the earliest of these names."""
     for name in known:
-        if names.count(name) > 1:
-            twice = table.header[names.index(name)]
+        if table.names.count(name) > 1:
+            twice = table.header[table.names.index(name)]
             raise UserError(f"{table.source}: Two columns are named {twice!r}. Rename one.")
-        if name in names:
-            return names.index(name)
+        if name in table.names:
+            return table.names.index(name)
     return None
 
 
-def _named(table: Table, name: str, option: str) -> int:
+def _named(table: Table, wanted: Wanted, part: Part) -> int:
+    """Return the column that the user has named."""
+    name = wanted.named[part]
     if name == "index" and "index" not in table.header and "" in table.header:
         name = ""  # pandas writes its index under no name
     exact = table.header.count(name) == 1
-    place = table.header.index(name) if exact else _first(table, [_plain(name)])
+    place = table.header.index(name) if exact else _first(table, [plain(name)])
     if place is None:
         raise UserError(
-            f"{table.source} has no column {name!r}, which {option} names. {_found(table)}"
+            f"{table.source} has no column {name!r}, which {wanted.option(part)} names. "
+            f"{table.found()}"
         )
     return place
 
 
-def _found(table: Table) -> str:
-    return f"The columns found are: {first_few([f'{n!r:.60}' for n in table.header], 30)}."
-
-
-def _lacking(table: Table, what: str, option: str) -> UserError:
+def _lacking(table: Table, wanted: Wanted, part: Part, what: str) -> UserError:
+    advice = path_advice(table, table.rows[0], wanted, part) if table.rows else ""
     return UserError(
-        f"{table.source} needs a header that names {what}. {_found(table)} Pick one with {option}."
+        f"{table.source} needs a header that names {what}. {table.found()} "
+        f"Pick one with {wanted.option(part)}.{advice}"
     )
 
 
-def _image_column(table: Table, option: str) -> int:
-    for name in (*_IDS, *_FILES, "id", *_MORE_FILES):
-        place = _first(table, [name])
-        if place is not None and not _is_picture_without_name(table, place):
-            return place
+def _image_column(table: Table, wanted: Wanted) -> int:
+    place = _first_with_names(table, _IMAGES)
+    if place is not None:
+        return place
     # pandas' index names the images only if it is more than the rows' numbers.
     index = 0 if table.header[:1] == [""] else _first(table, ["index"])
     if index is not None and not all(str(row.cells[index]).isdigit() for row in table.rows):
         return index
-    raise _lacking(table, "an image column, such as image or image_id", option)
+    raise _lacking(table, wanted, "image", "an image column, such as image or image_id")
 
 
 def _file_column(table: Table) -> int | None:
     """Return the column that names the pictures' files, if there is one."""
-    for name in (*_FILES, *_MORE_FILES):
+    place = _first_with_names(table, (*_FILES, *_MORE_FILES))
+    if place is not None:
+        return place
+    places = _matching(table.names, _MAYBE_FILES)
+    return next((place for place in places if _holds_file_names(table, place)), None)
+
+
+def _file_path_beside(table: Table, path: str) -> str | None:
+    """Return a path such as `doc.file_name` beside `doc.image_id`, if the first row has one."""
+    if path not in table.paths:
+        return None
+    for other, value in table.nested_values(table.rows[0]).items():
+        is_beside = other.rpartition(".")[0] == path.rpartition(".")[0]
+        is_file = isinstance(value, str) and is_file_name(value)
+        if is_beside and is_file and _last_key(other) in (*_FILES, *_MORE_FILES):
+            return other
+    return None
+
+
+def _first_with_names(table: Table, known: Iterable[str]) -> int | None:
+    """Return the first of these columns that does not hold pictures without a name."""
+    for name in known:
         place = _first(table, [name])
-        if place is not None and not _is_picture_without_name(table, place):
+        if place is not None and not _are_nameless_pictures(_sample(table, place)):
             return place
-    places = range(len(table.header)) if table.has_header else range(0)
-    named = [place for place in places if _holds_file_names(table, place)]
-    usual = {"name", "photo", "picture", "pic"}
-    return next((place for place in named if _plain(table.header[place]) in usual), None)
+    return None
+
+
+def _are_nameless_pictures(cells: list[Any]) -> bool:
+    """Tell whether these are Hugging Face's pictures, and their paths are missing or repeated."""
+    if cells and isinstance(cells[0], str):
+        return cells[0].startswith("{'bytes'")  # the same, written into a CSV
+    if not cells or not all(isinstance(cell, dict) for cell in cells):
+        return False
+    if not all(isinstance(cell.get("path"), str) for cell in cells):
+        return True
+    pictures = {(cell["path"], str(cell.get("bytes"))) for cell in cells}
+    return len({path for path, _ in pictures}) < len(pictures)
 
 
 def _holds_file_names(table: Table, place: int) -> bool:
     cells = _sample(table, place)
     return bool(cells) and all(isinstance(cell, str) and is_file_name(cell) for cell in cells)
-
-
-def _is_picture_without_name(table: Table, place: int) -> bool:
-    """Hugging Face keeps a picture as bytes and a path, which may be missing or repeated."""
-    cells = _sample(table, place)
-    if cells and isinstance(cells[0], str):
-        return cells[0].startswith("{'bytes'")  # the same, written into a CSV
-    if not cells or not all(isinstance(cell, dict) for cell in cells):
-        return False
-    pictures = {(cell.get("path"), cell.get("bytes")) for cell in cells}
-    paths = {path for path, _ in pictures}
-    return None in paths or len(paths) < len(pictures)
-
-
-def _has_ids(wanted: Wanted) -> bool:
-    """A user who names the column of file names wants those to identify the images."""
-    return wanted.role != "predictions" and not wanted.image
 
 
 def _id_beside_file(table: Table, file: int) -> int | None:
@@ -278,13 +354,17 @@ def _caption_family(names: Sequence[str]) -> list[int]:
     return []
 
 
-def _caption_columns(table: Table, wanted: Wanted, option: str) -> list[int]:
-    names = [_plain(name) for name in table.header]
+def _numbered(table: Table, name: str) -> list[int]:
+    """Return the columns `ref_1`, `ref_2` and so on for the name `ref`."""
+    return _matching(table.names, re.compile(rf"{re.escape(plain(name))}[0-9]+"))
+
+
+def _caption_columns(table: Table, wanted: Wanted) -> list[int]:
+    names = table.names
     if wanted.caption:
-        numbered = _matching(names, re.compile(rf"{re.escape(_plain(wanted.caption))}[0-9]+"))
-        if numbered and _plain(wanted.caption) not in names:
-            return numbered
-        return [_named(table, wanted.caption, option)]
+        is_one = wanted.caption in table.paths or plain(wanted.caption) in names
+        numbered = [] if is_one else _numbered(table, wanted.caption)
+        return numbered or [_named(table, wanted, "caption")]
 
     family = _caption_family(names)
     predictions = _matching(names, _PREDICTION)
@@ -294,22 +374,22 @@ def _caption_columns(table: Table, wanted: Wanted, option: str) -> list[int]:
         predictions = [place for place in predictions if _may_hold_captions(table, place)]
         references = [place for place in references if _may_hold_captions(table, place)]
     single, several = _one_and_many(table, family)
+    option = wanted.option("caption")
     if wanted.role == "predictions":
         places = predictions or single or family
         if len(predictions) > 1:
-            found = first_few([repr(table.header[place]) for place in predictions])
+            found = _listed(table, predictions)
             raise UserError(
                 f"{table.source} has several predictions ({found}). Pick one: {option}."
             )
-    elif wanted.role == "references" and "captionstr" not in names:
-        # TextCaps is the exception: each of its rows repeats all of its image's references.
+    elif wanted.role == "references":
         places = _one_kind(table, references, option) or several or family
     else:
         places = family or _one_kind(table, references, option)
-    if not places and not _other_sentences(table, predictions):
+    if not places and not _other_sentences(table, predictions) and not _nests_sentences(table):
         places = predictions  # a file of predictions alone may serve as references
     if not places:
-        raise _lacking(table, "a caption column", option)
+        raise _lacking(table, wanted, "caption", "a caption column")
     return places
 
 
@@ -329,9 +409,16 @@ def _holds_sentences(table: Table, place: int) -> bool:
     return 2 * sum(map(_is_sentence, cells)) > len(cells)
 
 
+def _nests_sentences(table: Table) -> bool:
+    """Tell whether the first row has sentences deeper than in its cells, but for a prediction's."""
+    values = table.nested_values(table.rows[0]) if table.rows else {}
+    roots = (path_root(path) or "" for path, value in values.items() if _is_sentence(value))
+    return not all(_PREDICTION.fullmatch(plain(root)) for root in roots)
+
+
 def _may_hold_captions(table: Table, place: int) -> bool:
-    """A model may say one word or nothing, so a name that leaves no doubt is enough."""
-    is_certain = re.search("cap|prediction|hypothesis", _plain(table.header[place]))
+    """Tell whether a column has a sentence, or else a name that leaves no doubt."""
+    is_certain = re.search("cap|prediction|hypothesis", table.names[place])
     return bool(is_certain) or any(map(_is_sentence, _sample(table, place)))
 
 
@@ -343,7 +430,7 @@ def _other_sentences(table: Table, taken: Collection[int]) -> list[int]:
 
 def _one_and_many(table: Table, family: list[int]) -> tuple[list[int], list[int]]:
     """Part `caption` from `captions` where rows have both: a prediction, and its references."""
-    plural = [place for place in family if _plain(table.header[place]).endswith("s")]
+    plural = [place for place in family if table.names[place].endswith("s")]
     single = [place for place in family if place not in plural]
     if len(single) == len(plural) == 1:
         for row in table.rows:
@@ -353,9 +440,9 @@ def _one_and_many(table: Table, family: list[int]) -> tuple[list[int], list[int]
 
 
 def _one_kind(table: Table, places: list[int], option: str) -> list[int]:
-    """`ref_1` and `ref_2` are read together, but `reference` and `gt` leave a choice."""
-    if len({_plain(table.header[place]).rstrip("0123456789") for place in places}) > 1:
-        found = first_few([repr(table.header[place]) for place in places])
+    """Return columns such as `ref_1` and `ref_2`. Refuse `reference` beside `gt`."""
+    if len({table.names[place].rstrip("0123456789") for place in places}) > 1:
+        found = _listed(table, places)
         raise UserError(f"{table.source} has several kinds of references ({found}). Use {option}.")
     return places
 
@@ -363,9 +450,7 @@ def _one_kind(table: Table, places: list[int], option: str) -> list[int]:
 def _split_column(table: Table, wanted: Wanted, folder: int | None) -> int | None:
     """Return `split`, a column of a like name that has splits, or any that has nothing else."""
     if wanted.split:
-        if wanted.split.lower() == NO_SPLIT:
-            return None
-        return _named(table, wanted.split, "--split-column (for training, data.split_column)")
+        return None if wanted.ignores_splits else _named(table, wanted, "split")
 
     def splits(place: int) -> Iterable[bool]:
         cells = (row.cells[place] if place < len(row.cells) else "" for row in table.rows)

@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import os
 import posixpath
 import re
 from collections import defaultdict
@@ -17,6 +18,7 @@ from bench.doubts import Doubt
 from bench.errors import UserError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm")
+SEARCH_DEPTH = 2
 _PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
 _NUMBERED = re.compile(r"(?:COCO_[a-z]+[0-9]{4}_|coco_)?0*([0-9]+)(?:\.0)?")
 
@@ -230,3 +232,14 @@ def _joined(key: str, records: list[Record], one_split: bool) -> Listed:
     captions = [caption for record in records for caption in record.captions]
     rejected = sum(record.rejected for record in records)
     return Listed(key, file, given_id, splits[0], captions, rejected)
+
+
+def image_files(folder: Path, depth: int = SEARCH_DEPTH) -> Iterator[Path]:
+    """Yield the images in a folder, and in the folders up to `depth` below it."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith("."):
+            continue
+        if is_file_name(entry.name):
+            yield Path(entry.path)
+        elif depth and entry.is_dir() and os.access(entry, os.R_OK | os.X_OK):
+            yield from image_files(Path(entry.path), depth - 1)

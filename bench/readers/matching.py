@@ -232,17 +232,3 @@ class ImageIndex:
                 "Name it as the dataset does."
             )
         return images[0] if images else None
-
-
-def by_image(
-    index: ImageIndex, names: Sequence[ImageName], where: str, needed: Collection[str]
-) -> dict[str, str]:
-    """Return the name under which a file has each image. It may have none twice."""
-    found: dict[str, str] = {}
-    for name, image in zip(names, index.match(names, where, needed), strict=True):
-        if image is None:
-            continue
-        if image in found:
-            raise UserError(f"{where} has the image {image} twice: {found[image]}, {name.main}.")
-        found[image] = name.main
-    return found

@@ -9,10 +9,11 @@ from unicodedata import normalize
 from bench.doubts import Doubt, doubt_of
 from bench.errors import UserError, first_few
 from bench.progress import note
-from bench.readers.columns import Wanted, choose_columns, describe_columns, rival_columns
+from bench.readers.columns import Wanted
+from bench.readers.formats import stored_records
 from bench.readers.listing import ImageName, Listed, Record, gather_images, image_name
 from bench.readers.matching import ImageIndex, Named
-from bench.readers.records import as_table, read_content, table_records
+from bench.readers.reader import CaptionFile, read_file
 from bench.store.records import Predictions
 
 
@@ -64,31 +65,33 @@ class GivenCaptions:
         return images if all(image in index.images for image in images) else None
 
 
-def read_predictions(path: Path, wanted: Wanted | None = None) -> GivenCaptions:
-    """Read a table or JSON of any usual layout, or a run's `predictions.json`."""
-    wanted = wanted or Wanted("predictions")
-    content = read_content(path, wanted)
-    if isinstance(content, dict) and str(content.get("format")).startswith("captionbench."):
-        return stored_captions(Predictions.parse(content, path), str(path))
-
-    table = as_table(content, path, wanted)
-    columns = choose_columns(table, wanted)
-    if table.has_header:
-        note(describe_columns(table, columns, wanted))
+def read_predictions(
+    path: Path, wanted: Wanted | None = None, root: Path = Path()
+) -> GivenCaptions:
+    """Read a file of predictions. `root` is the workspace whose readers are asked."""
+    contents = read_file(CaptionFile(path, wanted or Wanted("predictions")), root)
+    if contents.is_stored:
+        return _stored(contents.records, str(path))
+    if contents.note:
+        note(contents.note)
     pairs = []
-    for record in table_records(table, columns, wanted):
+    for record in contents.records:
         if not record.captions:
             raise UserError(f"{path} has no caption for {record.name.main}.")
         pairs += [(record.name, caption) for caption in record.captions]
-    if columns.beside_references:  # a row for each reference, and the same prediction in each
+    if contents.repeats_rows:
         pairs = list(dict.fromkeys(pairs))
-    doubts = doubt_of("rival_column", rival_columns(table, columns, wanted), path.name)
-    return replace(_given(str(path), pairs), doubts=doubts)
+    return replace(_given(str(path), pairs), doubts=contents.doubts)
 
 
 def stored_captions(predictions: Predictions, source: str) -> GivenCaptions:
-    names = [ImageName(key, key, predictions.files.get(key)) for key in predictions.captions]
-    return GivenCaptions(source, names, list(predictions.captions.values()), stored=True)
+    """Return a run's captions."""
+    return _stored(stored_records(predictions), source)
+
+
+def _stored(records: list[Record], source: str) -> GivenCaptions:
+    captions = [record.captions[0] for record in records]
+    return GivenCaptions(source, [record.name for record in records], captions, stored=True)
 
 
 def mapped_captions(captions: Mapping[Any, str]) -> GivenCaptions:

@@ -1,19 +1,15 @@
-"""Rows of an image and its captions, from a table in any kind of file.
-
-Datasets, references and predictions come in the same shapes, so all three are read here.
-"""
+"""Turning a table's rows into records of an image, its captions and its split."""
 
 import ast
 import re
 import warnings
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bench.config.settings import Split
-from bench.config.text import parse_json, read_text
+from bench.config.text import parse_json
 from bench.errors import UserError
-from bench.readers.columns import NO_SPLIT, Columns, Wanted
+from bench.readers.columns import NO_SPLIT, Columns, Part, path_advice
 from bench.readers.listing import (
     SPLIT_NAMES,
     ImageName,
@@ -24,73 +20,24 @@ from bench.readers.listing import (
     known_split,
     spelled,
 )
-from bench.readers.tables.binary import excel_tables, parquet_table
-from bench.readers.tables.delimited import text_table
-from bench.readers.tables.structured import json_table, parse_structured
-from bench.readers.tables.table import Row, Table
 
-# Flickr numbers an image's captions as `1.jpg#0`, and its translations as `1.jpg#enc#0`.
-_CAPTION_NUMBER = re.compile(r"([^#]+?)(?:#([a-z]+))?#[0-9]+")
+CAPTION_NUMBER = re.compile(r"([^#]+?)(?:#([a-z]+))?#[0-9]+")
+"""Flickr numbers an image's captions as `1.jpg#0`, and its translations as `1.jpg#enc#0`."""
 
-
-def read_content(path: Path, wanted: Wanted) -> Any:
-    """Return a file's parsed JSON, or else its `Table`. Sheets that are splits become one table."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".parquet", ".pq"):
-        return parquet_table(path)
-    if suffix in (".xlsx", ".xlsm"):
-        return _one_table(excel_tables(path, wanted.is_header), path)
-    text = read_text(path)
-    content = parse_structured(text, str(path))
-    return text_table(text, str(path), wanted.is_header) if content is None else content
+_TRUE = ("true", "1", "1.0", "yes")
+_CAPTION_KEYS = ("caption", "raw", "text", "sentence", "generated_text")
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# numpy prints no commas, and Python's own parser would join such neighbours into one string.
+_QUOTED_LIST = re.compile(
+    rf"\[\s*(?:{_QUOTED}\s*(?:,\s*)?)*\]|\(\s*{_QUOTED}\s*,\s*(?:{_QUOTED}\s*(?:,\s*)?)*\)",
+    re.DOTALL,
+)
+_LIKE_A_LIST = re.compile(r"""\[\s*['"{].*['"}],?\s*\]""", re.DOTALL)
 
 
-def as_table(content: Any, path: Path, wanted: Wanted) -> Table:
-    """Return what `read_content` gave as a table."""
-    if isinstance(content, Table):
-        return content
-    if isinstance(content, dict) and _is_by_split(content):
-        parts = {
-            split: json_table(items, f"{path}, {split}", wanted.is_header)
-            for split, items in content.items()
-            if items
-        }
-        return _one_table(parts, path)
-    if wanted.role == "predictions" and isinstance(content, dict):
-        # Beside `predictions`, `annotations` are the ground truth.
-        own = (key for key in ("predictions", "results") if isinstance(content.get(key), list))
-        content = next((content[key] for key in own), content)
-    return json_table(content, str(path), wanted.is_header)
-
-
-def _is_by_split(content: dict[str, Any]) -> bool:
-    """Tell whether JSON is like `{"train": [{...}], "val": [{...}]}`."""
-    if not all(map(known_split, content)):
-        return False
-    if all(isinstance(items, dict) for items in content.values()):
-        return any(content.values())
-    lists = [items for items in content.values() if isinstance(items, list)]
-    return len(lists) == len(content) and any(i and isinstance(i[0], dict) for i in lists)
-
-
-def _one_table(parts: dict[str, Table], path: Path) -> Table:
-    """Join tables that are named for their splits, and give them a column that says so."""
-    first = next(iter(parts.values()))
-    if len(parts) == 1:
-        return first
-    rows = []
-    for split, table in parts.items():
-        if sorted(table.header) != sorted(first.header):
-            raise UserError(f"{table.source} and {first.source} have different columns.")
-        order = [table.header.index(name) for name in first.header]
-        for place, cells in table.rows:
-            rows.append(Row(f"{place} of {split}", [*(cells[n] for n in order), split]))
-    header = [*first.header, "set" if "split" in first.header else "split"]
-    return Table(str(path), first.unit, header, rows, first.has_header, first.is_text)
-
-
-def table_records(table: Table, columns: Columns, wanted: Wanted) -> Iterator[Record]:
+def table_records(columns: Columns) -> Iterator[Record]:
     """Yield a record for each row."""
+    table = columns.table
     needed = max([columns.main, *columns.captions[:1]])
     languages = set()
     for row in table.rows:
@@ -103,11 +50,13 @@ def table_records(table: Table, columns: Columns, wanted: Wanted) -> Iterator[Re
             cells = [*cells, *[""] * len(table.header)]
 
         try:
-            name, language = _name(cells, columns, not table.has_header)
-            captions = _captions(cells, columns, table.is_text)
-            split = _split(cells, columns, wanted)
-        except (ValueError, UserError) as error:
-            raise UserError(f"{table.where(row)} {error}") from None
+            name, language = _name(cells, columns)
+            captions = _captions(cells, columns)
+            split = _split(cells, columns)
+        except _CellError as error:
+            advice = path_advice(table, row, columns.wanted, error.part)
+            remedy = advice and f" Pick a part with {columns.wanted.option(error.part)}.{advice}"
+            raise UserError(f"{table.where(row)} {error}{remedy}") from None
 
         languages.add(language)
         if len(languages) > 1 and None not in languages:
@@ -115,48 +64,44 @@ def table_records(table: Table, columns: Columns, wanted: Wanted) -> Iterator[Re
                 f"{table.where(row)} starts a second language, {language}. "
                 "Keep one language in a file."
             )
-        if any(_is_true(cells[place]) for place in columns.flags):
+        if any(str(cells[place]).strip().lower() in _TRUE for place in columns.flags):
             yield Record(name, [], split, rejected=len(captions))
         else:
             yield Record(name, captions, split)
 
 
-def has_numbered_captions(table: Table) -> bool:
-    """Tell whether this is a Flickr token file, whose splits are in lists beside it."""
-    if table.has_header or not table.is_text or not table.rows:
-        return False
-    return _CAPTION_NUMBER.fullmatch(table.rows[0].cells[0]) is not None
+class _CellError(Exception):
+    """A cell cannot be read. The message goes on from the row's place."""
+
+    def __init__(self, part: Part, message: str) -> None:
+        super().__init__(message)
+        self.part = part
 
 
-def _name(cells: Any, columns: Columns, is_bare: bool) -> tuple[ImageName, str | None]:
-    """Return the row's image, and the language tag that came with its name.
+def _name(cells: Sequence[Any], columns: Columns) -> tuple[ImageName, str | None]:
+    """Return the row's image, and the language tag that came with its name."""
+    try:
+        file = None if columns.file is None else _file(cells, columns.file, columns.folder)
+        main = cells[columns.main]
+        if file is not None and (columns.main == columns.file or main in (None, "")):
+            main = file
 
-    In a table that `is_bare` of a header, even `1000#0` is an image with its caption's number.
-    """
-    file = None if columns.file is None else _file(cells, columns.file, columns.folder)
-    main = file if columns.main == columns.file else cells[columns.main]
-    if main in (None, ""):
-        main = file
-    if main in (None, ""):
-        raise ValueError("names no image.")
-
-    language = None
-    if isinstance(main, str) and "#" in main:
-        numbered = _CAPTION_NUMBER.fullmatch(main)
-        if numbered and (is_bare or "." in numbered[1]):
+        language = None
+        numbered = CAPTION_NUMBER.fullmatch(main) if isinstance(main, str) and "#" in main else None
+        # Under a header, `1000#0` may be an image's own id.
+        if numbered and ("." in numbered[1] or not columns.table.has_header):
             file = None if file == main else file
             main, language = numbered.groups()
-    given_id = None if columns.given_id is None else cells[columns.given_id]
-    try:
+        given_id = None if columns.given_id is None else cells[columns.given_id]
         name = image_name(main, given_id=given_id, file=file)
-        if columns.names_files and name.file is None:
-            name = ImageName(name.main, None if given_id is None else name.id, name.main)
-        return name, language
     except UserError as error:
-        raise ValueError(f"names no image: {error}") from None
+        raise _CellError("image", f"names no image: {error}") from None
+    if columns.names_files and name.file is None:
+        name = ImageName(name.main, None if given_id is None else name.id, name.main)
+    return name, language
 
 
-def _file(cells: Any, place: int, folder_place: int | None) -> Any:
+def _file(cells: Sequence[Any], place: int, folder_place: int | None) -> Any:
     file = cells[place]
     if isinstance(file, dict):  # Hugging Face keeps a picture as its bytes and its path
         file = file.get("path")
@@ -168,46 +113,30 @@ def _file(cells: Any, place: int, folder_place: int | None) -> Any:
     return file
 
 
-def _captions(cells: Any, columns: Columns, is_text: bool) -> list[str]:
-    values = [cells[place] for place in columns.captions]
-    if len(values) > 1:  # an image need not fill all of caption_1 to caption_5
-        filled = [value for value in values if value is not None and (value or not is_text)]
-        values = filled or values[:1]
-    try:
-        return [caption for value in values for caption in captions_in(value)]
-    except ValueError as error:
-        raise ValueError(f"has {error}") from None
-
-
-def _split(cells: Any, columns: Columns, wanted: Wanted) -> Split | None:
+def _split(cells: Sequence[Any], columns: Columns) -> Split | None:
     if columns.split is None or cells[columns.split] in (None, ""):
         return None
     split = known_split(cells[columns.split])
-    if split is None and wanted.role == "dataset":
-        raise ValueError(
+    if split is None and columns.wanted.role == "dataset":
+        raise _CellError(
+            "split",
             f"has the split {cells[columns.split]!r}, which is not one of "
             f"{', '.join(SPLIT_NAMES)}. For a seeded split, give --split-column {NO_SPLIT} "
-            f"(for training, data.split_column={NO_SPLIT})."
+            f"(for training, data.split_column={NO_SPLIT}).",
         )
     return split
 
 
-def _is_true(flag: Any) -> bool:
-    return str(flag).strip().lower() in ("true", "1", "1.0", "yes")
+def _captions(cells: Sequence[Any], columns: Columns) -> list[str]:
+    values = [cells[place] for place in columns.captions]
+    if len(values) > 1:  # an image need not fill all of caption_1 to caption_5
+        blanks = (None, "") if columns.table.is_text else (None,)
+        values = [value for value in values if value not in blanks] or values[:1]
+    return [caption for value in values for caption in _captions_in(value)]
 
 
-_CAPTION_KEYS = ("caption", "raw", "text", "sentence", "generated_text")
-_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-# numpy prints no commas, and Python's own parser would join such neighbours into one string.
-_QUOTED_LIST = re.compile(
-    rf"\[\s*(?:{_QUOTED}\s*(?:,\s*)?)*\]|\(\s*{_QUOTED}\s*,\s*(?:{_QUOTED}\s*(?:,\s*)?)*\)",
-    re.DOTALL,
-)
-_LIKE_A_LIST = re.compile(r"""\[\s*['"{].*['"}],?\s*\]""", re.DOTALL)
-
-
-def captions_in(cell: Any) -> list[str]:
-    """Return a cell's captions. The `ValueError` for a cell that has none says what it holds."""
+def _captions_in(cell: Any) -> list[str]:
+    """Return the captions in a cell: text, a list, or a list that was written as text."""
     if isinstance(cell, str):
         if not cell.startswith(("[", "(")):
             return [cell]
@@ -219,7 +148,7 @@ def captions_in(cell: Any) -> list[str]:
             item = next((item[key] for key in _CAPTION_KEYS if key in item), item)
         for caption in item if isinstance(item, list) else [item]:
             if not isinstance(caption, str):
-                raise ValueError(f"a caption that is not text: {cell!r:.120}")
+                raise _CellError("caption", f"has a caption that is not text: {cell!r:.120}.")
             captions.append(caption)
     return captions
 
@@ -239,4 +168,5 @@ def _parsed(text: str) -> Any:
                 return [ast.literal_eval(item) for item in re.findall(_QUOTED, text, re.DOTALL)]
             return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise ValueError(f"a list of captions that cannot be read: {text:.120}") from None
+        fault = f"has a list of captions that cannot be read: {text:.120}"
+        raise _CellError("caption", fault) from None

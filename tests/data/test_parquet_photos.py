@@ -11,7 +11,7 @@ from PIL import Image
 from bench.config.settings import DataSettings
 from bench.data.images import open_image
 from bench.data.prepare import prepare
-from bench.readers.tables.packed_photos import photo_cache
+from bench.readers.structured import photo_cache
 from bench.store.store import Store
 
 PHOTO = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
