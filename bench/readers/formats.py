@@ -240,7 +240,7 @@ class Flickr30k(Reader):
     _JOINED = re.compile(r"\s*([0-9]+)\s+(\S.*)", re.DOTALL)
 
     def recognises(self, file: CaptionFile) -> bool:
-        return file.table.is_text and file.table.names[1:] == ["commentnumber", "comment"]
+        return file.table.unit == "line" and file.table.names[1:] == ["commentnumber", "comment"]
 
     def contents(self, file: CaptionFile) -> Contents:
         rows = []

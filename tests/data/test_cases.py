@@ -22,14 +22,12 @@ def score(bench, folder, predictions, references, *options):
     ("case", "predictions", "references", "cider", "noted"),
     [
         ("karpathy-imgid", "preds.json", "dataset_made_up.json", 499.1, "dataset's ids"),
-        ("karpathy-imgid", "preds_clean.json", "dataset_made_up.json", 499.1, "does not vary"),
-        ("list-in-a-cell", "preds.json", "refs.csv", 499.1, "does not vary"),
+        ("karpathy-imgid", "preds_clean.json", "dataset_made_up.json", 499.1, "Scored the 5"),
+        ("list-in-a-cell", "preds.json", "refs.csv", 499.1, "references from 'raw'"),
         ("flagged-references", "preds.json", "refs.json", 499.1, "Left out 12 captions"),
-        ("domain-as-split", "preds.json", "refs.json", 499.1, "does not vary"),
+        ("domain-as-split", "preds.json", "refs.json", 499.1, "Not used: 'split'"),
         ("other-column-names", "preds.csv", "refs.json", 499.1, "'generated_caption'"),
         ("other-column-names", "preds.csv", "textcaps_like.json", 499.1, "'caption_str'"),
-        ("unspaced-chinese", "preds_clean.json", "refs_clean.json", 570.3, "does not vary"),
-        ("decomposed-accents", "preds.json", "refs.json", 288.0, "does not vary"),
         ("long-predictions", "preds.json", "refs.json", 0, "words on average"),
         ("row-numbers-as-ids", "preds_clean.json", "dataset_made_up.json", 231.4, "Scored the"),
     ],
@@ -39,6 +37,59 @@ def test_scores(cases, bench, case, predictions, references, cider, noted):
     assert found["scores"]["CIDEr"] == pytest.approx(cider, abs=0.05)
     assert noted in " ".join(found["notes"])
     assert "as-is" not in found["signature"]
+
+
+@pytest.mark.parametrize(
+    ("case", "files", "twins", "cider", "counts"),
+    [
+        ("list-in-a-cell", "preds.json refs.csv", "preds.json refs_clean.csv", 499.1, (2, 6)),
+        ("domain-as-split", "preds.json refs.json", "preds.json refs_clean.json", 499.1, (2, 6)),
+        ("decomposed-accents", "preds.json refs.json", "preds_clean.json refs.json", 288.0, (2, 4)),
+    ],
+)
+def test_a_case_scores_as_its_clean_twin(cases, bench, case, files, twins, cider, counts):
+    found = score(bench, cases / case, *files.split()).json
+    clean = score(bench, cases / case, *twins.split()).json
+    assert found["scores"] == clean["scores"]
+    assert found["scores"]["CIDEr"] == pytest.approx(cider, abs=0.05)
+    assert found["signature"].endswith("|refs:{}|images:{}".format(*counts))
+
+
+def test_spaced_chinese_is_scored_without_a_doubt(cases, bench):
+    found = score(bench, cases / "unspaced-chinese", "preds_clean.json", "refs_clean.json").json
+    assert found["scores"]["CIDEr"] == pytest.approx(570.3, abs=0.05)
+    assert found["signature"].endswith("|refs:2|images:6")
+
+
+@pytest.mark.parametrize(
+    ("case", "references", "option", "path"),
+    [
+        ("conversations", "chat.json", "--ref-column", "conversations[1].value"),
+        ("results-beside-summary", "refs.json", "--pred-column", "sentences[*].caption"),
+    ],
+)
+def test_a_nested_file_is_read_by_the_path_that_is_named(
+    cases, bench, case, references, option, path
+):
+    refused = score(bench, cases / case, "preds.json", references)
+    assert (refused.status, option in refused.err, f"'{path}'" in refused.err) == (2, True, True)
+    found = score(bench, cases / case, "preds.json", references, option, path).json
+    assert found["scores"]["CIDEr"] == pytest.approx(231.4, abs=0.05)
+
+
+def test_a_harness_file_is_read_by_paths(cases, bench):
+    name = "samples_coco2014_cap_val.jsonl"
+    images = [f"--{side}-image-column=coco_CIDEr.image_id" for side in ("pred", "ref")]
+    texts = ["--pred-column=coco_CIDEr.pred", "--ref-column=coco_CIDEr.answer"]
+    found = score(bench, cases / "harness-files", name, name, *images, *texts).json
+    assert found["scores"]["CIDEr"] == pytest.approx(231.4, abs=0.05)
+
+
+def test_the_first_of_several_images_is_read_by_the_path_that_is_named(cases, bench):
+    command = ["data", cases / "several-images-a-row/annotation.json", "--caption-column=report"]
+    assert "'image_path[0]'" in bench(*command).err
+    found = bench(*command, "--image-column=image_path[0]", "--json").json
+    assert (found["images"], found["problems"]) == ({"train": 4, "val": 1, "test": 1}, [])
 
 
 @pytest.mark.parametrize(
