@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from bench.errors import UserError, first_few
 from bench.readers.listing import SPLIT_NAMES, is_file_name, known_split
-from bench.readers.table import Row, Table, path_root, path_step, plain
+from bench.readers.table import Row, Table, is_like_path, path_root, path_step, plain
 
 Role = Literal["dataset", "references", "predictions"]
 
@@ -227,7 +227,7 @@ def _is_path(table: Table, name: str) -> bool:
     if name in table.header:
         return False
     is_loose = plain(name) in table.names or _numbered(table, name)
-    return path_root(name) in table.header or not (is_loose or set(name).isdisjoint(".[("))
+    return path_root(name) in table.header or (is_like_path(name) and not is_loose)
 
 
 def _last_key(path: str) -> str:

@@ -27,7 +27,7 @@ from bench.readers.matching import ImageIndex
 from bench.readers.reader import CaptionFile, Contents, Reader, table_contents
 from bench.readers.records import CAPTION_NUMBER, table_records
 from bench.readers.structured import json_table, objects_table
-from bench.readers.table import Row, Table, pairs_table, path_root
+from bench.readers.table import Row, Table, is_like_path, pairs_table, path_root
 from bench.store.records import Predictions
 
 
@@ -64,7 +64,7 @@ class Karpathy(Reader):
     def contents(self, file: CaptionFile) -> Contents:
         fixed = f"{file.path} is {self.name}, whose fields are fixed."
         for part, column in file.wanted.named.items():
-            if path_root(column):
+            if is_like_path(column):
                 raise UserError(f"{fixed} Drop {file.wanted.option(part)}.")
         note = f"{fixed} The columns that you named are not used." if file.wanted.named else ""
         records = []

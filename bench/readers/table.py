@@ -121,6 +121,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
+def is_like_path(name: str) -> bool:
+    """Tell whether a name has a path's dot, index or function."""
+    return not set(name).isdisjoint(".[(")
+
+
 def path_root(name: str | None) -> str | None:
     """Return the key that a path starts from, or None for a name that leads into nothing."""
     root = _ROOT.match(name or "")
