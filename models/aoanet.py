@@ -6,7 +6,6 @@ import torch
 from pydantic import model_validator
 from torch import Tensor, nn
 
-from bench.config.schema import check_multiple
 from bench.layers import (
     Attention,
     Context,
@@ -20,6 +19,7 @@ from bench.layers import (
     Share,
     State,
     Tokens,
+    check_multiple,
     rectified,
 )
 

@@ -8,7 +8,6 @@ from typing import Literal, Self
 from pydantic import model_validator
 from torch import Tensor, nn
 
-from bench.config.schema import check_multiple
 from bench.layers import (
     Context,
     Count,
@@ -19,6 +18,7 @@ from bench.layers import (
     Packing,
     Share,
     TransformerCaptioner,
+    check_multiple,
 )
 
 

@@ -5,8 +5,7 @@ from math import log, log1p
 import torch
 from torch import Tensor
 
-from bench.config.schema import Positive
-from bench.layers import Batch, Context, State
+from bench.layers import Batch, Context, Positive, State
 
 from .updown import OverRegions, Seen, UpDownSettings
 

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from bench.errors import UserError
+from bench import UserError
 from bench.layers import (
     Attention,
+    CausalAttention,
     Context,
     Decoder,
     DecoderLayer,
@@ -21,9 +22,9 @@ from bench.layers import (
     Packing,
     TransformerCaptioner,
     Whole,
+    sinusoids,
+    start_at_xavier,
 )
-from bench.layers.decoder import CausalAttention, sinusoids
-from bench.layers.xavier import start_at_xavier
 
 from .transformer import Sizes
 

@@ -7,8 +7,15 @@ from pydantic import model_validator
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from bench.layers import Context, Inputs, KeysValues, Packing, Share, TransformerCaptioner
-from bench.layers.pre_norm import PreNormEncoderLayer
+from bench.layers import (
+    Context,
+    Inputs,
+    KeysValues,
+    Packing,
+    PreNormEncoderLayer,
+    Share,
+    TransformerCaptioner,
+)
 
 from .transformer import StyledSizes
 

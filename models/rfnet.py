@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import multilabel_margin_loss
 
-from bench.data.vocabulary import PAD, SPECIAL
 from bench.layers import (
+    PAD,
+    SPECIAL,
     AdditiveAttention,
     Attendable,
     Batch,

@@ -10,26 +10,28 @@ from typing import Literal, Self
 from pydantic import model_validator
 from torch import Tensor, nn
 
-from bench.config.schema import Positive, check_multiple
 from bench.layers import (
     Attention,
+    CausalAttention,
     Context,
     Count,
     Decoder,
     DecoderLayer,
     Encoder,
+    EncoderLayer,
     Inputs,
     KeysValues,
     LayerSizes,
     ModelSettings,
     Packing,
+    Positive,
+    PreNormDecoderLayer,
+    PreNormEncoderLayer,
     Share,
     TransformerCaptioner,
+    check_multiple,
+    start_at_xavier,
 )
-from bench.layers.decoder import CausalAttention
-from bench.layers.encoder import EncoderLayer
-from bench.layers.pre_norm import PreNormDecoderLayer, PreNormEncoderLayer
-from bench.layers.xavier import start_at_xavier
 
 
 class Sizes(ModelSettings):

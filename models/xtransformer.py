@@ -6,10 +6,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from bench.data.vocabulary import START
-from bench.layers import Captioner, Context, Inputs, Packing, Share, State, Tokens, rectified
-from bench.layers.attention import AddNorm, feed_forward
-from bench.layers.decoder import sinusoids
+from bench.layers import (
+    START,
+    AddNorm,
+    Captioner,
+    Context,
+    Inputs,
+    Packing,
+    Share,
+    State,
+    Tokens,
+    feed_forward,
+    rectified,
+    sinusoids,
+)
 
 from .transformer import Sizes
 from .x_linear import CELU_ALPHA, XLinear

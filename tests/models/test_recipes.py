@@ -5,8 +5,11 @@ from math import sqrt
 import pytest
 import torch
 
+from bench import layers
 from bench.config.settings import VitSettings
 from bench.features.vit import Vit
+from bench.workspace.code import model_code
+from bench.workspace.models import BUILT_IN
 from tests.helpers import tiny
 
 EQUAL_TO_AN_ORIGINAL = {"updown", "att2in", "lstm", "aoanet", "transformer", "ort", "m2"}
@@ -68,3 +71,12 @@ def test_words_may_be_narrower_than_the_decoder(name):
 
     assert {weight.shape for weight in model.parameters()} >= {(12, 6)}
     assert log_probs.exp().sum(-1).flatten().tolist() == pytest.approx([1] * 6, abs=1e-5)
+
+
+def test_the_built_in_models_import_only_what_a_users_model_is_offered():
+    offered = {"bench.UserError", *(f"bench.layers.{name}" for name in layers.__all__)}
+    files = [file for file in BUILT_IN.glob("*.py") if not file.stem.endswith("_keys")]
+    assert len(files) >= len(tiny.MODELS.entries)
+    assert {file.name: model_code(file).ours - offered for file in files} == {
+        file.name: set() for file in files
+    }
