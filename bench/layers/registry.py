@@ -1,21 +1,16 @@
-"""The registry of model classes. A recipe beside a file is what registers the class in it."""
+"""Loading a model's class from its file, and building the model. No other model is imported."""
 
-import importlib
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any
-
-from mmengine.registry import Registry
 
 from bench.config.schema import validated
 from bench.config.settings import RunSettings
 from bench.errors import UserError
 from bench.layers.interface import Captioner, Context, ModelSettings
 from bench.workspace.models import ModelEntry
-from bench.workspace.plugins import import_user_file
+from bench.workspace.plugins import Plugins
 
-MODELS = Registry("model", scope="bench")
-"""Classes by the module that defines them, since two workspaces may use one name."""
+MODELS: Plugins[Captioner[Any]] = Plugins("model", Captioner, "bench.zoo", "models")  # type: ignore[type-abstract]
 
 
 def model_settings(entry: ModelEntry, values: Mapping[str, Any]) -> ModelSettings:
@@ -29,34 +24,18 @@ def settings_of_run(entry: ModelEntry, settings: RunSettings) -> ModelSettings:
 
 
 def build_model(entry: ModelEntry, settings: ModelSettings, context: Context) -> Captioner[Any]:
-    # The type is given as a class, because mmengine would import any dotted string.
-    config = {"type": _model_class(entry), "settings": settings, "context": context}
-    model: Captioner[Any] = MODELS.build(config)
-    return model
+    """Return a new model with these settings."""
+    return _model_class(entry)(settings=settings, context=context)
 
 
 def _model_class(entry: ModelEntry) -> type[Captioner[Any]]:
     entry = entry.architecture
-    if entry.is_built_in:
-        module = importlib.import_module(f"bench.zoo.{entry.name}")
-    else:
-        module = import_user_file(entry.code_file, entry.code)
-    name = module.__name__
-    if name not in MODELS.module_dict:
-        MODELS.register_module(name, module=_captioner_in(module, entry))
-    model_class: type[Captioner[Any]] = MODELS.module_dict[name]
-    return model_class
-
-
-def _captioner_in(module: ModuleType, entry: ModelEntry) -> type[Captioner[Any]]:
-    classes: set[type[Captioner[Any]]] = set()
-    for value in vars(module).values():
-        is_model = isinstance(value, type) and issubclass(value, Captioner)
-        if is_model and value.__module__ == module.__name__ and hasattr(value, "Settings"):
-            classes.add(value)
+    code = None if entry.is_built_in else entry.code
+    found = MODELS.classes_in(entry.code_file, code)
+    classes = [each for each in found if hasattr(each, "Settings")]
     if len(classes) != 1:
         raise UserError(
             f"models/{entry.name}.py must define one Captioner with `Settings`; "
             f"it has {len(classes)}."
         )
-    return classes.pop()
+    return classes[0]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from bench.metrics.ngrams import ORDERS, prepared
-from bench.metrics.registry import METRICS, Array, Measurement, Percentage, References
+from bench.metrics.registry import Array, Measurement, Percentage, References
 
 # An image's statistics.
 _LENGTH = slice(0, 1)
@@ -14,8 +14,8 @@ _GRAMS = slice(2, 6)
 _MATCHES = slice(6, 10)
 
 
-@METRICS.register_module("BLEU")
 class Bleu(Percentage):
+    name = "BLEU"
     columns = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4")
     is_official = True
     position = 1

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from bench.metrics.ngrams import ORDERS, Numbers, Terms, prepared
-from bench.metrics.registry import METRICS, Array, Metric, References
+from bench.metrics.registry import Array, Metric, References
 
 SIGMA = 6.0
 """The standard deviation, in words, of the penalty on a difference in length."""
 
 
-@METRICS.register_module("CIDEr")
 class Cider(Metric):
+    name = "CIDEr"
     is_official = True
     position = 4
     lower_bound = 0.0

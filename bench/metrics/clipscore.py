@@ -15,6 +15,7 @@ from bench.progress import progress_bar
 from bench.store.files import read_json
 from bench.store.keys import digest
 from bench.store.revisions import edits
+from bench.workspace.plugins import plugin_name
 
 PREFIX = "A photo depicts "
 WEIGHT = 2.5
@@ -30,13 +31,14 @@ class ClipScore(Metric):
 
     model: ClassVar[str] = "openai/clip-vit-base-patch32"
     """A hub id, or a folder, of a model that embeds photos and text in one space."""
+    is_base = True
     needs_photos = True
     takes_raw_captions = True
     lower_bound = 0.0
     upper_bound = 100 * WEIGHT
 
     def __init_subclass__(cls) -> None:
-        name = cls.name or cls.__name__
+        name = plugin_name(cls)
         cls.columns = (name, f"Ref{name}")
         cls.signature = f"{name}:{cls.model}"
 

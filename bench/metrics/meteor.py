@@ -19,7 +19,7 @@ import numpy as np
 
 from bench.data.tokenizer import jar, java_command, java_environment
 from bench.errors import BenchError
-from bench.metrics.registry import METRICS, Array, Measurement, Percentage, References
+from bench.metrics.registry import Array, Measurement, Percentage, References
 from bench.progress import progress_bar
 from bench.store.cache import cached_file, user_cache
 from bench.store.keys import digest
@@ -43,8 +43,8 @@ _CHUNKS = 20
 _MATCHED_WORDS = slice(21, 23)
 
 
-@METRICS.register_module("METEOR")
 class Meteor(Percentage):
+    name = "METEOR"
     is_official = True
     position = 2
 

@@ -1,6 +1,5 @@
-"""What a metric is, and the registry in which each file of this folder puts one."""
+"""What a metric is, and finding those of this folder and of a workspace."""
 
-import inspect
 from collections.abc import Collection, Mapping, Sequence
 from math import inf
 from pathlib import Path
@@ -9,14 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.errors import UserError
 from bench.store.keys import digest
 from bench.store.records import Scores
 from bench.store.revisions import edits
-from bench.workspace.code import model_code
-from bench.workspace.plugins import FolderRegistry, python_files, subclasses_in
-
-METRICS = FolderRegistry("metric", "bench.metrics")
+from bench.workspace.plugins import Plugins, plugin_code
 
 Array = NDArray[np.float64]
 References = Sequence[Sequence[str]]
@@ -38,7 +33,7 @@ class Metric:
     """
 
     name: ClassVar[str] = ""
-    """What a workspace's metric is called, if not as its class is."""
+    """What it is called, if not as its class is."""
     columns: ClassVar[tuple[str, ...]] = ()
     """Its columns, if it has several. Otherwise its one column has its name."""
     higher_is_better: ClassVar[bool] = True
@@ -96,7 +91,7 @@ class Metric:
 
     def key(self, official_key: str) -> str:
         """Return the key of its stored scores. Editing its file has them computed again."""
-        code = model_code(Path(inspect.getfile(type(self))))
+        code = plugin_code(type(self))
         own = list(code.trees.values())
         return digest("metric", type(self).__name__, own, official_key, *edits(*code.ours))
 
@@ -113,10 +108,12 @@ class Metric:
 class Percentage(Metric):
     """A metric whose scores lie between 0 and 1, and are reported between 0 and 100."""
 
+    is_base = True
     lower_bound = 0.0
     upper_bound = 100.0
 
 
+METRICS = Plugins("metric", Metric, "bench.metrics", "metrics")
 Metrics = Mapping[str, type[Metric]]
 """Metrics by name, in the order of a table's columns."""
 
@@ -128,6 +125,7 @@ def mean_of(per_image: Sequence[Any]) -> Measurement:
 
 
 def columns_of(name: str, metric: type[Metric]) -> tuple[str, ...]:
+    """Return the names of a metric's columns."""
     return metric.columns or (name,)
 
 
@@ -140,26 +138,20 @@ def by_column(metrics: Metrics) -> dict[str, type[Metric]]:
 
 
 def metrics_of(root: Path | None) -> Metrics:
-    """Return them by name, in the order of a table's columns. Outside a workspace, ours alone."""
-    found: dict[str, type[Metric]] = METRICS.members()
-    if root is not None and (root / "params.yaml").is_file():
-        for file in python_files(root.absolute() / "metrics"):
-            for metric in subclasses_in(file, Metric):
-                name = metric.name or metric.__name__
-                _refuse_taken_names(name, metric, found, file)
-                found[name] = metric
+    """Return the metrics by name, in the order of a table's columns, with a workspace's own."""
+    found = METRICS.members(root)
+
+    # A column that is called like another would be taken for it, in any letter case.
+    taken: set[str] = set()
+    for name, metric in found.items():
+        own_names = (name, *columns_of(name, metric))
+        for own in own_names:
+            if own.casefold() in taken:
+                raise METRICS.name_is_taken(own, metric)
+        taken.update(own.casefold() for own in own_names)
+
     names = sorted(found, key=lambda name: (found[name].position, name))
     return {name: found[name] for name in names}
-
-
-def _refuse_taken_names(name: str, metric: type[Metric], others: Metrics, file: Path) -> None:
-    """A column that is called like another would be taken for it, in any letter case."""
-    taken = set()
-    for other_name, other in others.items():
-        taken |= {each.casefold() for each in (other_name, *columns_of(other_name, other))}
-    for own in (name, *columns_of(name, metric)):
-        if own.casefold() in taken:
-            raise UserError(f"{file} defines the metric {own}, but there is one of that name.")
 
 
 def per_image_scores(scores: Scores, known: Metrics) -> dict[str, Array]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from bench.metrics.registry import METRICS, Percentage, References
+from bench.metrics.registry import Percentage, References
 
 BETA = 1.2
 """How much more recall weighs than precision."""
 
 
-@METRICS.register_module("ROUGE-L")
 class RougeL(Percentage):
+    name = "ROUGE-L"
     is_official = True
     position = 3
 

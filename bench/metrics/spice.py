@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from bench.config.settings import SpiceSettings
 from bench.errors import BenchError
-from bench.metrics.registry import METRICS, Percentage, References
+from bench.metrics.registry import Percentage, References
 from bench.metrics.spice_jar import SpiceJar
 from bench.store.keys import digest
 from bench.store.revisions import edits
 
 
-@METRICS.register_module("SPICE")
 class Spice(Percentage):
+    name = "SPICE"
     needs_setup = True
     position = 5
     signature = "spice:1.0"

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.errors import cause
 from bench.progress import warn
-from bench.workspace.plugins import python_files, subclasses_in
+from bench.workspace.plugins import Plugins
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,9 @@ class Logger:
 
     def close(self) -> None:
         """End, whether the phase has finished or stopped."""
+
+
+LOGGERS = Plugins("logger", Logger, "bench.training", "loggers")
 
 
 class TensorBoard(Logger):
@@ -90,13 +93,14 @@ _FAILURES = (Exception, SystemExit)  # some tracking clients exit when nobody is
 
 def open_loggers(phase: LoggedPhase, workspace: Path, tensorboard: bool) -> Loggers:
     """Start TensorBoard's logger if it is wanted, and those of the workspace."""
-    classes: list[type[Logger]] = [TensorBoard] if tensorboard else []
-    for file in python_files(workspace / "loggers"):
+    classes: list[type[Logger]] = []
+    for file in LOGGERS.files(workspace):
         try:
-            classes += subclasses_in(file, Logger)
+            classes += LOGGERS.classes_in(file)
         except _FAILURES as error:
             _warn(f"in loggers/{file.name}", error)
-
+    if not tensorboard:
+        classes.remove(TensorBoard)
     loggers = []
     for logger_class in classes:
         try:

@@ -1,4 +1,4 @@
-"""The code that a user's model runs, in the form in which it goes into keys."""
+"""The code that a user's model or other plug-in runs, in the form in which it goes into keys."""
 
 import ast
 from collections.abc import Iterator
@@ -78,6 +78,7 @@ def relative_modules(file: Path, tree: ast.Module) -> Iterator[Path]:
 
 
 def absolute_modules(tree: ast.Module) -> Iterator[str]:
+    """Yield the dotted name of whatever an absolute import names."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

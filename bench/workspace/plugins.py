@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import importlib
+import inspect
 import pkgutil
 import sys
 from contextlib import suppress
@@ -44,10 +45,110 @@ class FolderRegistry(Registry):  # type: ignore[misc]
         return members[name]
 
 
-T = TypeVar("T")
+Plugin = TypeVar("Plugin")
+
+_CODE = "__code_as_imported__"
 
 
-def import_user_file(file: Path, code: ModelCode) -> ModuleType:
+@dataclass(frozen=True)
+class Plugins(Generic[Plugin]):
+    """One kind of plug-in: the subclasses of `base` in the files of two folders.
+
+    A class goes by the `name` that it sets, or else as Python calls it. One whose name starts with
+    an underscore is left out, and so is one that says `is_base = True`.
+    """
+
+    kind: str
+    base: type[Plugin]
+    package: str
+    """Our folder, by its dotted name."""
+    folder: str
+    """A workspace's folder."""
+
+    def members(self, root: Path | None = None) -> dict[str, type[Plugin]]:
+        """Return ours by name, and then those of the workspace at `root`, if it is one."""
+        registry = Registry(self.kind, scope="bench")
+        for file in self.files(root):
+            for found in self.classes_in(file):
+                name = plugin_name(found)
+                if name in registry.module_dict:
+                    raise self.name_is_taken(name, found)
+                registry.register_module(name, module=found)
+        return dict(registry.module_dict)
+
+    def member(self, name: str, root: Path | None = None) -> type[Plugin]:
+        """Return one by its name. mmengine's own `get` would import any dotted name it is given."""
+        members = self.members(root)
+        if name not in members:
+            raise unknown(self.kind, name, members)
+        return members[name]
+
+    def files(self, root: Path | None = None) -> list[Path]:
+        """Return the files that may hold some. A helper's name starts with an underscore."""
+        folders = [self._our_folder]
+        if root is not None and (root / "params.yaml").is_file():
+            folders.append(root.absolute() / self.folder)
+
+        files = []
+        for folder in dict.fromkeys(folders):
+            files += sorted(folder.glob("[!._]*.py"))
+        return files
+
+    def classes_in(self, file: Path, code: ModelCode | None = None) -> list[type[Plugin]]:
+        """Import one file, and return the plug-ins that it defines.
+
+        A caller that has already made a key of a workspace's file gives the `code` that it read.
+        """
+        if file.parent == self._our_folder:
+            module = importlib.import_module(f"{self.package}.{file.stem}")
+        else:
+            if code is None:
+                code = model_code(file)
+                if not _may_define_a_plugin(file, code):
+                    return []
+            module = _import_user_file(file, code)
+
+        found = []
+        for name, value in vars(module).items():
+            is_own = isinstance(value, type) and value.__module__ == module.__name__
+            if not is_own or name.startswith("_") or vars(value).get("is_base"):
+                continue
+            if issubclass(value, self.base) and value is not self.base:
+                found.append(value)
+        return list(dict.fromkeys(found))
+
+    def name_is_taken(self, name: str, plugin: type[Plugin]) -> UserError:
+        """Return the error for a plug-in that is called as another is."""
+        file = inspect.getfile(plugin)
+        return UserError(f"{file} defines the {self.kind} {name}, but there is one of that name.")
+
+    @property
+    def _our_folder(self) -> Path:
+        return Path(importlib.import_module(self.package).__path__[0])
+
+
+def plugin_name(plugin: type) -> str:
+    """Return what a plug-in is called. A derived class does not take its parent's name."""
+    return str(vars(plugin).get("name") or plugin.__name__)
+
+
+def plugin_code(plugin: type) -> ModelCode:
+    """Return the code that a plug-in runs, even if its files were edited since their import."""
+    code: ModelCode | None = getattr(sys.modules[plugin.__module__], _CODE, None)
+    return code or model_code(Path(inspect.getfile(plugin)))
+
+
+def _may_define_a_plugin(file: Path, code: ModelCode) -> bool:
+    """Tell whether a file derives a class, and imports `bench` itself or through its own imports.
+
+    A workspace may keep other scripts in the same folder, and those must not be run.
+    """
+    nodes = ast.walk(ast.parse(code.trees[file]))
+    derives_a_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
+    return derives_a_class and bool(code.ours)
+
+
+def _import_user_file(file: Path, code: ModelCode) -> ModuleType:
     """Import a file as it was when `code` was read from it, which is how its key has it."""
     if "." in file.stem:
         raise UserError(f"Python cannot import {file}, whose name has a second dot. Rename it.")
@@ -62,102 +163,7 @@ def import_user_file(file: Path, code: ModelCode) -> ModuleType:
             # Python trusts its bytecode while the file keeps its size and its time.
             with suppress(OSError):
                 Path(cache_from_source(str(each))).unlink()
-    return importlib.import_module(f"{package}.{file.stem}")
 
-
-def python_files(folder: Path) -> list[Path]:
-    """Return a folder's Python files, without those whose names mark them as helpers or hidden."""
-    return sorted(folder.glob("[!._]*.py"))
-
-
-def subclasses_in(file: Path, base: type[T]) -> list[type[T]]:
-    """Return the subclasses of `base` that a file defines.
-
-    A workspace may keep other scripts in the same folder. So a file is run only if it derives a
-    class, and imports `bench` itself or through its own imports.
-    """
-    code = model_code(file)
-    nodes = ast.walk(ast.parse(code.trees[file]))
-    derives_a_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
-    if not (derives_a_class and code.ours):
-        return []
-    if "." in file.stem:
-        raise UserError(f"Python cannot import {file}, whose name has a second dot. Rename it.")
-
-    module = import_user_file(file, code)
-    found = []
-    for name, value in vars(module).items():
-        is_own = isinstance(value, type) and value.__module__ == module.__name__
-        if is_own and issubclass(value, base) and not name.startswith("_"):
-            found.append(value)
-    return list(dict.fromkeys(found))
-
-
-@dataclass(frozen=True)
-class Plugins(Generic[T]):
-    """One kind of plug-in: the subclasses of `base` in the files of two folders.
-
-    A class goes by its `name`, or else as Python calls it. One whose name starts with an
-    underscore is left out, and so is one that says `is_base = True`.
-    """
-
-    kind: str
-    base: type[T]
-    package: str
-    """Our folder, by its dotted name."""
-    folder: str
-    """A workspace's folder."""
-
-    def members(self, root: Path | None) -> dict[str, type[T]]:
-        """Return ours by name, and then those of the workspace at `root`, if it is one."""
-        registry = Registry(self.kind, scope="bench")
-        for file in self.files(root):
-            for found in self.classes_in(file):
-                name = getattr(found, "name", "") or found.__name__
-                if name in registry.module_dict:
-                    raise UserError(
-                        f"{file} defines the {self.kind} {name}, but there is one of that name."
-                    )
-                registry.register_module(name, module=found)
-        return dict(registry.module_dict)
-
-    def member(self, name: str, root: Path | None) -> type[T]:
-        """Return one by its name. mmengine's own `get` would import any dotted name it is given."""
-        members = self.members(root)
-        if name not in members:
-            raise unknown(self.kind, name, members)
-        return members[name]
-
-    def files(self, root: Path | None) -> list[Path]:
-        """Return the files that may hold some. A helper's name starts with an underscore."""
-        folders = [self._our_folder]
-        if root is not None and (root / "params.yaml").is_file():
-            folders.append(root.absolute() / self.folder)
-        return [file for folder in dict.fromkeys(folders) for file in python_files(folder)]
-
-    def classes_in(self, file: Path) -> list[type[T]]:
-        """Import one file, and return the plug-ins that it defines."""
-        if file.parent == self._our_folder:
-            module = importlib.import_module(f"{self.package}.{file.stem}")
-        else:
-            # A workspace may keep other scripts in the same folder. So a file is run only if it
-            # derives a class, and imports `bench` itself or through its own imports.
-            code = model_code(file)
-            nodes = ast.walk(ast.parse(code.trees[file]))
-            derives_a_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
-            if not (derives_a_class and code.ours):
-                return []
-            module = import_user_file(file, code)
-
-        found = []
-        for name, value in vars(module).items():
-            is_own = isinstance(value, type) and value.__module__ == module.__name__
-            if not is_own or name.startswith("_") or vars(value).get("is_base"):
-                continue
-            if issubclass(value, self.base) and value is not self.base:
-                found.append(value)
-        return list(dict.fromkeys(found))
-
-    @property
-    def _our_folder(self) -> Path:
-        return Path(importlib.import_module(self.package).__path__[0])
+    module = importlib.import_module(f"{package}.{file.stem}")
+    setattr(module, _CODE, code)
+    return module
