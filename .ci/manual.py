@@ -10,6 +10,11 @@ _STEP = re.compile(
     r"as\s`(?P<path>[\w/]+\.\w+)`:\n\n```\w+\n(?P<text>.*?)```|^    (?P<command>bench [^\n]*)",
     re.DOTALL | re.MULTILINE,
 )
+_DIRECT = re.compile(r"as\s`(models/direct\.\w+)`:\n\n```\w+\n(.*?)```", re.DOTALL)
+
+# The page's feature extractor feeds the first model of the page on models.
+for path, text in _DIRECT.findall(Path(sys.argv[1]).with_name("models.md").read_text("utf-8")):
+    Path(path).write_text(text.replace('"grid"', '"colours"'))
 
 printed = ""
 for step in _STEP.finditer(Path(sys.argv[1]).read_text("utf-8")):

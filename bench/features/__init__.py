@@ -1,1 +1,1 @@
-"""The registry of encoders, the importers, and the memory-mapped feature store."""
+"""The suppliers of a model's inputs, and the memory-mapped store of their features."""

@@ -1,34 +1,141 @@
 """Each image's attribute probabilities, from word predictors that the store keeps.
 
+A predictor is the multiple-instance model of Fang et al. (2015), linear in frozen features. A word
+is in an image when at least one of its cells or regions shows it: a noisy OR.
+
 A predictor remembers the words of the images that it learned from, and a captioner would come to
 trust it too much. So the training images fall into folds, and each gets the predictor that left
 its fold out. All other images get the mean of the predictors.
 """
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import save
+from torch import Tensor
+from torch.nn.functional import linear, logsigmoid
 
 from bench.config.settings import AttributeSettings
+from bench.data.graphs import FUNCTION_WORDS
 from bench.data.manifest import Dataset
-from bench.errors import UserError
-from bench.features.extractor import Features, half
+from bench.errors import BenchError, UserError
+from bench.features.extraction import half
 from bench.features.inputs import InputReader, collate, on_device
-from bench.features.registry import ENCODERS, Request
-from bench.features.source import Cost, NewPhotos, Sample, Source, TrainingSet
-from bench.features.word_predictor import WordPredictor, attribute_words, train_predictor
+from bench.features.source import (
+    ImageCost,
+    NewPhotos,
+    Request,
+    Sample,
+    Source,
+    Supplier,
+    TrainingSet,
+)
+from bench.features.store import Features
 from bench.launch.device import default_device
-from bench.progress import say
-from bench.store.files import Document, Format
+from bench.layers import Tokens
+from bench.progress import progress_bar, say
+from bench.store.files import Document, Format, write_bytes
 from bench.store.keys import derived_seed, digest
 from bench.store.revisions import revision
+from bench.store.tensors import read_tensors
+
+_FORMAT = Format("word_predictor")
+_IMAGES_FOR_SCALE = 256
+
+
+class WordPredictor(NamedTuple):
+    centre: Tensor
+    scale: Tensor
+    weight: Tensor
+    bias: Tensor
+
+    def log_absent(self, instances: Tokens) -> Tensor:
+        """Return the log-probability [B, words] that no instance shows the word."""
+        logits = linear((instances.values - self.centre) / self.scale, self.weight, self.bias)
+        return (logsigmoid(-logits) * instances.mask[..., None]).sum(1)
+
+    def save(self, path: Path) -> None:
+        tensors = {name: tensor.detach().cpu() for name, tensor in self._asdict().items()}
+        write_bytes(path, save(tensors, _FORMAT.tensor_metadata()))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        tensors = read_tensors(path, _FORMAT, "pt")
+        return cls(*(tensors[name].to(default_device()) for name in cls._fields))
+
+
+def attribute_words(references: Sequence[Sequence[str]], count: int) -> list[str]:
+    """Return the commonest words that are not function words."""
+    counts = Counter(word for texts in references for text in texts for word in text.split())
+    words = sorted(counts.keys() - FUNCTION_WORDS, key=lambda word: (-counts[word], word))
+    if not words:
+        raise UserError("The training captions have only function words, so no attributes.")
+    return words[:count]
+
+
+def train_predictor(
+    settings: AttributeSettings,
+    reader: InputReader,
+    rows: Sequence[int],
+    references: Sequence[Sequence[str]],
+    words: Sequence[str],
+) -> tuple[WordPredictor, list[float]]:
+    """Return a predictor and each epoch's loss. It has one fixed seed, since all runs share it."""
+    device, rng = default_device(), np.random.default_rng(0)
+    numbers = {word: number for number, word in enumerate(words)}
+    present = torch.zeros(len(rows), len(words), dtype=torch.bool)
+    for image, texts in enumerate(references):
+        present[image, [numbers[word] for word in " ".join(texts).split() if word in numbers]] = (
+            True
+        )
+    present = present.to(device)
+
+    ((sample,),) = (i.values() for i in reader.batches([rows[:_IMAGES_FOR_SCALE]], device))
+    predictor = _prior(sample, present)
+    optimizer = torch.optim.Adam([predictor.weight, predictor.bias], settings.lr, fused=True)
+    size, losses = settings.batch_images, []
+    steps = settings.epochs * len(range(0, len(rows), size))
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
+    with progress_bar("Attribute predictor", steps, "step") as bar:
+        for _ in range(settings.epochs):
+            batches = np.split(rng.permutation(len(rows)), range(size, len(rows), size))
+            loader = reader.batches([[rows[i] for i in batch] for batch in batches], device)
+            total = torch.zeros((), device=device)
+            for batch, inputs in zip(batches, loader, strict=True):
+                absent = predictor.log_absent(*inputs.values())
+                shown = (-absent.clamp(max=-1e-7).expm1()).log()
+                loss = -torch.where(present[batch.tolist()], shown, absent).mean()
+                optimizer.zero_grad()
+                torch.autograd.backward(loss)
+                optimizer.step()
+                schedule.step()
+                total += loss.detach() * len(batch)
+                bar.update()
+            losses.append(total.item() / len(rows))
+            if not np.isfinite(losses[-1]):
+                raise BenchError("The attribute predictor diverged. Lower attributes.lr.")
+    return predictor, losses
+
+
+def _prior(sample: Tokens, present: Tensor) -> WordPredictor:
+    """Return a start that gives every image each word's frequency."""
+    instances = sample.values[sample.mask]
+    if not len(instances):
+        raise UserError("The training images have no regions to predict attributes from.")
+    centre = instances.mean(0)
+    scale = (instances - centre).square().mean().sqrt().clamp(min=1e-6)
+    frequency = (present.sum(0) / len(present)).clamp(max=0.99)
+    each = 1 - (1 - frequency) ** (len(sample.mask) / len(instances))
+    weight = centre.new_zeros(len(each), len(centre))
+    return WordPredictor(centre, scale, weight.requires_grad_(), each.logit(1e-7).requires_grad_())
 
 
 class PredictedWords(Document):
@@ -116,7 +223,7 @@ class Attributes(Source):
 
         # Every predictor but one learns from a given image.
         zeros = np.zeros((1, len(words)), np.float16)
-        cost = Cost(seconds=seconds_per_image * (settings.folds - 1), size=zeros.nbytes)
+        cost = ImageCost(seconds=seconds_per_image * (settings.folds - 1), size=zeros.nbytes)
         return Sample([zeros], instances.costs | {self.key(dataset): cost})
 
     def compute(self, dataset: Dataset, shards: Sequence[range]) -> Iterator[list[Features]]:
@@ -197,12 +304,15 @@ class Attributes(Source):
         return PredictedWords(words=words, losses=losses)
 
 
-@ENCODERS.register_module("attributes")  # type: ignore[untyped-decorator]
-def supply_attributes(request: Request) -> dict[str, Source]:
-    """Supply attributes from a finished run's predictor, or from one that is yet to be trained."""
-    settings = request.required(request.settings.attributes, "attributes")
-    origin: TrainingSet | str | None = request.training
-    if request.recorded:
-        origin = request.recorded["attributes"]["predictor"]
-    instances = request.source_of(settings.instances)
-    return {"attributes": Attributes(settings, instances, origin)}
+class AttributesInput(Supplier):
+    name = "attributes"
+
+    @classmethod
+    def supply(cls, request: Request) -> dict[str, Source]:
+        """Supply attributes from a finished run's predictor, or from one yet to be trained."""
+        settings = request.required(request.settings.attributes, "attributes")
+        origin: TrainingSet | str | None = request.training
+        if request.recorded:
+            origin = request.recorded["attributes"]["predictor"]
+        instances = request.source_of(settings.instances)
+        return {"attributes": Attributes(settings, instances, origin)}

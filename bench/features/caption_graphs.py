@@ -13,16 +13,14 @@ from numpy.typing import NDArray
 from bench.data.graphs import Fact, parse, read_caption_graphs
 from bench.data.manifest import Dataset
 from bench.errors import UserError, first_few
-from bench.features.extractor import Features
-from bench.features.registry import ENCODERS, Request
-from bench.features.source import Source, TrainingSet
-from bench.features.store import FeatureStore
+from bench.features.source import Request, Source, Supplier, TrainingSet
+from bench.features.store import Features, FeatureStore
 from bench.store.files import Document, Format
 from bench.store.keys import digest
 from bench.store.revisions import revision
 from bench.store.store import Store
 
-RARE = 0
+_RARE = 0
 """The number that all rare labels share. The others count from 1."""
 
 
@@ -44,7 +42,7 @@ def nodes(facts: Sequence[Fact], numbers: Mapping[str, int]) -> list[list[int]]:
         # A fact is (thing), (thing, attribute) or (thing, relation, thing).
         for thing in fact[::2]:
             if thing not in row_of:
-                rows.append([numbers.get(thing, RARE), 0, 0])
+                rows.append([numbers.get(thing, _RARE), 0, 0])
                 row_of[thing] = len(rows)
 
     for fact in facts:
@@ -52,7 +50,7 @@ def nodes(facts: Sequence[Fact], numbers: Mapping[str, int]) -> list[list[int]]:
             continue
         subject, label, *objects = fact
         object_row = row_of[objects[0]] if objects else 0
-        rows.append([numbers.get(label, RARE), row_of[subject], object_row])
+        rows.append([numbers.get(label, _RARE), row_of[subject], object_row])
     return rows
 
 
@@ -95,7 +93,7 @@ class CaptionGraphs(Source):
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return {label: number for number, label in enumerate(self.labels, RARE + 1)}
+        return {label: number for number, label in enumerate(self.labels, _RARE + 1)}
 
     def ensure(self, dataset: Dataset, rows: Iterable[int]) -> FeatureStore:
         # The labels are made first, because that takes the same lock as making the shards.
@@ -162,12 +160,15 @@ class CaptionGraphs(Source):
         return graphs
 
 
-@ENCODERS.register_module("caption_graphs")  # type: ignore[untyped-decorator]
-def supply_caption_graphs(request: Request) -> dict[str, Source]:
-    """Supply the graphs of the training captions. A run that only decodes needs none."""
-    if request.training is None:
-        return {}
-    settings = request.settings
-    file = settings.graphs.captions if settings.graphs else None
-    graphs = CaptionGraphs(file, settings.vocabulary.min_count, request.training, request.store)
-    return {"caption_graphs": graphs}
+class CaptionGraphsInput(Supplier):
+    name = "caption_graphs"
+
+    @classmethod
+    def supply(cls, request: Request) -> dict[str, Source]:
+        """Supply the graphs of the training captions. A run that only decodes needs none."""
+        if request.training is None:
+            return {}
+        settings = request.settings
+        file = settings.graphs.captions if settings.graphs else None
+        graphs = CaptionGraphs(file, settings.vocabulary.min_count, request.training, request.store)
+        return {"caption_graphs": graphs}

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from bench.errors import UserError
-from bench.features.extraction import Extracted
-from bench.features.extractor import Features, Network, Normalise, half
+from bench.features.extraction import Extracted, Network, Normalise, half
 from bench.features.hub import timm_file, timm_overlay
-from bench.features.registry import ENCODERS, Request
-from bench.features.source import Source
+from bench.features.source import Request, Source, Supplier
+from bench.features.store import Features
 from bench.store.keys import file_checksum
 from bench.store.revisions import revision
 
@@ -28,7 +27,7 @@ class _LastMap(nn.Module):
 
 
 def load_cnn(name: str) -> nn.Module:
-    """From uint8 pixels to [images, channels, height, width]."""
+    """Return a network from uint8 pixels to its last map [images, channels, height, width]."""
     return _LastMap(_create(name, pretrained=True, pretrained_cfg_overlay=timm_overlay(name)))
 
 
@@ -46,6 +45,8 @@ def _create(name: str, **options: Any) -> Any:
 
 @dataclass(frozen=True)
 class Cnn:
+    """The extractor of one network's grid."""
+
     REVISION: ClassVar[str] = "cnn"
     name: str
     resolution: int
@@ -65,20 +66,30 @@ class Cnn:
     def load(self, device: torch.device) -> Network:
         return _GridNetwork(self).to(device).eval()
 
+    def takes_its_resolution(self) -> bool:
+        """Tell whether every layer gets a map that is large enough. Only shapes are computed."""
+        with torch.device("meta"):
+            outline = _create(self.name).eval()
+            try:
+                outline(torch.empty(1, 3, self.resolution, self.resolution))
+            except RuntimeError:
+                return False
+        return True
+
 
 class _GridNetwork(nn.Module):
     def __init__(self, cnn: Cnn) -> None:
         super().__init__()
-        self.label = cnn.label
+        self.cnn = cnn
         self.last_map = load_cnn(cnn.name)
 
     def forward(self, pixels: Tensor) -> list[Features]:
         try:
             maps = self.last_map(pixels.to(next(self.parameters()).device))
         except RuntimeError as error:
-            if "size" not in str(error):
+            if self.cnn.takes_its_resolution():
                 raise
-            raise UserError(f"The resolution is too small for {self.label}: {error}") from error
+            raise UserError(f"The resolution is too small for {self.cnn.label}: {error}") from error
         return [{"grid": cells} for cells in half(maps.flatten(2).mT)]  # row by row
 
 
@@ -92,11 +103,14 @@ class CnnGrid(Extracted):
             return int(_create(self.cnn.name).feature_info.channels()[-1])
 
 
-@ENCODERS.register_module("cnns")  # type: ignore[untyped-decorator]
-def supply_cnn_grids(request: Request) -> dict[str, Source]:
-    """Supply the grid of each network in `cnns.networks`, as `cnn0`, `cnn1` and so on."""
-    settings = request.required(request.settings.cnns, "cnns")
-    sources: dict[str, Source] = {}
-    for number, (timm_name, resolution) in enumerate(settings.networks):
-        sources[f"cnn{number}"] = CnnGrid(Cnn(timm_name, resolution), request)
-    return sources
+class CnnsInput(Supplier):
+    name = "cnns"
+
+    @classmethod
+    def supply(cls, request: Request) -> dict[str, Source]:
+        """Supply the grid of each network in `cnns.networks`, as `cnn0`, `cnn1` and so on."""
+        settings = request.required(request.settings.cnns, "cnns")
+        sources: dict[str, Source] = {}
+        for number, (timm_name, resolution) in enumerate(settings.networks):
+            sources[f"cnn{number}"] = CnnGrid(Cnn(timm_name, resolution), request)
+        return sources

@@ -15,12 +15,11 @@ from torch.nn.functional import adaptive_avg_pool2d
 from bench.config.settings import DetectorSettings
 from bench.errors import UserError, first_few
 from bench.features.cnn import load_cnn
-from bench.features.extraction import Extracted
-from bench.features.extractor import Features, Network, Normalise, half
+from bench.features.extraction import Extracted, Network, Normalise, half
 from bench.features.hub import CONFIG, hub_file, load_pretrained, timm_file
 from bench.features.importing import Imported
-from bench.features.registry import ENCODERS, Request
-from bench.features.source import Source
+from bench.features.source import Request, Source, Supplier
+from bench.features.store import Features
 from bench.store.keys import file_checksum
 from bench.store.revisions import revision
 
@@ -64,29 +63,52 @@ class Detector:
         return _DetectorNetwork(self.settings).to(device).eval()
 
 
-@ENCODERS.register_module(["grid", "regions", "boxes", "labels", "scores"])  # type: ignore[untyped-decorator]
-def supply_detections(request: Request) -> dict[str, Source]:
-    """Supply an input from the user's feature files if they have it, or else from the detector."""
-    name = request.name
-    imported = request.settings.imported
+class _Detected(Supplier):
+    @classmethod
+    def supply(cls, request: Request) -> dict[str, Source]:
+        """Supply an input from the user's files if they have it, or else from the detector."""
+        name = request.name
+        imported = request.settings.imported
 
-    path = imported.source(name)
-    if path:
-        files = Imported(name, Path(path), imported.max_regions, request.store, imported.unreadable)
-        return {name: files}
+        path = imported.source(name)
+        if path:
+            files = Imported(
+                name, Path(path), imported.max_regions, request.store, imported.unreadable
+            )
+            return {name: files}
 
-    if request.settings.authors:
-        raise UserError(
-            "The authors' weights need the features that they were trained on, and cannot caption "
-            "new photos. Name the file or folder with imported.regions."
-        )
+        if request.settings.authors:
+            raise UserError(
+                "The authors' weights need the features that they were trained on, and cannot "
+                "caption new photos. Name the file or folder with imported.regions."
+            )
 
-    # The detector's labels and scores would describe its own regions, not the imported ones.
-    if name in ("labels", "scores") and imported.source("regions"):
-        raise UserError(f"The input {name!r} cannot go with imported regions.")
+        # The detector's labels and scores would describe its own regions, not the imported ones.
+        if name in ("labels", "scores") and imported.source("regions"):
+            raise UserError(f"The input {name!r} cannot go with imported regions.")
 
-    detector = Detector(request.required(request.settings.detector, "detector"))
-    return {name: Extracted(name, detector, request.store, request.settings.precision)}
+        detector = Detector(request.required(request.settings.detector, "detector"))
+        return {name: Extracted(name, detector, request.store, request.settings.precision)}
+
+
+class GridInput(_Detected):
+    name = "grid"
+
+
+class RegionsInput(_Detected):
+    name = "regions"
+
+
+class BoxesInput(_Detected):
+    name = "boxes"
+
+
+class LabelsInput(_Detected):
+    name = "labels"
+
+
+class ScoresInput(_Detected):
+    name = "scores"
 
 
 class _DetectorNetwork(nn.Module):

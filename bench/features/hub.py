@@ -1,6 +1,12 @@
-"""Finding and loading a pretrained model's files, in a folder or on the Hugging Face hub."""
+"""Finding and loading a pretrained model's files, in a folder or on the Hugging Face hub.
+
+A name is a folder, or a repository that may end in `@COMMIT`. The hub is asked only for what its
+cache lacks, or holds damaged.
+"""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,38 +22,8 @@ _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 """In the order in which transformers prefers them. It reads the second without running code."""
 
 
-def model_folder(name: str) -> Path:
-    """Return a model's folder, or its copy in the hub's cache. A whole copy needs no network."""
-    if Path(name).is_dir():
-        if not (Path(name, CONFIG).is_file() and weight_files(Path(name))):
-            raise UserError(f"The model folder {name} needs a {CONFIG} and all its weights.")
-        return Path(name)
-
-    from huggingface_hub import snapshot_download
-
-    repository, revision = _repository_and_revision(name)
-    try:
-        config = cached_copy(name, CONFIG)
-        if config and _is_whole(config.parent):
-            return config.parent
-        say(f"Downloading {name}.")
-        snapshot_download(repository, revision=revision, allow_patterns=_SMALL_FILES)
-        for pattern in _WEIGHTS:
-            folder = Path(
-                snapshot_download(repository, revision=revision, allow_patterns=[pattern])
-            )
-            if weight_files(folder) and (folder / CONFIG).is_file():
-                return folder
-    except Exception as error:  # the client raises its own, its HTTP library's and OS errors
-        raise UserError(
-            f"{name} is no folder here, and the hub does not give it: {error}\nCheck the name. On "
-            "a machine without network, share the HF_HOME of one that has downloaded it."
-        ) from error
-    raise UserError(f"The hub's {name} lacks a {CONFIG} or weights that transformers or timm read.")
-
-
 def hub_file(name: str, file: str = WEIGHTS_FILE) -> Path:
-    """Return one file of a model's folder or hub repository. A cached copy needs no network."""
+    """Return one file of a model: in its folder, or else in the hub's cache."""
     if Path(name).is_dir():
         if not Path(name, file).is_file():
             raise UserError(f"The model folder {name} has no {file}.")
@@ -55,38 +31,70 @@ def hub_file(name: str, file: str = WEIGHTS_FILE) -> Path:
 
     from huggingface_hub import hf_hub_download
 
-    repository, revision = _repository_and_revision(name)
-    try:
-        cached = cached_copy(name, file)
+    with _asking_hub(name, file) as (repository, revision):
+        cached = _cached_copy(repository, revision, file)
         if cached:
             return cached
         say(f"Downloading {file} of {name}.")
         return Path(hf_hub_download(repository, file, revision=revision))
+
+
+def model_folder(name: str) -> Path:
+    """Return the folder of a model's configuration, once its weights and processor are in it."""
+    folder = hub_file(name, CONFIG).parent
+    if not Path(name).is_dir() and not _is_whole(folder):
+        from huggingface_hub import snapshot_download
+
+        say(f"Downloading {name}.")
+        with _asking_hub(name, "the weights") as (repository, revision):
+            # The weights come last, so that an interrupted download never looks whole.
+            snapshot_download(repository, revision=revision, allow_patterns=_SMALL_FILES)
+            for pattern in _WEIGHTS:
+                found = snapshot_download(repository, revision=revision, allow_patterns=[pattern])
+                folder = Path(found)
+                if weight_files(folder):
+                    break
+    if not weight_files(folder):
+        raise UserError(
+            f"The model {name} needs all its weights, as transformers or timm saves them."
+        )
+    return folder
+
+
+@contextmanager
+def _asking_hub(name: str, wanted: str) -> Iterator[tuple[str, str | None]]:
+    """Yield a name's repository and its commit, branch or tag. Explain an error of the hub's."""
+    repository, _, revision = name.partition("@")
+    try:
+        yield repository, revision or None
     except Exception as error:  # the client raises its own, its HTTP library's and OS errors
         raise UserError(
-            f"Cannot get {file} of {name}: {error}\nOn a machine with network, run "
-            "`bench features --weights-only` with the same settings and share its HF_HOME."
+            f"Cannot get {wanted} of {name}, which is no folder here: {error}\nCheck the name. On "
+            "a machine without network, share the HF_HOME of one that has downloaded it, as "
+            "`bench features --weights-only` does for a run's encoders."
         ) from error
 
 
-def cached_copy(name: str, file: str) -> Path | None:
+def _cached_copy(repository: str, revision: str | None, file: str) -> Path | None:
     """Return the copy of a repository's file in the hub's cache, if a whole one is there."""
     from huggingface_hub import try_to_load_from_cache
 
-    repository, revision = _repository_and_revision(name)
     found = try_to_load_from_cache(repository, file, revision=revision)
     return Path(found) if isinstance(found, str) and _keep_if_whole(Path(found)) else None
+
+
+def _is_whole(folder: Path) -> bool:
+    """Tell whether a cached copy has more than the single files that `hub_file` leaves."""
+    are_whole = [_keep_if_whole(file) for file in weight_files(folder)]
+    if not are_whole or not all(are_whole):
+        return False
+    is_of_timm = "architecture" in read_json(folder / CONFIG)
+    return is_of_timm or any(folder.glob("*processor_config.json"))
 
 
 def commit_of(folder: Path) -> str | None:
     """Return the hub's commit that a folder in its cache is a copy of."""
     return folder.name if folder.parent.name == "snapshots" else None
-
-
-def _repository_and_revision(name: str) -> tuple[str, str | None]:
-    """Part `org/model@COMMIT`. A branch or a tag may stand for the commit."""
-    repository, _, revision = name.partition("@")
-    return repository, revision or None
 
 
 def _keep_if_whole(cached: Path) -> bool:
@@ -150,19 +158,14 @@ def load_pretrained(kind: Any, folder: Path, name: str, **options: Any) -> tuple
     return network, sorted(report["missing_keys"])
 
 
-def _is_whole(folder: Path) -> bool:
-    """Tell whether a cached copy has more than the single files that other downloads leave."""
-    are_whole = [_keep_if_whole(file) for file in weight_files(folder)]
-    if not are_whole or not all(are_whole):
-        return False
-    is_of_timm = "architecture" in read_json(folder / CONFIG)
-    return is_of_timm or any(folder.glob("*processor_config.json"))
-
-
 def timm_file(name: str) -> Path:
-    """The pretrained weights of a timm model name such as `resnet50.a1_in1k`."""
-    if re.fullmatch(r"\w+\.\w+", name) and (cached := cached_copy(f"timm/{name}", WEIGHTS_FILE)):
-        return cached  # every plan asks, and importing timm takes seconds
+    """Return the pretrained weights of a timm model name such as `resnet50.a1_in1k`."""
+    # Every plan asks, and importing timm takes seconds, so its usual repository is tried first.
+    if re.fullmatch(r"\w+\.\w+", name):
+        cached = _cached_copy(f"timm/{name}", None, WEIGHTS_FILE)
+        if cached:
+            return cached
+
     import timm
 
     try:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bench.data.images import square_pixels
 from bench.data.vocabulary import stack_padded
-from bench.features.extractor import Features
+from bench.features.store import Features
 from bench.launch.device import to_device
 from bench.launch.loading import Arrays, Load, bytes_of, loader_workers, read_ahead
 from bench.layers import Inputs, Tokens
@@ -31,6 +31,8 @@ class Photos:
 
 @dataclass(frozen=True)
 class InputReader:
+    """Reads a model's inputs, by manifest row."""
+
     readers: Mapping[str, Callable[[int], NDArray[Any]]]
     workers: int | None = None
     """How many processes read ahead. None leaves it to the device and the cores."""
@@ -78,7 +80,7 @@ def _as_tokens(arrays: Arrays) -> Inputs:
 
 
 def on_device(inputs: Inputs, device: torch.device) -> Inputs:
-    """Features travel in half precision and are widened on arrival."""
+    """Return the inputs on a device. Half precision is widened only there, to save copying."""
     moved = {}
     for name, tokens in inputs.items():
         values, mask = to_device(tokens.values, device), send(tokens.mask, device)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench.features.extractor import Normalise
+from bench.features.extraction import Normalise
 
 
 def bears_dropout(architecture: str) -> bool:

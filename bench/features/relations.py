@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from bench.data.graphs import read_relations
 from bench.data.manifest import Dataset
 from bench.errors import UserError, first_few
-from bench.features.extractor import Features
-from bench.features.registry import ENCODERS, Request
-from bench.features.source import Sample, Source, key_with_ids
+from bench.features.source import Request, Sample, Source, Supplier, key_with_ids
+from bench.features.store import Features
 from bench.progress import warn
 from bench.store.keys import digest
 from bench.store.revisions import revision
@@ -98,17 +97,22 @@ def _highest_region(edge: Sequence[int]) -> int:
     return max(subject, target)
 
 
-@ENCODERS.register_module("relations")  # type: ignore[untyped-decorator]
-def supply_relations(request: Request) -> dict[str, Source]:
-    """Supply the relations that the file `graphs.images` gives between the run's regions."""
-    settings = request.settings
-    regions = request.source_of("regions")
-    graphs = settings.graphs
-    if not graphs or not graphs.images:
-        raise UserError("The input 'relations' needs a file: set graphs.images.")
+class RelationsInput(Supplier):
+    name = "relations"
 
-    if settings.imported.source("regions"):
-        max_regions = settings.imported.max_regions
-    else:
-        max_regions = request.required(settings.detector, "detector").max_regions
-    return {"relations": Relations(Path(graphs.images), graphs.predicates, regions, max_regions)}
+    @classmethod
+    def supply(cls, request: Request) -> dict[str, Source]:
+        """Supply the relations that the file `graphs.images` gives between the run's regions."""
+        settings = request.settings
+        regions = request.source_of("regions")
+        graphs = settings.graphs
+        if not graphs or not graphs.images:
+            raise UserError("The input 'relations' needs a file: set graphs.images.")
+
+        if settings.imported.source("regions"):
+            max_regions = settings.imported.max_regions
+        else:
+            max_regions = request.required(settings.detector, "detector").max_regions
+        return {
+            "relations": Relations(Path(graphs.images), graphs.predicates, regions, max_regions)
+        }

@@ -2,26 +2,23 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.config.settings import Precision
+from bench.config.settings import Precision, RunSettings
 from bench.data.manifest import Dataset
-from bench.errors import UserError
-from bench.features.extractor import Extractor, Features
-from bench.features.store import SHARD_IMAGES, FeatureStore
+from bench.errors import UserError, unknown
+from bench.features.store import SHARD_IMAGES, Features, FeatureStore
 from bench.progress import progress_bar, say
 from bench.store.keys import digest
 from bench.store.revisions import PARTS, edits
 from bench.store.store import Store
-
-NewPhotos = Callable[[Extractor], list[Features]]
-"""Returns what an extractor finds in a few photos that belong to no dataset."""
 
 USUAL_WIDTHS = {"grid": 2048, "regions": 2048, "patches": 768, "boxes": 4}
 _VISUAL_INPUTS = ("grid", "regions", "patches")
@@ -39,7 +36,16 @@ class TrainingSet:
         return [self.dataset.key, len(self.rows)]
 
 
-class Cost(NamedTuple):
+@dataclass(frozen=True)
+class NewPhotos:
+    """A few photos that belong to no dataset."""
+
+    files: Sequence[Path]
+    found: dict[object, list[Features]] = field(default_factory=dict)
+    """What each extractor has found in them. One that gives several inputs sees them only once."""
+
+
+class ImageCost(NamedTuple):
     """The time that one image's features take to compute, and their size in bytes."""
 
     seconds: float
@@ -50,12 +56,12 @@ class Sample(NamedTuple):
     """A few images' arrays, from which the time and disk of a whole dataset are estimated."""
 
     arrays: list[NDArray[Any]]
-    costs: dict[str, Cost]
+    costs: dict[str, ImageCost]
     """The cost of one image, for each key that the source stores."""
 
 
 class Source(ABC):
-    """The supplier of one input of a model. It keeps what it computes in the feature store.
+    """One input of a model, as a run's settings make it. The feature store keeps its arrays.
 
     A source is cheap to make: it loads nothing until there is something to compute.
     """
@@ -151,7 +157,7 @@ class Source(ABC):
         total_bytes = 0
         for image in images:
             total_bytes += sum(array.nbytes for array in image.values())
-        cost = Cost(seconds=seconds / half, size=total_bytes / len(images))
+        cost = ImageCost(seconds=seconds / half, size=total_bytes / len(images))
         arrays = [image[self.name] for image in images]
         return Sample(arrays, {self.key(dataset): cost})
 
@@ -227,3 +233,55 @@ def _rows_of(shard: int, dataset: Dataset) -> range:
 def key_with_ids(source: Source, dataset: Dataset) -> str:
     """Return the key of an input that is looked up by an image's id, not computed from pixels."""
     return digest("features", dataset.images_key, dataset.ids, source.keyed())
+
+
+_Section = TypeVar("_Section")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One input that a model asks for, and what its supplier may know about the run."""
+
+    name: str
+    settings: RunSettings
+    store: Store
+    root: Path
+    """The workspace's folder."""
+    suppliers: Mapping[str, type["Supplier"]]
+    training: TrainingSet | None = None
+    """The images that an input may learn from. Only a run that is to be trained has them."""
+    recorded: Mapping[str, Mapping[str, Any]] | None = None
+    """The identities that a finished run's sources had when it was trained, by name."""
+
+    def supplied(self) -> Mapping[str, Any]:
+        """Return what the input's supplier gives."""
+        if self.name not in self.suppliers:
+            raise unknown("model input", self.name, self.suppliers)
+        return self.suppliers[self.name].supply(self)
+
+    def source_of(self, name: str) -> Source:
+        """Return the source of another input of the same run, such as its regions."""
+        source: Source = replace(self, name=name).supplied()[name]
+        return source
+
+    def required(self, section: _Section | None, section_name: str) -> _Section:
+        """Return a section of the settings, or tell the user that the recipe lacks it."""
+        if section is None:
+            raise UserError(
+                f"The input {self.name!r} needs a `{section_name}` section in the recipe."
+            )
+        return section
+
+
+class Supplier:
+    """The plug-in behind one name in a model's `inputs()`. Any file here may derive one."""
+
+    name: ClassVar[str] = ""
+
+    @classmethod
+    def supply(cls, request: Request) -> Mapping[str, object]:
+        """Return the input's sources, by the names that the model finds in its batch.
+
+        It must load and compute nothing, because every command that plans a run calls it.
+        """
+        raise NotImplementedError

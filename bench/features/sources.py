@@ -2,30 +2,29 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from functools import cache, partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
 from bench.config.settings import Precision, RunSettings
 from bench.data.manifest import Dataset
 from bench.features.caption_graphs import CaptionGraphs
-from bench.features.extraction import Extracted, extract, load_network
-from bench.features.extractor import Extractor, Features, Network
+from bench.features.extraction import Extracted
+from bench.features.extractor import FeatureExtractor, declared_weights, files_at
 from bench.features.inputs import InputReader, Photos, collate, on_device
-from bench.features.registry import ENCODERS, Request
-from bench.features.source import Source, TrainingSet
+from bench.features.source import NewPhotos, Request, Source, Supplier, TrainingSet
 from bench.features.store import SHARD_IMAGES
 from bench.features.vit import Vit
-from bench.launch.device import choose_precision
 from bench.layers import Context, Inputs, ModelSettings
 from bench.store.store import Store
+from bench.workspace.plugins import Plugins, plugin_code
 
 TRAINING_ONLY = {"pixels", "caption_graphs"}
 """These names are in a checkpoint's identities, but decoding reads no stored input for them."""
 
-Identities = dict[str, dict[str, Any]]
+SUPPLIERS = Plugins("model input", Supplier, "bench.features", "features")
 
 
 class Sources:
@@ -44,24 +43,23 @@ class Sources:
         store: Store,
         training: TrainingSet | None = None,
         recorded: Mapping[str, Mapping[str, Any]] | None = None,
+        root: Path = Path(),
     ) -> None:
-        """Ask the registered encoders for the model's inputs, in the order that it names them.
+        """Ask the suppliers for the model's inputs, in the order that it names them.
 
         A run that is to be trained gives `training`. A finished run gives the identities that its
-        checkpoint `recorded`.
+        checkpoint `recorded`. The workspace at `root` may have feature extractors of its own.
         """
         self._settings = settings
-        self._store = store
-        self._networks: dict[Extractor, Network] = {}
+        suppliers = SUPPLIERS.members(root)
+        self._request = Request("", settings, store, root.absolute(), suppliers, training, recorded)
 
         self.stored: dict[str, Source] = {}
         self.trained_vit: Vit | None = None
         self.per_caption: dict[str, CaptionGraphs] = {}
 
-        for input_name in _input_names(model, settings):
-            encoder = ENCODERS.member(input_name)
-            request = Request(input_name, settings, store, training, recorded)
-            for name, source in encoder(request).items():
+        for input_name in _input_names(model, settings, suppliers):
+            for name, source in replace(self._request, name=input_name).supplied().items():
                 if isinstance(source, Vit):
                     self.trained_vit = source
                 elif isinstance(source, CaptionGraphs):
@@ -79,17 +77,15 @@ class Sources:
 
     def with_boxes(self) -> Self:
         """Return a copy that also supplies boxes, so that a figure can draw a model's regions."""
-        encoder = ENCODERS.member("boxes")
-        boxes = encoder(Request("boxes", self._settings, self._store))
         extended = copy(self)
-        extended.stored = self.stored | boxes
+        extended.stored = self.stored | {"boxes": self._request.source_of("boxes")}
         return extended
 
-    def stored_identities(self) -> Identities:
+    def stored_identities(self) -> dict[str, dict[str, Any]]:
         """Return the identity of each input that decoding reads from the store."""
         return {name: source.keyed() for name, source in self.stored.items()}
 
-    def identities(self) -> Identities:
+    def identities(self) -> dict[str, dict[str, Any]]:
         """Return the identity of every input. This downloads weights that are not cached."""
         identities = self.stored_identities()
         if self.trained_vit:
@@ -172,10 +168,8 @@ class Sources:
         """Yield batches of inputs for photos that belong to no dataset. Nothing is stored."""
         for start in range(0, len(files), SHARD_IMAGES):
             batch_files = files[start : start + SHARD_IMAGES]
-
-            # Several inputs may come from one network, which should see each photo only once.
-            extract_once: Any = cache(partial(self._extract, batch_files, device))
-            arrays = {name: source.of_photos(extract_once) for name, source in self.stored.items()}
+            new_photos = NewPhotos(batch_files)
+            arrays = {name: source.of_photos(new_photos) for name, source in self.stored.items()}
             if self.trained_vit:
                 photos = Photos(batch_files, self.trained_vit.resolution)
                 arrays["pixels"] = [photos(row) for row in range(len(batch_files))]
@@ -185,24 +179,40 @@ class Sources:
                 images.append({name: arrays[name][row] for name in arrays})
             yield on_device(collate(images), device)
 
-    def _extract(
-        self, files: Sequence[Path], device: torch.device, extractor: Extractor
-    ) -> list[Features]:
-        """Return the features of a few photos. The network stays loaded for the next ones."""
-        if extractor not in self._networks:
-            precision = choose_precision(self._settings.precision, device)
-            self._networks[extractor] = load_network(extractor, precision)
-        (features,) = extract(self._networks[extractor], [files], extractor.resolution)
-        return features
-
     def _all_sources(self) -> list[Source]:
         return [*self.stored.values(), *self.per_caption.values()]
 
 
-def _input_names(model: ModelSettings, settings: RunSettings) -> list[str]:
+def _input_names(
+    model: ModelSettings, settings: RunSettings, suppliers: Mapping[str, type[Supplier]]
+) -> list[str]:
     """Return the inputs that the model needs, then the optional ones that the user supplies."""
-    names = list(model.inputs())
-    has_relations = settings.graphs is not None and bool(settings.graphs.images)
-    if has_relations and "relations" in model.optional_inputs():
-        names.append("relations")
-    return names
+    supplied = set(_extractors(suppliers))
+    if settings.graphs and settings.graphs.images:
+        supplied.add("relations")
+    optional = [name for name in model.optional_inputs() if name in supplied]
+    return [*model.inputs(), *optional]
+
+
+def _extractors(suppliers: Mapping[str, type[Supplier]]) -> dict[str, type[FeatureExtractor]]:
+    return {name: each for name, each in suppliers.items() if issubclass(each, FeatureExtractor)}
+
+
+class InputFiles(NamedTuple):
+    """The files that a model's inputs are made with, by their absolute paths."""
+
+    code: list[Path]
+    weights: list[Path]
+    """These lie outside the workspace where an extractor names them so."""
+
+
+def input_files(model: ModelSettings, root: Path) -> InputFiles:
+    """Return the files of the workspace's feature extractors that a model reads."""
+    code: set[Path] = set()
+    weights: set[Path] = set()
+    for name, extractor in _extractors(SUPPLIERS.members(root)).items():
+        if name in (*model.inputs(), *model.optional_inputs()):
+            code.update(plugin_code(extractor).trees)
+            for path in declared_weights(extractor, root):
+                weights.update(files_at(path))
+    return InputFiles(sorted(code), sorted(weights))

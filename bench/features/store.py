@@ -16,15 +16,19 @@ from safetensors.numpy import save
 
 from bench.config.settings import Precision
 from bench.errors import BenchError
-from bench.features.extractor import Features
 from bench.store.files import write_bytes
 from bench.store.tensors import FEATURES_FORMAT as FORMAT
 from bench.store.tensors import open_tensors, read_tensors
 
 SHARD_IMAGES = 64
 
+Features = dict[str, NDArray[Any]]
+"""One image's arrays by input name. The first axis counts tokens and may differ between images."""
+
 
 class FeatureStore:
+    """The shards of one set of features, which lie in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._open: dict[int, tuple[Any, int]] = {}

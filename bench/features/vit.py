@@ -1,33 +1,42 @@
-"""The encoder of `pixels`: the vision Transformer that `vit.pretrain` names."""
+"""The input `pixels`: the vision Transformer that `vit.pretrain` names."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from bench.config.settings import VIT_SOURCES, VitSettings
 from bench.errors import UserError, unknown
-from bench.features.extraction import Extracted
-from bench.features.extractor import Features, Network, half
-from bench.features.google_vit import BASE, GoogleVit, is_google_vit
+from bench.features.extraction import Extracted, Network, half
 from bench.features.hub import CONFIG, WEIGHTS_FILE, hub_file, model_folder, weight_files
 from bench.features.patch_encoder import PatchEncoder
-from bench.features.registry import ENCODERS, Request
-from bench.features.source import Source
-from bench.features.timm_vit import TimmVit
-from bench.features.transformers_vit import TransformersVit
+from bench.features.source import Request, Source, Supplier
+from bench.features.store import Features
+from bench.features.vit_origins import (
+    GOOGLE_VIT,
+    GoogleVit,
+    TimmVit,
+    TransformersVit,
+    is_google_vit,
+)
 from bench.store.files import read_json
 from bench.store.revisions import revision
 
 Origin = GoogleVit | TimmVit | TransformersVit
 
-_BARE_WEIGHTS = (
-    "The encoder's weights came without a configuration, so they are read as Google's ViT-B/16, "
-    "with a mean and a deviation of 0.5 for the pixels."
-)
+
+class VitFacts(NamedTuple):
+    """The ways in which an encoder runs otherwise than its settings suggest."""
+
+    bare_weights: bool = False
+    """Its weights have no configuration, so they are read as Google's ViT-B/16, with its scale."""
+    other_resolution: int | None = None
+    """The pixels at which it runs, if `vit.resolution` is no multiple of its patch size."""
+    ignores_dropout: bool = False
+    """It is trained with `vit.dropout` set, but takes no dropout on its tokens."""
 
 
 @dataclass(frozen=True)
@@ -53,26 +62,42 @@ class Vit:
         patch = self._origin.patch
         return patch * max(1, (self.settings.resolution + patch // 2) // patch)
 
-    def remarks(self) -> list[str]:
-        """Say in which ways the encoder runs otherwise than its settings suggest."""
+    def facts(self) -> VitFacts:
+        """Return how the encoder departs from its settings, as far as its files can be read."""
         if self._is_papers:
-            return []
+            return VitFacts()
         try:
-            remarks = [self._origin.remark]
+            origin = self._origin
         except UserError:
             # No run gets a key without its weights, so naming the run raises this again. Until
             # then, `bench doctor` can go on to the run's other inputs.
-            return []
-        if self.resolution != self.settings.resolution:
+            return VitFacts()
+        is_as_set = self.resolution == self.settings.resolution
+        return VitFacts(
+            bare_weights=isinstance(origin, GoogleVit) and origin.is_bare,
+            other_resolution=None if is_as_set else self.resolution,
+            ignores_dropout=bool(self._dropout) and not origin.has_dropout,
+        )
+
+    def remarks(self) -> list[str]:
+        """Return the `facts` in words."""
+        facts = self.facts()
+        remarks = []
+        if facts.bare_weights:
             remarks.append(
-                f"The encoder runs at {self.resolution} px, the multiple of its patch size that is "
-                f"nearest to {self.settings.resolution}."
+                "The encoder's weights came without a configuration, so they are read as Google's "
+                "ViT-B/16, with a mean and a deviation of 0.5 for the pixels."
             )
-        if self._dropout and not self._origin.has_dropout:
+        if facts.other_resolution:
+            remarks.append(
+                f"The encoder runs at {facts.other_resolution} px, the multiple of its patch size "
+                f"that is nearest to {self.settings.resolution}."
+            )
+        if facts.ignores_dropout:
             remarks.append(
                 "This encoder takes no dropout on its tokens, so vit.dropout is not used."
             )
-        return [remark for remark in remarks if remark]
+        return remarks
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -138,7 +163,7 @@ class Vit:
         file = path / WEIGHTS_FILE if path.is_dir() else path
         has_configuration = file.name == WEIGHTS_FILE and file.with_name(CONFIG).is_file()
         if self.was_google_vit or not has_configuration:
-            return GoogleVit(hub_file(str(path)) if path.is_dir() else path, _BARE_WEIGHTS)
+            return GoogleVit(hub_file(str(path)) if path.is_dir() else path, is_bare=True)
         return _origin_in(model_folder(str(file.parent)), str(path))
 
 
@@ -159,7 +184,7 @@ def _origin_in(folder: Path, name: str) -> Origin:
     processor_file = folder / "preprocessor_config.json"
     processor = read_json(processor_file) if processor_file.is_file() else {}
     if is_google_vit(config, processor) and weight_files(folder) == [folder / WEIGHTS_FILE]:
-        return GoogleVit(folder / WEIGHTS_FILE, "" if processor else _BARE_WEIGHTS)
+        return GoogleVit(folder / WEIGHTS_FILE, is_bare=not processor)
     return TransformersVit(name, folder)
 
 
@@ -174,13 +199,16 @@ class _PatchNetwork(nn.Module):
         return [{"patches": tokens} for tokens in patches]
 
 
-@ENCODERS.register_module("pixels")  # type: ignore[untyped-decorator]
-def supply_pixels(request: Request) -> dict[str, Source | Vit]:
-    """Supply a frozen ViT's stored patches, or else the ViT itself, to train with the model."""
-    recorded = (request.recorded or {}).values()
-    was_google_vit = any(identity.get("vit") == BASE for identity in recorded)
-    lacked_late_norm = bool(recorded) and not any("late_norm" in each for each in recorded)
-    vit = Vit(request.required(request.settings.vit, "vit"), was_google_vit, lacked_late_norm)
-    if vit.settings.frozen:
-        return {"patches": Extracted("patches", vit, request.store, request.settings.precision)}
-    return {"pixels": vit}
+class PixelsInput(Supplier):
+    name = "pixels"
+
+    @classmethod
+    def supply(cls, request: Request) -> dict[str, Source | Vit]:
+        """Supply a frozen ViT's stored patches, or else the ViT itself, to train with the model."""
+        recorded = (request.recorded or {}).values()
+        was_google_vit = any(identity.get("vit") == GOOGLE_VIT for identity in recorded)
+        lacked_late_norm = bool(recorded) and not any("late_norm" in each for each in recorded)
+        vit = Vit(request.required(request.settings.vit, "vit"), was_google_vit, lacked_late_norm)
+        if vit.settings.frozen:
+            return {"patches": Extracted("patches", vit, request.store, request.settings.precision)}
+        return {"pixels": vit}

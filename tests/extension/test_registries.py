@@ -1,85 +1,95 @@
-"""A metric, an encoder or a dataset reader is one new file, and no list to edit."""
+"""One loader finds every kind of plug-in, in our folder as in a workspace's."""
 
+import subprocess
 import sys
 
 import pytest
 
 import bench as api
-from bench import features, metrics
-from bench.features.registry import ENCODERS
-from bench.metrics.registry import METRICS
-from bench.readers import formats
-from tests.helpers.user_models import USER_MODEL, USER_RECIPE
+from bench.features.sources import SUPPLIERS
+from bench.metrics.registry import METRICS, metrics_of
+from bench.training.loggers import LOGGERS
+from bench.workspace.plugins import Plugins
+from tests.helpers.manual import save
 
-METRIC = """
-from bench.metrics.registry import METRICS, Metric
+WORDS = """
+import bench
 
-@METRICS.register_module("Words")
-class Words(Metric):
+class Words(bench.Metric):
     def per_image(self, candidates, references):
         return [len(text.split()) for text in candidates]
 """
-READER = """
-from xml.etree import ElementTree
-from bench.data.formats import READERS, FileRecords, Reader
-from bench.data.listing import Record
-from bench.data.names import image_name
+LAZY = """
+import sys
+from bench.metrics.registry import metrics_of
+from bench.workspace.models import Models
 
-@READERS.register_module()
-class Xml(Reader):
-    def recognises(self, file):
-        return file.path.suffix == ".xml"
+models = Models()
+metrics_of(None)
+assert "torch" not in sys.modules
 
-    def read(self, file):
-        images = ElementTree.parse(file.path).getroot()
-        return FileRecords("XML", [Record(image_name(i.get("id")), [i.text], None) for i in images])
-"""
-ENCODER = """
-from bench.features.registry import ENCODERS
+from bench.layers.recipes import recipe_settings
 
-@ENCODERS.register_module("map")
-def grid_by_another_name(request):
-    return {"map": request.source_of("grid")}
+recipe_settings(models.entry("cptr"))
+assert [name for name in sys.modules if name.startswith("bench.zoo.")] == ["bench.zoo.cptr"]
 """
 
 
 @pytest.fixture
-def add_file(tmp_path, monkeypatch):
-    """Makes a file count as one of a package's own, and takes it out again afterwards."""
-
-    def add(package, registry, code):
-        registry.members()
-        folder = tmp_path / "added"
-        folder.mkdir(exist_ok=True)
-        (folder / "added.py").write_text(code)
-        monkeypatch.setattr(package, "__path__", [*package.__path__, str(folder)])
-        monkeypatch.setattr(registry, "_module_dict", dict(registry.module_dict))
-        monkeypatch.setitem(sys.modules, f"{package.__name__}.added", None)
-        del sys.modules[f"{package.__name__}.added"]
-        return folder / "added.py"
-
-    return add
+def root(tmp_path, monkeypatch):
+    (tmp_path / "params.yaml").touch()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
-def test_a_new_metric_is_reported(add_file):
-    add_file(metrics, METRICS, METRIC)
-    scored = api.score({1: "a red dog", 2: "cat"}, {1: ["a dog"], 2: ["a cat"]})
-    assert scored.scores["Words"] == pytest.approx(200)
+def test_ours_are_found_and_their_base_classes_are_not():
+    assert set(METRICS.members()) == {"BLEU", "METEOR", "ROUGE-L", "CIDEr", "SPICE"}
+    assert set(LOGGERS.members()) == {"TensorBoard"}
+    assert set(SUPPLIERS.members()) == {
+        *("grid", "regions", "boxes", "labels", "scores"),
+        *("pixels", "cnns", "attributes", "relations", "caption_graphs"),
+    }
 
 
-def test_a_new_reader_reads_its_layout(tmp_path, add_file):
-    add_file(formats, formats.READERS, READER)
-    (tmp_path / "refs.xml").write_text('<a><i id="1">a dog</i><i id="2">a cat</i></a>')
-    scored = api.score({1: "a dog", 2: "a bus"}, tmp_path / "refs.xml")
-    assert scored.scores["ROUGE-L"] == pytest.approx(75)
+def test_one_file_serves_in_our_folder_as_in_a_workspaces(root, monkeypatch):
+    save(root, "metrics/words.py", WORDS)
+    assert list(METRICS.members(root))[-1] == "Words"
+    assert "Words" not in METRICS.members()
+
+    save(root, "our_metrics/words.py", WORDS)
+    monkeypatch.syspath_prepend(root)
+    assert list(Plugins("metric", api.Metric, "our_metrics", "metrics").members()) == ["Words"]
 
 
-def test_a_new_encoder_feeds_a_model(workspace, add_file):
-    (workspace / "models/direct.py").write_text(USER_MODEL.replace('"grid"', '"map"'))
-    (workspace / "models/direct.yaml").write_text(USER_RECIPE)
-    with pytest.raises(api.UserError, match="'map'"):
-        api.train("direct")
-    add_file(features, ENCODERS, ENCODER)
-    run = api.train("direct").run
-    photo = next(workspace.glob(".store/local/demo/*/*.png"))
-    assert len(api.load_run(run).caption(photo)) == 1
+def test_helpers_and_folders_that_are_no_workspace_give_nothing(root):
+    save(root, "metrics/_words.py", WORDS)
+    save(root, "metrics/base.py", WORDS.replace("Words", "_Words"))
+    assert METRICS.members(root) == METRICS.members()
+
+    save(root, "metrics/words.py", WORDS)
+    (root / "params.yaml").unlink()
+    assert METRICS.members(root) == METRICS.members()
+
+
+def test_a_class_derived_from_one_of_ours_has_its_own_name(root):
+    save(root, "metrics/mine.py", "from bench.metrics.cider import Cider\nclass Mine(Cider): pass")
+    assert "Mine" in metrics_of(root)
+
+
+@pytest.mark.parametrize("name", ["CIDEr", "cider", "Bleu-4"])
+def test_a_metrics_name_is_taken_in_any_letter_case(root, name):
+    save(root, "metrics/words.py", f"{WORDS}    name = {name!r}")
+    with pytest.raises(api.UserError, match=rf"words\.py defines the metric {name}, but there is"):
+        metrics_of(root)
+
+
+def test_a_key_is_of_the_code_that_runs_and_not_of_a_later_edit(root):
+    save(root, "metrics/words.py", WORDS)
+    loaded = METRICS.member("Words", root)()
+    before = loaded.key("")
+    save(root, "metrics/words.py", WORDS.replace("text.split()", "text"))
+    assert loaded.key("") == before != METRICS.member("Words", root)().key("")
+
+
+def test_listing_imports_no_torch_and_a_model_loads_alone():
+    subprocess.run([sys.executable, "-c", LAZY], check=True)

@@ -17,7 +17,7 @@ from bench.config.settings import VIT_SOURCES, VitSettings
 from bench.data.images import square_pixels
 from bench.errors import UserError
 from bench.features.hub import hub_file
-from bench.features.vit import Vit
+from bench.features.vit import Vit, VitFacts
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 32}
 SMALL |= {"intermediate_size": 32, "patch_size": 8}
@@ -133,7 +133,7 @@ def test_weights_from_a_path_never_get_a_scale_in_silence(tmp_path):
     original = hub_file(VIT_SOURCES["vit21k+2012"])
     (tmp_path / "model.safetensors").symlink_to(original)
     assert vit(tmp_path).identity() == vit("vit21k+2012").identity()
-    assert "deviation of 0.5" in vit(tmp_path).remarks()[0]
+    assert vit(tmp_path).facts() == VitFacts(bare_weights=True)
 
     shutil.copy(hub_file(VIT_SOURCES["vit21k+2012"], "config.json"), tmp_path)
     scale = {
@@ -143,7 +143,7 @@ def test_weights_from_a_path_never_get_a_scale_in_silence(tmp_path):
     }
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(scale))
     assert vit(tmp_path).identity() != vit("vit21k+2012").identity()
-    assert vit(tmp_path).remarks() == []
+    assert vit(tmp_path).facts() == VitFacts()
     # A run that the first release trained with this folder still reads it as it did.
     assert Vit(vit(tmp_path).settings, True).identity() == vit("vit21k+2012").identity()
 
@@ -201,7 +201,7 @@ def test_a_trained_dino_takes_no_dropout_and_says_so(kind, has_dropout, tmp_path
     encoder = trained.build().train()
     pixels = random_pixels(32)
     assert torch.equal(encoder(pixels), encoder(pixels)) != has_dropout
-    assert any("vit.dropout is not used" in remark for remark in trained.remarks()) != has_dropout
+    assert trained.facts() == VitFacts(ignores_dropout=not has_dropout)
 
 
 @pytest.mark.parametrize(
@@ -230,5 +230,7 @@ def test_a_vit_whose_timm_configuration_names_googles_format_loads(tmp_path, mon
     name = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
     original = timm.create_model(name)
     save_file(original.state_dict(), tmp_path / "model.safetensors")
-    monkeypatch.setattr("bench.features.hub.cached_copy", lambda *_: tmp_path / "model.safetensors")
+    monkeypatch.setattr(
+        "bench.features.hub._cached_copy", lambda *_: tmp_path / "model.safetensors"
+    )
     assert_close(vit(name).build().vit.pos_embed, original.pos_embed)

@@ -11,22 +11,20 @@ from bench.config.settings import (
     VIT_SOURCES,
     DataSettings,
     DetectorSettings,
-    RunSettings,
     VitSettings,
 )
 from bench.data.images import square_pixels
 from bench.data.prepare import prepare
 from bench.errors import BenchError, UserError
+from bench.features import cnn
 from bench.features.detector import Detector, pool_features
 from bench.features.extraction import Extracted
 from bench.features.hub import hub_file
-from bench.features.registry import ENCODERS
-from bench.features.sources import Sources
 from bench.features.store import FeatureStore
 from bench.features.vit import Vit
-from bench.layers import ModelSettings
 from bench.store.files import Format
 from bench.store.store import Store
+from tests.helpers.feature_files import sources_of
 
 CPU = torch.device("cpu")
 
@@ -185,12 +183,12 @@ def test_extraction_resumes_at_the_missing_shard_with_the_same_bytes(tmp_path, t
     store = Store(tmp_path)
     dataset = prepare(DataSettings(path="demo", demo_images=(130, 1, 1)), store)
     detector = Detector(DetectorSettings(weights=str(tiny_detector), resolution=32))
-    features = Extracted("grid", detector, store).ensure(dataset, [0, 131])
+    features = Extracted("grid", detector, store, "float32").ensure(dataset, [0, 131])
     assert features.missing_shards(range(132)) == [1]
     first, last = features.path(0).stat(), features.path(2).read_bytes()
     features.path(2).unlink()
     (features.folder / "000001.safetensors.killed.partial").write_bytes(b"half")
-    Extracted("grid", detector, store).ensure(dataset, range(132))
+    Extracted("grid", detector, store, "float32").ensure(dataset, range(132))
     assert features.path(0).stat().st_mtime_ns == first.st_mtime_ns
     assert features.path(2).read_bytes() == last
     assert len(list(features.folder.iterdir())) == 3
@@ -222,75 +220,7 @@ def test_the_store_refuses_what_it_cannot_trust(tmp_path):
         features.read("grid", 0)
 
 
-class Reading(ModelSettings):
-    names: tuple[str, ...]
-
-    def inputs(self):
-        return self.names
-
-
-def sources_of(names, store, **sections):
-    settings = RunSettings(
-        stage="xe",
-        data={"path": "demo"},
-        phases={"xe": {"objective": "xe", "epochs": 1, "lr": 0.1, "batch_captions": 5}},
-        decode={"beam": 1},
-        **sections,
-    )
-    return Sources(Reading(names=names), settings, store)
-
-
-class MeanColour:
-    """An extractor that gives each image one token."""
-
-    REVISION = "mean_colour"
-    label = "mean colours"
-    resolution = 32
-
-    def identity(self):
-        return {"mean_colour": 1}
-
-    def load(self, device):
-        def network(pixels):
-            colours = pixels.float().mean((2, 3))
-            return [{"colour": colour[None].numpy()} for colour in colours]
-
-        return network
-
-
-@pytest.fixture
-def colour_encoder():
-    before = ENCODERS.members()
-
-    @ENCODERS.register_module("colour")
-    def supply_colour(request):
-        return {"colour": Extracted("colour", MeanColour(), request.store)}
-
-    yield
-    del ENCODERS.module_dict["colour"]
-    assert ENCODERS.members() == before
-
-
-@pytest.mark.usefixtures("colour_encoder")
-def test_a_newly_registered_encoder_supplies_a_models_input(tmp_path):
-    store = Store(tmp_path)
-    dataset = prepare(DataSettings(path="demo", demo_images=(2, 1, 1)), store)
-    sources = sources_of(["colour"], store)
-
-    reader = sources.reader(dataset, [0, 1])
-    (stored,) = reader.batches([[0, 1]], CPU)
-    (fresh,) = sources.from_photos(dataset.photos[:2], CPU)
-
-    expected = square_pixels(dataset.photos[1], 32).mean((1, 2))
-    np.testing.assert_allclose(stored["colour"].values[1, 0], expected, rtol=1e-5)
-    assert_close(fresh["colour"].values, stored["colour"].values)
-    assert sources.widths(reader, 0) == {"colour": 3}
-    assert sources.identities() == {"colour": {"mean_colour": 1}}
-    assert sources.revisions() == set()  # a run looks each of these up in `PARTS`
-
-
-@pytest.mark.usefixtures("colour_encoder")
-@pytest.mark.parametrize(("typed", "nearest"), [("region", "regions"), ("color", "colour")])
+@pytest.mark.parametrize(("typed", "nearest"), [("region", "regions"), ("pixel", "pixels")])
 def test_an_unknown_input_gets_the_nearest_name(typed, nearest, tmp_path):
     with pytest.raises(UserError, match=f"model input '{typed}'. Did you mean '{nearest}'"):
         sources_of([typed], Store(tmp_path))
@@ -308,3 +238,11 @@ def test_sources_keep_the_order_in_which_the_model_names_its_inputs(tmp_path):
     )
     assert list(sources.stored) == ["relations", "cnn0", "cnn1", "patches", "attributes", "grid"]
     assert sources.revisions() == {"relations", "cnn", "vit", "attributes", "detector"}
+
+
+def test_a_resolution_that_a_cnn_cannot_take_is_named(monkeypatch):
+    monkeypatch.setattr(cnn, "load_cnn", lambda name: cnn._LastMap(cnn._create(name)))
+    with pytest.raises(UserError, match="resolution is too small for inception_v3 at 16"):
+        cnn.Cnn("inception_v3", 16).load(CPU)(torch.zeros(1, 3, 16, 16))
+    with pytest.raises(RuntimeError, match="size"):  # a fault that no resolution mends
+        cnn.Cnn("resnet18", 32).load(CPU)(torch.zeros(1, 2, 32, 32))

@@ -2,9 +2,14 @@
 
 import base64
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
+
+from bench.config.settings import RunSettings
+from bench.features.sources import Sources
+from bench.layers import ModelSettings
 
 RNG = np.random.default_rng(0)
 
@@ -50,3 +55,27 @@ def write_captions(path):
         json.dumps([{"image_id": i, "caption": f"a {i}", "split": s} for i, s in splits])
     )
     return path
+
+
+class Reading(ModelSettings):
+    """The settings of a model that only names its inputs."""
+
+    names: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+    def inputs(self):
+        return self.names
+
+    def optional_inputs(self):
+        return self.optional
+
+
+def sources_of(names, store, root=Path(), optional=(), **sections):
+    settings = RunSettings(
+        stage="xe",
+        data={"path": "demo"},
+        phases={"xe": {"objective": "xe", "epochs": 1, "lr": 0.1, "batch_captions": 5}},
+        decode={"beam": 1},
+        **sections,
+    )
+    return Sources(Reading(names=names, optional=optional), settings, store, root=root)

@@ -10,5 +10,5 @@ FILES = dict(re.findall(r"as\s`([\w/]+\.\w+)`:\n\n```\w+\n(.*?)```", _TEXT, re.D
 
 def save(workspace, name, text=None):
     """Save one of the manual's files, or other text under such a name."""
-    (workspace / name).parent.mkdir(exist_ok=True)
+    (workspace / name).parent.mkdir(parents=True, exist_ok=True)
     (workspace / name).write_text(FILES[name] if text is None else text)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from timm.models.vision_transformer import VisionTransformer
 
-from bench.features.extractor import Normalise
+from bench.features.extraction import Normalise
 from bench.features.inputs import collate
 from bench.features.patch_encoder import PatchEncoder
 from bench.layers import Context

@@ -9,8 +9,8 @@ from bench.zoo.gcn_lstm import OneGraph
 from bench.zoo.ort import geometry
 from safetensors.torch import load_file
 
+from bench.authors.files import Numbering
 from bench.authors.keys import Theirs, keys_of, recognise
-from bench.authors.numbering import Numbering
 from bench.data.vocabulary import END, PAD, UNKNOWN
 from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
