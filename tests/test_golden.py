@@ -6,6 +6,9 @@ If a test here fails, the same key would now name another result. Raise the revi
 """
 
 import json
+import shutil
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,6 +39,7 @@ from bench.store.chain import code_key
 from bench.store.keys import derived_seed, digest
 from bench.store.revisions import PARTS
 from bench.store.store import Store
+from bench.workspace.models import BUILT_IN, ModelEntry
 from tests.helpers import tiny
 from tests.helpers.feature_files import write_captions, write_hdf5
 from tests.helpers.training import TEXT, XE, scst, trainer
@@ -216,7 +220,39 @@ def test_a_step_computes_what_its_revision_did(name, tmp_path):
 def test_a_model_computes_what_its_revision_did(name):
     entry = tiny.MODELS.entry(name)
     check(name, entry.about.revision, model_loss(name, **tiny.AS_RELEASED.get(name, {})))
-    assert code_key(entry).partition("+")[0] == f"{name}@{entry.about.revision}"
+
+
+def test_raising_a_models_revision_moves_its_key_and_no_other(tmp_path, monkeypatch):
+    """This is the remedy that a failure above asks for, so it has to work for every model."""
+    folder = shutil.copytree(BUILT_IN, tmp_path / "models")
+    monkeypatch.setattr("bench.workspace.models.BUILT_IN", folder)
+
+    def keys():
+        return {name: code_key(ModelEntry(name, folder)) for name in tiny.MODELS.entries}
+
+    before = keys()
+    assert len(set(before.values())) == len(before)
+    for name, entry in tiny.MODELS.entries.items():
+        raised = {"about": {"revision": entry.about.revision + 1}}
+        (folder / f"{name}.yaml").write_text(json.dumps(raised))
+        after = keys()
+        assert [model for model in after if after[model] != before[model]] == [name]
+        before = after
+
+
+def test_a_model_at_its_released_revision_has_the_key_in_released_runs(monkeypatch):
+    monkeypatch.setattr("bench.store.revisions.edited_modules", dict)  # as if vouched for
+    released = {}
+    with tarfile.open(Path(__file__).with_name("fixtures") / "released-3002ee9.tar.xz") as archive:
+        for member in archive:
+            if member.isfile() and member.name.endswith("/run.json"):
+                run = json.load(archive.extractfile(member))
+                released[run["model"]] = run["code"]
+
+    unrevised = [name for name in released if name in GOLDEN and GOLDEN[name][0] == 1]
+    assert unrevised
+    for name in unrevised:
+        assert code_key(tiny.MODELS.entry(name)) == released[name]
 
 
 @pytest.mark.parametrize("name", tiny.AS_RELEASED)
