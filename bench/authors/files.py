@@ -1,17 +1,49 @@
-"""Finding a released checkpoint's files, and reading its vocabulary and its options."""
+"""Reading a released checkpoint's files: its weights, its vocabulary and its options.
 
+No code that their pickles name is ever run.
+"""
+
+import pickle
+import warnings
+from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from bench.authors.numbering import Numbering
-from bench.authors.pickles import Inert, read_pickle
+import torch
+from torch import Tensor, nn
+
+from bench.authors.keys import Keys, Theirs
 from bench.config.overrides import flatten
 from bench.config.text import parse_json, read_text, read_yaml
+from bench.data.vocabulary import SPECIAL, Vocabulary
 from bench.errors import UserError, first_few
 
+MAX_PICKLE_BYTES = 200 * 2**20
+"""Of a file with a vocabulary and options. Real ones have a few megabytes."""
+
+# What training scripts save beside the weights: NumPy's random state, scores and options.
+_BESIDE_WEIGHTS = [
+    "numpy.core.multiarray._reconstruct",
+    "numpy.core.multiarray.scalar",
+    "numpy._core.multiarray._reconstruct",
+    "numpy._core.multiarray.scalar",
+    "numpy.ndarray",
+    "numpy.dtype",
+    "argparse.Namespace",
+]
+
+
+_IMPOSSIBLE = -1e4
+"""The logit of a token that the original does not have."""
+
+
 _WEIGHTS = (".pth", ".pt")
+
+
 _VOCABULARIES = ("infos*.pkl", "vocab.pkl", "*.vocab", "*vocabulary.txt")
+
 
 # Options that change what is computed, but leave no trace in the tensors, and the values we follow.
 _FOLLOWED = {
@@ -23,6 +55,133 @@ _FOLLOWED = {
     "MODEL.BILINEAR.ACT": "CELU",
     "MODEL.ATT_FEATS_EMBED_ACT": "CELU",
 }
+
+
+class Inert:
+    """Stands in for any class or function that a pickle names. It only keeps its attributes."""
+
+    attributes: dict[str, Any] = {}
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        if isinstance(state, dict):
+            self.attributes = state
+
+    def __setitem__(self, key: object, value: object) -> None:
+        pass
+
+    def extend(self, values: object) -> None:
+        pass
+
+
+class _InertUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return OrderedDict if (module, name) == ("collections", "OrderedDict") else Inert
+
+
+def read_pickle(path: Path) -> Any:
+    """Return a pickle's plain values, with an `Inert` in the place of each other object."""
+    if path.stat().st_size > MAX_PICKLE_BYTES:
+        raise UserError(f"{path} is past the limit of {MAX_PICKLE_BYTES // 2**20} MB.")
+    with path.open("rb") as file:
+        try:
+            return _InertUnpickler(file, encoding="latin1").load()  # Python 2 wrote many of them
+        except Exception as error:  # a damaged pickle can raise nearly anything
+            raise UserError(f"{path} is no readable pickle: {error!r:.200}") from error
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    """Return the tensors that `torch.save` wrote, dense and in float32, by their names."""
+    stand_ins: list[Any] = [(Inert, name) for name in _BESIDE_WEIGHTS]
+    try:
+        with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings(action="ignore"):
+            saved = torch.load(path, map_location="cpu", weights_only=True, encoding="latin1")
+    except Exception as error:
+        # torch wraps a refusal in the advice to load the file unsafely, and ends it with more.
+        refusal = error.__context__ if isinstance(error, pickle.UnpicklingError) else None
+        reason = str(refusal or error).partition(". ")[0]
+        raise UserError(
+            f"{path} is damaged, or holds more than weights and plain values: {reason:.200}"
+        ) from error
+
+    if isinstance(saved, dict):
+        saved = saved.get("state_dict", saved)
+    if not isinstance(saved, dict) or not all(isinstance(v, Tensor) for v in saved.values()):
+        raise UserError(f"{path} holds no model's weights, by name or under `state_dict`.")
+
+    weights = {}
+    for name, tensor in saved.items():
+        weights[str(name).removeprefix("module.")] = tensor.detach().to_dense().float()
+    return weights
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """Their words, in their order, and which of them are special."""
+
+    words: Sequence[str]
+    pad: int
+    start: int
+    end: int
+    unknown: int | None
+
+    @classmethod
+    def from_one(cls, words: Sequence[str]) -> Self:
+        """Return the numbering whose words count from 1, and whose 0 begins, ends and pads."""
+        every = ["", *words]
+        return cls(every, 0, 0, 0, every.index("UNK") if "UNK" in every else None)
+
+    @classmethod
+    def with_markers(cls, words: Sequence[str]) -> Self:
+        markers = ("<pad>", "<bos>", "<eos>", "<unk>")
+        for marker in markers:
+            if marker not in words:
+                raise UserError(f"The vocabulary has no {marker}.")
+        pad, start, end, unknown = map(words.index, markers)
+        return cls(words, pad, start, end, unknown)
+
+    @property
+    def rows(self) -> list[int]:
+        """Their number of each of our tokens. An unknown word that they lack gets the end's."""
+        special = [self.pad, self.start, self.end]
+        special.append(self.end if self.unknown is None else self.unknown)
+        return special + [row for row in range(len(self.words)) if row not in special]
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary([*SPECIAL, *(self.words[row] for row in self.rows[len(SPECIAL) :])])
+
+    def load(self, model: nn.Module, keys: Keys, theirs: Theirs) -> None:
+        """Give a model that has our vocabulary the original's weights."""
+        embeddings = []
+        outputs = []
+        for path, module in model.named_modules():
+            if isinstance(module, nn.Embedding):
+                embeddings.append(f"{path}.weight")
+            elif path.rpartition(".")[2] == "predict":
+                outputs += [f"{path}.{name}" for name, _ in module.named_parameters()]
+
+        shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
+        for name in embeddings + outputs:
+            shapes[name] = torch.Size([len(self.words), *shapes[name][1:]])
+        weights = keys.convert(theirs, shapes)
+
+        for name in embeddings:
+            weights[name] = weights[name][self.rows]
+        for name in outputs:
+            weights[name] = self._output_rows(weights[name])
+        model.load_state_dict(weights)
+
+    def _output_rows(self, tensor: Tensor) -> Tensor:
+        """Return their output rows in our order. Of tokens that share one, the end keeps it."""
+        rows = self.rows
+        ours = tensor[rows]
+        for number, token in enumerate(SPECIAL):
+            if token != "<END>" and rows[number] == self.end:
+                ours[number] = _IMPOSSIBLE if tensor.ndim == 1 else 0.0
+        return ours
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,7 @@ class Keys:
 
 
 def keys_of(model: str) -> Keys:
+    """Return the table of a built-in model."""
     keys: Keys = importlib.import_module(f"bench.zoo.{model}_keys").KEYS
     return keys
 

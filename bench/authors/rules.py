@@ -9,12 +9,12 @@ from bench.authors.keys import Rule, Theirs, Wanted
 
 
 def stacked(*layers: str) -> Rule:
-    """Several linear layers of one input, as one with all their outputs."""
+    """Return the rule that joins linear layers of one input into one with all their outputs."""
     return lambda wanted: torch.cat([wanted.of(layer) for layer in layers])
 
 
 def summed(*layers: str) -> Rule:
-    """Linear layers whose outputs are added, as one over their joined inputs."""
+    """Return the rule that joins linear layers whose outputs are added, over all their inputs."""
 
     def rule(wanted: Wanted) -> Tensor:
         tensors = [wanted.of(layer) for layer in layers]
@@ -24,7 +24,7 @@ def summed(*layers: str) -> Rule:
 
 
 def cell(name: str, suffix: str = "") -> Rule:
-    """The gates of one of torch's LSTMs."""
+    """Return the rule for the gates of one of torch's LSTMs."""
 
     def rule(wanted: Wanted) -> Tensor:
         kind = "bias" if wanted.is_bias else "weight"
@@ -38,9 +38,10 @@ def cell(name: str, suffix: str = "") -> Rule:
 
 
 def attention_cell(name: str, word_dim_of: str) -> dict[str, Rule]:
-    """Up-Down's first LSTM, whose input is the other's state, the mean region and the word.
+    """Return the rules for Up-Down's first LSTM.
 
-    We multiply the mean region once for each image, so its columns are a layer of their own.
+    Its input is the other's state, the mean region and the word. We multiply the mean region once
+    for each image, so its columns are a layer of their own.
     """
 
     def columns(wanted: Wanted) -> tuple[Tensor, ...]:
@@ -61,7 +62,7 @@ def attention_cell(name: str, word_dim_of: str) -> dict[str, Rule]:
 
 
 def luo_attention(ours: str) -> dict[str, Rule]:
-    """Luo's additive attention. The biases of its key and its query only occur as their sum."""
+    """Return the rules for Luo's attention, whose key's and query's biases only occur summed."""
 
     def bias(wanted: Wanted) -> Tensor:
         biases = [wanted.named("ctx2att.bias"), wanted.named("core.attention.h2att.bias")]
@@ -76,7 +77,7 @@ def luo_attention(ours: str) -> dict[str, Rule]:
 
 
 def luo_norm(name: str) -> Rule:
-    """Luo's layer norm, which divides by the unbiased deviation. The gain makes up for that."""
+    """Return the rule for Luo's layer norm. The gain makes up for its unbiased deviation."""
 
     def rule(wanted: Wanted) -> Tensor:
         if wanted.is_bias:

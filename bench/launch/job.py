@@ -14,7 +14,7 @@ Kind = Literal["features", "runs", "trials"]
 
 @dataclass(frozen=True)
 class Job:
-    """It leaves its results in the store. After any interruption it goes on where it stopped."""
+    """Work that leaves its results in the store, and goes on where an interruption stopped it."""
 
     label: str
     key: str

@@ -11,14 +11,13 @@ from torch import Tensor, distributed
 
 from bench import progress
 from bench.errors import UserError
-from bench.launch import ranks
 from bench.launch.device import has_gpu
 from bench.store.store import Kind, Store
 
 _PATIENCE = timedelta(days=7)
 """A rank may wait for features, or for a run that another command holds. A dead one is noticed."""
 
-T = TypeVar("T")
+_Value = TypeVar("_Value")
 
 
 def launched() -> bool:
@@ -64,7 +63,7 @@ def leading() -> bool:
     return rank() == 0
 
 
-def gathered(value: T) -> list[T]:
+def gathered(value: _Value) -> list[_Value]:
     """Return every rank's value, in the order of the ranks, once all of them have called this."""
     if count() == 1:
         return [value]
@@ -73,7 +72,7 @@ def gathered(value: T) -> list[T]:
     return values
 
 
-def summed(tensor: Tensor) -> Tensor:
+def added_up(tensor: Tensor) -> Tensor:
     """Add up a tensor over all ranks, in place, and return it."""
     if count() > 1:
         distributed.all_reduce(tensor)
@@ -89,8 +88,8 @@ def making_together(
     The leading rank holds the entry's lock meanwhile, and is the one that must save it. No rank
     leaves the block before that is done.
     """
-    needs_lock = ranks.leading() and not is_made()
+    needs_lock = leading() and not is_made()
     with store.lock(kind, key) if needs_lock else nullcontext():
-        answers = ranks.gathered(is_made())
+        answers = gathered(is_made())
         yield not answers[0]
-    ranks.gathered(None)
+    gathered(None)

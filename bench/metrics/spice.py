@@ -1,13 +1,45 @@
-"""SPICE: the F-score between the scene graphs of a caption and of its references."""
+"""SPICE: the F-score between the scene graphs of a caption and of its references.
 
-from collections.abc import Sequence
+It runs pycocoevalcap's jar, with a CoreNLP and a Java that the user has set up. The jar's own
+wrapper downloads into site-packages without a checksum. The jar needs Java's JavaScript engine,
+which Java 15 removed, so the Java of the other metrics cannot run it.
+"""
+
+import json
+import os
+import platform
+import re
+import resource
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 from bench.config.settings import SpiceSettings
-from bench.errors import BenchError
+from bench.data.tokenizer import JAVA_OPTIONS, jar, java_environment
+from bench.errors import BenchError, UserError
 from bench.metrics.registry import Percentage, References
-from bench.metrics.spice_jar import SpiceJar
+from bench.progress import progress_bar, say, warn
+from bench.store.cache import is_whole, keep, user_cache
+from bench.store.files import atomic
 from bench.store.keys import digest
 from bench.store.revisions import edits
+
+JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
+
+MAX_WORDS = 128
+"""The parser's time grows with the cube of a caption's length, and its memory with the square."""
+_COPIES_WORTH_A_START = 300  # starting the jar takes about as long as parsing this many
+_LONG_WORDS = 50
+_START_SECONDS = 600.0
+_OUT_OF_MEMORY = "ran out of memory"  # CoreNLP tells of this in no other way
+_CAPTIONS_AT_ONCE = 20_000
+"""Each lot is cached once it is parsed, so an interruption loses at most one."""
 
 
 class Spice(Percentage):
@@ -43,3 +75,185 @@ class Spice(Percentage):
     ) -> list[float]:
         results = self._jar.run(candidates, references, keep_for=keep_for)
         return [float(result["scores"]["All"]["f"]) for result in results]
+
+
+def check_spices_java(java: str) -> None:
+    """Raise unless this program is a Java that can run the jar."""
+    try:
+        said = subprocess.run([java, "-version"], capture_output=True, text=True, timeout=60).stderr
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UserError(f"SPICE's Java, {java}, does not start: {error}") from error
+    version = re.search(r'version "(?:1\.)?([0-9]+)', said)
+    if not version or not 8 <= int(version[1]) <= 14:
+        raise UserError(f"SPICE needs Java 11 (8 to 14 will do), but {java} says: {said:.200}")
+
+
+class SpiceJar:
+    """Parses and scores captions, with a new Java process for each call."""
+
+    def __init__(self, settings: SpiceSettings) -> None:
+        self._java = str(Path(settings.java).expanduser())
+        self._jars = [Path(settings.corenlp, name).expanduser().absolute() for name in JARS]
+        for path in self._jars:
+            if not path.is_file():
+                raise UserError(f"SPICE needs {path}. `bench setup-spice` downloads it.")
+        check_spices_java(self._java)
+
+    def run(
+        self,
+        candidates: Sequence[str],
+        references: Sequence[Sequence[str]],
+        *,
+        keep_for: Sequence[str] = (),
+        with_tuples: bool = False,
+    ) -> list[dict[str, Any]]:
+        """Return the jar's result for each candidate, in order.
+
+        The parsed captions are kept for later calls with the same `keep_for`, if that is given.
+        """
+        captions = [*candidates, *(text for texts in references for text in texts)]
+        _check_lengths(captions)
+
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            with _parse_cache(keep_for, folder) as options:
+                if options:
+                    self._cache_repeated(captions, folder, options)
+                if with_tuples:
+                    options = [*options, "-detailed"]
+                return self._score(candidates, references, folder, options)
+
+    def _cache_repeated(self, captions: Sequence[str], folder: Path, options: list[str]) -> None:
+        """Cache the captions that repeat. The jar parses every copy of one that is not cached."""
+        counts = Counter(captions)
+        if len(captions) - len(counts) >= _COPIES_WORTH_A_START:
+            repeated = [caption for caption, count in counts.items() if count > 1]
+            self._score(repeated, [[caption] for caption in repeated], folder, options)
+
+    def _score(
+        self,
+        candidates: Sequence[str],
+        references: Sequence[Sequence[str]],
+        folder: Path,
+        options: list[str],
+    ) -> list[dict[str, Any]]:
+        """Run the jar once, with its files in `folder`, and return each candidate's result."""
+        items = []
+        for number, (candidate, texts) in enumerate(zip(candidates, references, strict=True)):
+            items.append({"image_id": number, "test": candidate, "refs": list(texts)})
+        request = folder / "in.json"
+        request.write_text(json.dumps(items))
+        answer = folder / "out.json"
+        answer.unlink(missing_ok=True)
+
+        captions = [*candidates, *(text for texts in references for text in texts)]
+        self._start([str(request), "-out", str(answer), "-silent", *options], captions)
+        try:
+            results = {item["image_id"]: item for item in json.loads(answer.read_bytes())}
+            return [results[number] for number in range(len(items))]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise BenchError(f"SPICE did not score every image: {error!r}") from error
+
+    def _start(self, arguments: list[str], captions: Sequence[str]) -> None:
+        """Run the jar to its end, and raise if it failed or could not parse a caption."""
+        lengths = [len(caption.split()) for caption in captions]
+        timeout = _START_SECONDS + sum(1 + 4 * _parse_seconds(words) for words in lengths)
+        # Each thread has a parser's chart of its own, and all of them share the 8 GB.
+        threads = min(os.cpu_count() or 1, 4 if max(lengths) > _LONG_WORDS else 16)
+
+        # The jar's manifest names its other libraries.
+        path = os.pathsep.join([*map(str, self._jars), jar("spice/spice-1.0.jar")])
+        command = [self._java, *JAVA_OPTIONS, "-Xmx8G", "-XX:+UseParallelGC", "-cp", path]
+        command += ["edu.anu.spice.SpiceScorer", *arguments, "-threads", str(threads)]
+        try:
+            done = subprocess.run(
+                command, capture_output=True, timeout=timeout, env=java_environment()
+            )
+        except subprocess.TimeoutExpired:
+            raise BenchError(f"SPICE did not finish in {timeout:.0f} s.") from None
+
+        said = done.stderr.decode(errors="replace").strip()
+        if done.returncode:
+            raise BenchError(f"SPICE failed. Java said: {said[-800:]}")
+        # CoreNLP would go on with a flat tree for that caption, which gives a wrong score.
+        if _OUT_OF_MEMORY in said:
+            raise BenchError("SPICE's parser ran out of memory. It needs up to 8 GB.")
+
+
+def _parse_seconds(words: int) -> float:
+    """Return about how long one core takes to parse a caption of this length."""
+    return (words / 40) ** 3
+
+
+def _check_lengths(captions: Sequence[str]) -> None:
+    """Refuse a caption that is too long to parse, and warn if others will take minutes."""
+    longest = max(captions, key=lambda caption: len(caption.split()))
+    if len(longest.split()) > MAX_WORDS:
+        raise UserError(
+            f"SPICE takes captions of up to {MAX_WORDS} words, and this one has "
+            f'{len(longest.split()):,}: "{longest:.80}...". Shorten it, or score without SPICE.'
+        )
+
+    lengths = [len(caption.split()) for caption in captions]
+    long_ones = [words for words in lengths if words > _LONG_WORDS]
+    minutes = sum(map(_parse_seconds, long_ones)) / 60
+    if minutes >= 1:
+        warn(
+            f"{len(long_ones):,} captions have more than {_LONG_WORDS} words. "
+            f"SPICE will need about {minutes:,.0f} minutes of one core for them."
+        )
+
+
+@contextmanager
+def _parse_cache(keep_for: Sequence[str], folder: Path) -> Iterator[list[str]]:
+    """Yield the arguments that give the jar the captions it has parsed before, and keep the new.
+
+    The jar's cache is an LMDB database, which is unsafe on a network file system. So the jar works
+    on a private copy in `folder`, and that replaces the kept file once the jar has succeeded.
+    """
+    if not keep_for:
+        yield []
+        return
+    # LMDB comes compiled for one kind of processor, and reserves 100 GB of address space.
+    is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+    if platform.machine() != "x86_64" or is_limited:
+        say("SPICE's cache needs an x86-64 processor and no `ulimit -v`, so it parses everything.")
+        yield []
+        return
+
+    kept = user_cache("spice", f"{digest(JARS, sorted(keep_for))}.mdb")
+    working = folder / "data.mdb"
+    if is_whole(kept):
+        shutil.copyfile(kept, working)
+    elif len(keep_for) > 1000:
+        distinct = len(set(keep_for))
+        say(f"SPICE is parsing {distinct:,} captions, and will keep them for the next time.")
+
+    yield ["-cache", str(folder)]
+    try:
+        keep(kept, partial(shutil.copyfile, working))
+    except UserError as error:  # the scores are there, and took too long to throw away
+        warn(str(error))
+
+
+def write_caption_graphs(references: References, settings: SpiceSettings, path: Path) -> int:
+    """Write a line with the tuples of each distinct caption, and return how many there are.
+
+    These are the scene graphs that SGAE's authors trained on.
+    """
+    jar = SpiceJar(settings)
+    captions = sorted({caption for texts in references for caption in texts})
+
+    with (
+        atomic(path) as temporary,
+        temporary.open("w", encoding="utf-8") as file,
+        progress_bar("Parsing", len(captions), "caption") as bar,
+    ):
+        for start in range(0, len(captions), _CAPTIONS_AT_ONCE):
+            lot = captions[start : start + _CAPTIONS_AT_ONCE]
+            results = jar.run(lot, [[]] * len(lot), keep_for=lot, with_tuples=True)
+            for caption, result in zip(lot, results, strict=True):
+                tuples = [each["tuple"] for each in result["test_tuples"]]
+                file.write(json.dumps({"caption": caption, "tuples": tuples}) + "\n")
+            bar.update(len(lot))
+    return len(captions)

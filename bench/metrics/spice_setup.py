@@ -9,8 +9,7 @@ from pathlib import Path
 from bench.config.settings import SpiceSettings
 from bench.data.download import Archive, fetch_archive
 from bench.errors import BenchError, UserError
-from bench.metrics.spice import Spice
-from bench.metrics.spice_jar import JARS, check_java
+from bench.metrics.spice import JARS, Spice, check_spices_java
 from bench.progress import say
 from bench.store.keys import file_checksum
 
@@ -39,7 +38,7 @@ def set_up_spice(folder: Path, java: str | None, mirror: str | None) -> SpiceSet
     folder = folder.absolute()
     if java is None:
         java = _install("java", "openjdk=11", folder / "java", "Name a Java 11 with --java")
-    check_java(java)
+    check_spices_java(java)
 
     if mirror:
         fetch_archive(CORENLP, folder, mirror)

@@ -1,4 +1,4 @@
-"""The one training loop, for every model and phase."""
+"""The one training loop, for every model and phase, with its learning rates and stopping rules."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle, islice
+from math import sqrt
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,10 @@ from bench.launch.device import choose_precision
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar, say
 from bench.store.keys import derived_seed
-from bench.training.blocks import prepare_blocks
 from bench.training.checkpoints import Progress, copy_weights, load_resume, save_resume
-from bench.training.gradients import Gradients
+from bench.training.gradients import Gradients, OnStep, Tally, prepare_blocks
 from bench.training.loggers import Loggers
 from bench.training.objectives import Item, Objective
-from bench.training.schedule import best_epoch, is_finished, learning_rate
-from bench.training.tally import OnStep, Tally
 
 SAVE_EVERY_SECONDS = 300.0
 
@@ -256,3 +254,39 @@ def describe_epoch(epoch: int, figures: dict[str, float]) -> str:
     """Return an epoch's line in the log, such as `epoch 2: xe 2.24, lr 0.003`."""
     values = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
     return f"epoch {epoch}: {values}"
+
+
+def learning_rate(phase: Phase, epoch: int, step: int) -> float:
+    """Return the learning rate of a step. Epochs and steps count from 1 through the phase."""
+    rate = phase.lr
+
+    # Of the listed decays, only the latest that has begun applies.
+    begun = [(first_epoch, factor) for first_epoch, factor in phase.decay if first_epoch <= epoch]
+    if begun:
+        _, factor = max(begun)
+        rate *= factor
+    if phase.decay_every:
+        interval, factor = phase.decay_every
+        rate *= factor ** ((epoch - 1) // interval)
+    if phase.inverse_sqrt and step > phase.warmup_steps:
+        rate *= sqrt(phase.warmup_steps / step)
+
+    if epoch < phase.warmup_epochs:
+        rate *= epoch / phase.warmup_epochs
+    if step < phase.warmup_steps:
+        rate *= step / phase.warmup_steps
+    return rate
+
+
+def best_epoch(val_ciders: Sequence[float]) -> int:
+    """Return the first epoch with the highest score, counted from 1. A tie is no new best."""
+    return val_ciders.index(max(val_ciders)) + 1
+
+
+def is_finished(phase: Phase, epochs: int, val_ciders: Sequence[float]) -> bool:
+    """Tell whether a phase has reached its last epoch, or `patience` epochs with no new best."""
+    if epochs and phase.patience:
+        epochs_since_best = epochs - best_epoch(val_ciders)
+        if epochs_since_best >= phase.patience:
+            return True
+    return epochs >= phase.epochs

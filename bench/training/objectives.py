@@ -47,7 +47,7 @@ class Item(NamedTuple):
     captions: Sequence[int] = ()
 
 
-class Part(NamedTuple):
+class BatchPart(NamedTuple):
     """The images that one pass takes: those from `start` to `stop` in a batch of `images`.
 
     All parts of a batch start from the same seed.
@@ -78,7 +78,7 @@ class Objective(Protocol):
         inputs: Inputs,
         items: Sequence[Item],
         progress: float,
-        part: Part | None = None,
+        part: BatchPart | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the loss, `progress` epochs into the phase, and named statistics for the log."""
 
@@ -140,7 +140,7 @@ class CrossEntropy:
         inputs: Inputs,
         items: Sequence[Item],
         progress: float,
-        part: Part | None = None,
+        part: BatchPart | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         if part is not None:
             part.own_dropout()
@@ -202,7 +202,7 @@ class SelfCritical:
         inputs: Inputs,
         items: Sequence[Item],
         progress: float,
-        part: Part | None = None,
+        part: BatchPart | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         phase = self.phase
 

@@ -12,7 +12,7 @@ from bench.metrics.ngrams import ORDERS
 _IMAGES_AT_ONCE = 256
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it loses no bits.
 
-Numbers = NDArray[np.int64]
+Integers = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
 Reals = NDArray[np.float64]
 
@@ -24,7 +24,7 @@ class _Grams:
     however often it occurs in that image's captions.
     """
 
-    def __init__(self, captions: Numbers) -> None:
+    def __init__(self, captions: Integers) -> None:
         captions_per_image = captions.shape[1]
         grams = _ngrams(captions)  # [B, K, order, T]
         self.lengths = (grams[:, :, 1] != 0).sum(-1)
@@ -52,7 +52,7 @@ class _Grams:
         hashes[self.term] = self.hashes
         return hashes
 
-    def frequencies(self) -> Numbers:
+    def frequencies(self) -> Integers:
         """Return for each occurrence how often its n-gram is in its caption."""
         return self.counts[self.term, self.caption]
 
@@ -93,7 +93,7 @@ class CiderReward:
             for image_norms in norms:
                 self._norms.append(image_norms)
 
-    def __call__(self, images: Sequence[int], captions: Numbers) -> Reals:
+    def __call__(self, images: Sequence[int], captions: Integers) -> Reals:
         """Return the rewards [B, K] of captions [B, K, T]. As in pycocoevalcap, 1 is 100 CIDEr."""
         reference_words = [self._references[image] for image in images]
         candidates = _Grams(captions)
@@ -140,7 +140,7 @@ class CiderReward:
         return idf_by_term[grams.term]
 
 
-def _word_numbers(references: Sequence[Sequence[str]], vocabulary: Vocabulary) -> list[Numbers]:
+def _word_numbers(references: Sequence[Sequence[str]], vocabulary: Vocabulary) -> list[Integers]:
     """Return each image's references as padded numbers [R, T]. Unknown words get new numbers."""
     numbers = dict(vocabulary.numbers)
     by_image = []
@@ -154,13 +154,13 @@ def _word_numbers(references: Sequence[Sequence[str]], vocabulary: Vocabulary) -
     return by_image
 
 
-def _places(wanted: Hashes, ordered: Hashes) -> Numbers:
+def _places(wanted: Hashes, ordered: Hashes) -> Integers:
     """Return the index of each wanted hash in the sorted array `ordered`, or -1 if it is absent."""
     places = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
     return np.where(ordered[places] == wanted, places, -1)
 
 
-def _ngrams(captions: Numbers) -> Hashes:
+def _ngrams(captions: Integers) -> Hashes:
     """Return a 64-bit hash of the n-gram at each position of captions [..., T]: [..., order, T].
 
     The hash is 0 where an n-gram would run past the end of its caption.

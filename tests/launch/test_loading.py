@@ -10,7 +10,7 @@ import psutil
 import pytest
 import torch
 
-from bench.launch import local
+from bench.launch import launchers
 from bench.launch.job import Job
 from bench.launch.loading import loader_workers
 from tests.helpers.processes import Process, command, stored_weights
@@ -40,8 +40,10 @@ def test_the_gpus_cache_is_emptied_after_each_job_and_before_workers_start(monke
     events = []
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: events.append("released"))
-    monkeypatch.setattr(local.LocalLauncher, "_in_workers", lambda *_: events.append("sent") or [])
-    launcher = local.LocalLauncher(None, 2)
+    monkeypatch.setattr(
+        launchers.LocalLauncher, "_in_workers", lambda *_: events.append("sent") or []
+    )
+    launcher = launchers.LocalLauncher(None, 2)
     jobs = [Job("a", "a", [lambda resources: events.append("performed")])] * 2
     list(launcher.launch(jobs, "features"))
     list(launcher.launch(jobs, "runs"))

@@ -26,8 +26,8 @@ from bench.launch import stopping
 from bench.launch.device import autocast, choose_precision, release_memory
 from bench.layers import Batch, Packing
 from bench.layers.packing import send
-from bench.training import loop, tally
-from bench.training.blocks import prepare_blocks
+from bench.training import loop
+from bench.training.gradients import Tally, prepare_blocks
 from bench.training.objectives import TrainingText, objective_for
 from tests.helpers import tiny
 from tests.helpers.training import (
@@ -50,7 +50,7 @@ def device(request, monkeypatch):
     if request.param == "cuda" and not os.environ.get("BENCH_TEST_CUDA"):
         pytest.skip("BENCH_TEST_CUDA=1 runs the tests that need a GPU")
     if request.param == "cpu":
-        monkeypatch.setattr(tally, "steps_between_reads", lambda device: 32)
+        monkeypatch.setattr("bench.training.gradients.steps_between_reads", lambda device: 32)
         monkeypatch.setattr(loading, "loader_workers", lambda device: 2)
     return torch.device(request.param)
 
@@ -122,7 +122,7 @@ def test_xe_steps_do_not_wait(device, name, tmp_path, monkeypatch):
     batches, reads = training.objective.batches(np.random.default_rng(0)) * 4, []
     training.take_steps(batches[:1])  # the optimizer makes its state
     with monkeypatch.context() as patch:
-        patch.setattr(tally.Tally, "read", lambda self, progress: reads.append(len(self._steps)))
+        patch.setattr(Tally, "read", lambda self, progress: reads.append(len(self._steps)))
         if device.type == "cuda":
             torch.cuda.set_sync_debug_mode("error")
         try:
@@ -194,7 +194,7 @@ def test_a_signal_between_reads_loses_no_step(device, phase, tmp_path):
 
 def test_reading_late_changes_no_figure(tmp_path, monkeypatch):
     expected = trainer(XE, tmp_path / "a").run().history
-    monkeypatch.setattr(tally, "steps_between_reads", lambda device: 2)
+    monkeypatch.setattr("bench.training.gradients.steps_between_reads", lambda device: 2)
     assert trainer(XE, tmp_path / "b").run().history == expected
 
 

@@ -16,8 +16,8 @@ from bench.layers import Batch
 from bench.layers.recipes import recipe_settings
 from bench.training import loop
 from bench.training.checkpoints import copy_weights
+from bench.training.loop import is_finished, learning_rate
 from bench.training.objectives import Item, TrainingText, objective_for
-from bench.training.schedule import is_finished, learning_rate
 from tests.helpers import tiny
 from tests.helpers.training import TEXT, XE, scst, trainer
 
