@@ -150,7 +150,7 @@ class OwnFeatures(Source):
 
     def _extract(self, extractor: FeatureExtractor, files: Sequence[Path]) -> list[NDArray[Any]]:
         """Return the array of each photo."""
-        arrays = []
+        arrays: list[NDArray[Any]] = []
         with ThreadPoolExecutor(torch.get_num_threads()) as pool, torch.inference_mode():
             for start in range(0, len(files), _BATCH_PHOTOS):
                 batch = files[start : start + _BATCH_PHOTOS]

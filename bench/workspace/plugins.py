@@ -13,8 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-from mmengine.registry import Registry
-
+from bench.config.engine import Registry
 from bench.errors import UserError, unknown
 from bench.workspace.code import ModelCode, model_code
 
