@@ -20,15 +20,19 @@ if TYPE_CHECKING:
         train,
     )
     from bench.config.settings import SpiceSettings
+    from bench.features.extractor import FeatureExtractor
     from bench.metrics.clipscore import ClipScore
     from bench.metrics.registry import Metric
+    from bench.readers.reader import Reader
     from bench.training.loggers import Logger
 
 __all__ = [
     "BenchError",
     "ClipScore",
+    "FeatureExtractor",
     "Logger",
     "Metric",
+    "Reader",
     "SpiceSettings",
     "UserError",
     "ablate",
@@ -45,6 +49,8 @@ __all__ = [
 
 _MODULES = {
     "ClipScore": "bench.metrics.clipscore",
+    "FeatureExtractor": "bench.features.extractor",
+    "Reader": "bench.readers.reader",
     "Logger": "bench.training.loggers",
     "Metric": "bench.metrics.registry",
     "SpiceSettings": "bench.config.settings",

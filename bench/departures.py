@@ -44,6 +44,9 @@ class Decoding(Section):
 RemarkKind = Literal[
     # Its subject is a recipe's own words, or the sentence that an earlier version stored.
     "quoted",
+    "bare_weights",
+    "other_resolution",
+    "unused_dropout",
     "frozen_vit",
     "frozen_at_random",
     "imported_input",

@@ -12,8 +12,7 @@ import torch
 from bench.config.settings import DetectorSettings, Precision, VitSettings
 from bench.data.images import square_pixels
 from bench.features.detector import Detector
-from bench.features.extraction import batch_images, extract, load_network
-from bench.features.extractor import Extractor
+from bench.features.extraction import Extractor, batch_images, extract, load_network
 from bench.features.store import FeatureStore
 from bench.features.vit import Vit
 from bench.launch.device import default_device

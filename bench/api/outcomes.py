@@ -69,6 +69,8 @@ class ScoreResult(Outcome):
     seeds: int
     signature: str
     estimates: dict[str, Estimate]
+    doubts: list[str]
+    """Those of the notes that bear on what the scores mean."""
 
     @property
     def scores(self) -> dict[str, float]:

@@ -30,7 +30,7 @@ from bench.reporting.advice import comparison_name, forecast_text, rerun_command
 from bench.reporting.layout import columns
 from bench.reporting.pages import SWEEP_RESULT
 from bench.reporting.terminal import comparison_text, score_text
-from bench.reporting.wording import in_words, missing_interval_note
+from bench.reporting.wording import doubt_text, in_words, missing_interval_note
 from bench.store.archives import opened_archive, snapshot_data
 from bench.store.records import find_ensemble
 from bench.store.workspace import Location, Workspace
@@ -85,6 +85,7 @@ def score(
             seeds=len(system.seeds),
             signature=first.signature,
             estimates=found,
+            doubts=list(dict.fromkeys(map(doubt_text, system.doubts))),
         )
 
 
@@ -302,7 +303,7 @@ def spice_graphs(
     out: Location, *, profile: str | None = None, workspace: Location = "."
 ) -> Outcome:
     """Parse the training captions with SPICE, into a file for SGAE's `graphs.captions`."""
-    from bench.metrics.spice_graphs import write_caption_graphs
+    from bench.metrics.spice import write_caption_graphs
 
     with inside(workspace, profile) as resources:
         spice = resources.workspace.params.spice

@@ -43,11 +43,10 @@ from bench.experiment.expand.settings import Values
 from bench.experiment.inputs import feature_needs
 from bench.experiment.measure import measure, measure_split
 from bench.experiment.resources import Resources
-from bench.experiment.table import StudyResult
 from bench.experiment.values import Captioning, Experiment, of_runs
 from bench.features.sources import Sources
 from bench.launch import ranks
-from bench.launch.job import Failure, Launcher, raise_failures
+from bench.launch.job import Failure, raise_failures
 from bench.launch.launchers import open_launcher
 from bench.layers.recipes import recipe_settings
 from bench.layers.registry import build_model
@@ -83,7 +82,7 @@ from bench.store.files import write_text
 from bench.store.privacy import shareable
 from bench.store.records import document_path, find_ensemble, phases_to_train, scst_setback
 from bench.store.store import Store
-from bench.store.workspace import Location
+from bench.store.workspace import Location, Workspace
 from bench.workspace.models import ModelEntry, Models
 
 
@@ -119,9 +118,15 @@ def ablate(
         if dry_run:
             return _projected(experiment, cached, Estimator(resources, opened_launcher))
         say(cached_note(experiment.outline, cached))
-        result, page, failures = _carry_out(experiment, resources, opened_launcher)
+        _render_pending(experiment, resources.workspace)
+
+        failed = execute(experiment.wanted, resources, opened_launcher)
+        result = measure(experiment, resources, failed)
+        page = render_sweep(result, albums_of(resources.workspace))
+
         say(f"Page, with the departures from the paper's recipe: {page.relative_to(Path.cwd())}")
 
+        failures = list(dict.fromkeys(failed.values()))
         notes = [*notes_so_far(), *doubt_notes(result, notes_so_far())]
         places = [place for place, row in enumerate(result.rows) if row.seeds]
         return SweepOutcome(
@@ -135,19 +140,10 @@ def ablate(
         )
 
 
-def _carry_out(
-    experiment: Experiment, resources: Resources, launcher: Launcher
-) -> tuple[StudyResult, Path, list[Failure]]:
-    """Execute, measure and render an experiment."""
-    workspace = resources.workspace
-    # It has a page before it trains, so that its runs count as used from the start.
+def _render_pending(experiment: Experiment, workspace: Workspace) -> None:
+    """Give a sweep a page before it trains, so that its runs count as used from the start."""
     if not (sweep_folder(experiment.outline.name, workspace) / "index.html").exists():
         render_sweep(experiment.pending, albums_of(workspace))
-
-    failures = execute(experiment.wanted, resources, launcher)
-    result = measure(experiment, resources, failures)
-    page = render_sweep(result, albums_of(workspace))
-    return result, page, list(dict.fromkeys(failures.values()))
 
 
 def _projected(
@@ -211,7 +207,11 @@ def search(
         named = expand_search(chosen_study, space, as_settings(settings), resources)
         found = run_trials(named, trials, resources, opened_launcher)
         experiment = expand_winner(named, found, seeds, resources)
-        result, page, failures = _carry_out(experiment, resources, opened_launcher)
+        _render_pending(experiment, resources.workspace)
+
+        failed = execute(experiment.wanted, resources, opened_launcher)
+        result = measure(experiment, resources, failed)
+        page = render_sweep(result, albums_of(resources.workspace))
 
         recipe = page.with_name("best.yaml")
         write_text(
@@ -220,7 +220,7 @@ def search(
         )
         journal = journal_path(resources.store, named.name)
         root = resources.workspace.root
-        failures = list(dict.fromkeys([*found.failures, *failures]))
+        failures = list(dict.fromkeys([*found.failures, *failed.values()]))
         gain = next((each.against_control for each in result.rows[1].measured.values()), None)
 
         table = []
@@ -357,14 +357,14 @@ def models(*, workspace: Location = ".") -> Outcome:
     root = Path(workspace).absolute()
     with in_words():
         known = Models(root if (root / "params.yaml").is_file() else None)
-        described = [describe_model(entry) for entry in known.entries.values()]
+        described = [describe_model(entry, root) for entry in known.entries.values()]
         return Outcome(text=models_text(described), json=list(map(with_notes, described)))
 
 
-def describe_model(entry: ModelEntry) -> dict[str, Any]:
+def describe_model(entry: ModelEntry, root: Path = Path()) -> dict[str, Any]:
     """Describe one. No weights are downloaded or allocated."""
     recipe, own_settings = recipe_settings(entry)
-    sources = Sources(own_settings, recipe, Store(Path()))  # the store stays unused
+    sources = Sources(own_settings, recipe, Store(Path()), root=root)  # the store stays unused
     widths = {name: source.usual_width() for name, source in sources.stored.items()}
     widths["caption_graphs"] = entry.about.vocabulary  # a label for each word
     with torch.device("meta"):
@@ -395,7 +395,9 @@ def features(
         needed = needed_runs(model, as_settings(settings), resources)
         if weights_only:
             for run, _ in needed:
-                Sources(run.model_settings, run.settings, store).fetch_weights()
+                Sources(
+                    run.model_settings, run.settings, store, root=resources.workspace.root
+                ).fetch_weights()
             return Outcome(text="The pretrained weights are cached.")
 
         wanted = [name_captioning([run], split, resources) for run, split in needed]

@@ -90,7 +90,7 @@ def data(
         wanted = Wanted(
             "dataset", image_column, caption_column, split_column, separator=caption_separator
         )
-        listing = read_listing(source, wanted)
+        listing = read_listing(source, wanted, Path(workspace))
         for text in listing.notes:
             note(text)
         found = survey(listing, None if images is None else Path(images), vocabulary)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.authors.keys import Keys, Theirs
-from bench.config.overrides import flatten
+from bench.config.schema import flatten
 from bench.config.text import parse_json, read_text, read_yaml
 from bench.data.vocabulary import SPECIAL, Vocabulary
 from bench.errors import UserError, first_few

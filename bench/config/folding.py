@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
-from mmengine.config import Config
-
 from bench.config.settings import DataSettings, Role
 
 OriginKind = Literal["default", "recipe", "profile", "study", "stand-in", "typed"]
@@ -66,6 +64,8 @@ def nested(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str, 
 
     mmengine takes any name, so the caller checks the names with `Names` first.
     """
+
+    from bench.config.engine import Config  # mmengine takes a while to import
 
     config = Config(deepcopy(dict(settings)))
     config.merge_from_dict(dict(dotted))

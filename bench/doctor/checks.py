@@ -109,7 +109,9 @@ def _check_inputs(
 
     sources = None
     with checkup.checking("weights", weights_remedy):
-        sources = Sources(run.model_settings, run.settings, resources.store)
+        sources = Sources(
+            run.model_settings, run.settings, resources.store, root=resources.workspace.root
+        )
     if sources is None:
         return False
 

@@ -70,7 +70,10 @@ def open_inputs(model: str, settings: RunSettings, resources: Resources) -> RunI
     own_settings = settings_of_run(entry, settings)
     dataset = resources.dataset(settings.data)
     train_rows, val_rows = ([], []) if settings.authors else _training_rows(settings, dataset)
-    sources = Sources(own_settings, settings, resources.store, TrainingSet(dataset, train_rows))
+    training = TrainingSet(dataset, train_rows)
+    sources = Sources(
+        own_settings, settings, resources.store, training, root=resources.workspace.root
+    )
     return RunInputs(
         entry, settings, own_settings, dataset, train_rows, val_rows, sources, resources.store
     )

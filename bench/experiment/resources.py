@@ -1,7 +1,6 @@
 """What every step works with: a workspace, its models, its datasets and one scorer."""
 
 from collections.abc import Callable
-from contextlib import chdir
 from functools import cached_property
 from typing import Any, Self
 
@@ -65,7 +64,6 @@ def dataset_reader(workspace: Workspace) -> Callable[[DataSettings], Dataset]:
 
     def read(settings: DataSettings) -> Dataset:
         whole = restored(settings.model_dump(), workspace) | {"train_images": None}
-        with chdir(workspace.root):  # the settings' paths start there
-            return prepare(DataSettings(**whole), workspace.store)
+        return prepare(DataSettings(**whole), workspace.store, workspace.root)
 
     return read

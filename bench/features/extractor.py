@@ -16,7 +16,6 @@ from PIL import Image
 from bench.data.images import open_image
 from bench.data.manifest import Dataset
 from bench.errors import UserError
-from bench.features.extraction import Extractor as Extractor  # forwarded
 from bench.features.source import NewPhotos, Request, Source, Supplier
 from bench.features.store import Features
 from bench.launch.device import default_device

@@ -79,26 +79,6 @@ class Vit:
             ignores_dropout=bool(self._dropout) and not origin.has_dropout,
         )
 
-    def remarks(self) -> list[str]:
-        """Return the `facts` in words."""
-        facts = self.facts()
-        remarks = []
-        if facts.bare_weights:
-            remarks.append(
-                "The encoder's weights came without a configuration, so they are read as Google's "
-                "ViT-B/16, with a mean and a deviation of 0.5 for the pixels."
-            )
-        if facts.other_resolution:
-            remarks.append(
-                f"The encoder runs at {facts.other_resolution} px, the multiple of its patch size "
-                f"that is nearest to {self.settings.resolution}."
-            )
-        if facts.ignores_dropout:
-            remarks.append(
-                "This encoder takes no dropout on its tokens, so vit.dropout is not used."
-            )
-        return remarks
-
     def identity(self) -> dict[str, Any]:
         return {
             **self._origin.identity(),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import chdir, closing
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, combinations
@@ -117,7 +117,7 @@ class Judging:
     max_refs: int | None
     split: Split
     spice: SpiceSettings | None
-    workspace: Path | None = None
+    workspace: Path = Path()
     profile: str | None = None
     columns: FileColumns = field(default_factory=FileColumns)
     photos: Path | None = None
@@ -153,7 +153,7 @@ class Judging:
         settle(asked_for, as_is=True)
         unsettled = [each for each in of_images if each not in asked_for]
 
-        with closing(Scorer(self.spice, self.workspace or Path(), self.meteor)) as scorer:
+        with closing(Scorer(self.spice, self.workspace, self.meteor)) as scorer:
             scorer.start(references)
             chosen = [[{i: seed[i] for i in images} for seed in each] for each in captions]
             scorer.tokenize_ahead(list(seed.values()) for each in chosen for seed in each)
@@ -191,7 +191,7 @@ class Judging:
     def _profiles_max_refs(self) -> int | None:
         if self.profile is None:
             return None
-        workspace = Workspace.open_or_shipped(self.profile, self.workspace or Path())
+        workspace = Workspace.open_or_shipped(self.profile, self.workspace)
         return workspace.profile.shared(ScoreSettings, "score").max_refs
 
     def _prediction_columns(self, systems: int) -> list[str | None]:
@@ -215,7 +215,7 @@ class Judging:
         if isinstance(captions, Mapping):
             return _Seed(mapped_captions(captions))
         if not isinstance(captions, str) or os.path.exists(captions) or not captions.isalnum():
-            return _Seed(read_predictions(Path(captions), wanted))
+            return _Seed(read_predictions(Path(captions), wanted, self.workspace))
         store = Workspace.open(root=self.workspace).store
         run = find_run(store, captions)
         if run.settings.authors and not run.predictions:
@@ -250,7 +250,7 @@ class Judging:
             named.references,
             separator=named.reference_separator,
         )
-        listing = read_listing(Path(self.references), wanted)
+        listing = read_listing(Path(self.references), wanted, self.workspace)
         for text in listing.notes:
             note(text)
         find_photos = partial(locate_images, listing, self.photos)
@@ -263,8 +263,7 @@ class Judging:
         for text in [*listing.notes, f"The references are the {self.split} split of {data.path}."]:
             note(text)
         if not listing.has_splits:  # a seeded split depends on which photos are copies
-            with chdir(workspace.root):
-                manifest = prepare(data, workspace.store).manifest
+            manifest = prepare(data, workspace.store, workspace.root).manifest
             for image in manifest.images:
                 listing.images[image.id].split = image.split
             listing.doubts = manifest.doubts

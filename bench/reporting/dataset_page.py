@@ -1,7 +1,7 @@
 """A page for a dataset: its splits, its captions' lengths and words, and some of its images."""
 
 from bench.config.settings import VocabularySettings
-from bench.data.survey import WordSummary, summarise_words
+from bench.data.words import WordSummary, summarise_words
 from bench.experiment.table import DataSummary
 from bench.readers.listing import SPLITS
 from bench.reporting.album import Album

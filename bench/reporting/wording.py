@@ -210,6 +210,15 @@ def coverage_note(*seeds: int) -> str:
 
 _REMARKS: dict[RemarkKind, str] = {
     "quoted": "{subject}",
+    "bare_weights": (
+        "The encoder's weights came without a configuration, so they are read as Google's "
+        "ViT-B/16, with a mean and a deviation of 0.5 for the pixels."
+    ),
+    "other_resolution": (
+        "The encoder runs at {subject} px, the multiple of its patch size that is nearest to "
+        "{detail}."
+    ),
+    "unused_dropout": "This encoder takes no dropout on its tokens, so vit.dropout is not used.",
     "frozen_vit": "The ViT is frozen, not trained end to end.",
     "frozen_at_random": "`scratch` is a frozen random encoder, not one trained from scratch.",
     "imported_input": "The input {subject} is imported from {detail}.",

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from bench.authors.files import Companions, find_weights, read_companions
+from bench.authors.files import Companions, find_weights, read_companions, read_weights
 from bench.authors.keys import Keys, Theirs, keys_of, recognise
-from bench.authors.pickles import read_weights
 from bench.config.folding import nested, with_own_layout
 from bench.config.overrides import short_name
 from bench.config.schema import flatten, replaced, validated

@@ -116,11 +116,24 @@ def _own_files(
         for name, content in sorted(written.items())
     }
 
-    models = Models(workspace.root).entries
-    for model in sorted({run.model for run in runs} & models.keys()):
-        for file in models[model].users_files:
-            files[f"code/{file.relative_to(workspace.root).as_posix()}"] = file.read_bytes()
+    for file in _code_files(runs, workspace):
+        files[f"code/{file.relative_to(workspace.root).as_posix()}"] = file.read_bytes()
     return files
+
+
+def _code_files(runs: Sequence[RunRecord], workspace: Workspace) -> list[Path]:
+    """Return the workspace's files of the runs' models, and of the extractors that those read."""
+    models = Models(workspace.root).entries
+    files = set()
+    for run in (run for run in runs if run.model in models):
+        entry = models[run.model]
+        files.update(entry.users_files)
+        if not entry.architecture.is_built_in:  # it may have inputs of its own, which takes torch
+            from bench.features.sources import input_files
+            from bench.layers.registry import settings_of_run
+
+            files.update(input_files(settings_of_run(entry, run.settings), workspace.root).code)
+    return sorted(files)
 
 
 def _whole_study(path: Path) -> dict[str, Any]:
@@ -190,5 +203,6 @@ def run_in(archive: Archive, prefix: str | None, code: bool) -> tuple[RunRecord,
         raise UserError(
             f"Run {run.id} needs the archive's own code: {names}. If you trust it, --code runs it."
         )
-    write_text(root / "params.yaml", "")  # plug-ins are looked for only in a workspace
+    if code:
+        write_text(root / "params.yaml", "")  # plug-ins are looked for only in a workspace
     return run, root

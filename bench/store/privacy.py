@@ -91,5 +91,5 @@ def _with_texts(content: Any, change: Callable[[str], str]) -> Any:
             value = {change(image): caption for image, caption in value.items()}
         elif name not in _NO_NAMES:
             value = _with_texts(value, change)
-        changed[change(name)] = value
+        changed[_with_texts(name, change)] = value  # in YAML, a name may be a number
     return changed

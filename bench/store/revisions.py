@@ -62,8 +62,16 @@ _DECIDE_NOTHING = (
     *("departures", "doctor", "pipeline", "runs.evaluation", "runs.sharing", "runs.usage"),
     *("experiment.expand", "experiment.migrations", "experiment.resources", "experiment.values"),
     *("experiment.execute.training", "training.loggers", "data.text_checks"),
-    *("launch.allocator", "launch.environment", "launch.job", "launch.launchers", "launch.local"),
-    *("launch.slurm", "launch.stopping", "launch.worker"),
+    *(
+        "launch.allocator",
+        "launch.environment",
+        "launch.job",
+        "launch.launchers",
+    ),
+    *(
+        "launch.slurm",
+        "launch.stopping",
+    ),
     *("started", "store", "workspace", "features.hub"),
 )
 _DERIVES_SEEDS = "store.keys"

@@ -139,6 +139,7 @@ class ModelEntry:
 
 class Models:
     def __init__(self, workspace: Path | None = None) -> None:
+        self.root = workspace or Path()
         self.entries = {name: ModelEntry(name, BUILT_IN) for name in _names_in(BUILT_IN)}
         if workspace is None:
             return

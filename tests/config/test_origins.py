@@ -11,7 +11,7 @@ from tests.helpers.steps import expanded
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
-VARIANT = "extends: cptr\ndecoder_dim: 24\nxe.epochs: 7\n"
+VARIANT = "extends: cptr\ndecoder_dim: 64\nxe.epochs: 7\n"
 
 
 def origins(bench, *arguments):
@@ -41,7 +41,11 @@ def test_each_value_has_the_place_that_gave_it(bench):
 
 @pytest.mark.parametrize(
     ("model", "study", "row"),
-    [("cptr", "cptr_table3", "large"), ("fpdt", "scst", "FPDT, SCST"), ("m2", "fpdt_table2", "M2")],
+    [
+        ("cptr", "cptr_table3", "large"),
+        ("fpdt", "scst", "FPDT, SCST"),
+        ("m2", "fpdt_table2", "M2 Transformer"),
+    ],
 )
 def test_they_are_the_values_of_the_run_itself(bench, resources, model, study, row):
     experiment = expanded(resources, study)
@@ -67,7 +71,7 @@ def test_a_study_that_overrides_the_profile_says_so(bench):
 def test_a_variants_values_beat_what_the_profile_gives_its_parent(bench, workspace):
     (workspace / "models/wide.yaml").write_text(VARIANT)
     found = origins(bench, "wide")
-    assert found["decoder_dim"] == (24, "models/wide.yaml")
+    assert found["decoder_dim"] == (64, "models/wide.yaml")
     assert found["head_dim"] == (8, "params.yaml: profiles.tiny.models.cptr")
 
 

@@ -117,7 +117,7 @@ def test_mistakes_are_named(model, typed, message):
 def test_a_typo_in_a_profile_is_not_ignored(workspace):
     params = workspace / "params.yaml"
     params.write_text(params.read_text().replace("warmup_steps", "warmup_step"))
-    with pytest.raises(UserError, match=r"params\.yaml: profiles\.demo\.set: .*xe\.warmup_steps"):
+    with pytest.raises(UserError, match=r"params\.yaml: profiles\.demo: .*xe\.warmup_steps"):
         spec("cptr")
 
 

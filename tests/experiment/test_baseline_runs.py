@@ -10,9 +10,9 @@ from safetensors.numpy import load_file
 
 from bench.config.settings import AttributeSettings
 from bench.data.graphs import parse
+from bench.features.attributes import attribute_words, train_predictor
 from bench.features.caption_graphs import nodes
 from bench.features.inputs import InputReader, collate
-from bench.features.word_predictor import attribute_words, train_predictor
 from bench.runs.evaluation import evaluate_split
 from bench.store.records import Checkpoint, document_path, load_predictions, weights_path
 from tests.helpers import steps, tiny

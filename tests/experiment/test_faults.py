@@ -13,7 +13,7 @@ import torch
 
 from bench.experiment.execute import execute
 from bench.experiment.resources import Resources
-from bench.launch.local import LocalLauncher
+from bench.launch.launchers import LocalLauncher
 from bench.store.workspace import Workspace
 from tests.helpers.processes import Process, command, doomed_command, stored_weights
 from tests.helpers.steps import expanded

@@ -73,7 +73,7 @@ def test_no_command_ignores_a_misspelt_profile(bench, command):
 def test_a_sweep_of_t_prints_the_fused_share_and_the_token_count(bench):
     heading, names, *rows = bench("ablate", "--grid", "t=0,1").out.splitlines()[:4]
     assert "profile tiny, val split" in heading
-    assert names.endswith("fused cells (%) tokens")
+    assert names.endswith("fused cells (%)  tokens")
     (all_fused, few), (none_fused, many) = (map(float, row.split()[-2:]) for row in rows)
     assert (all_fused, none_fused) == (100, 0)
     assert 49 <= few < many
@@ -131,7 +131,7 @@ def test_rows_that_are_one_run_say_so(workspace, bench):
     printed = bench("ablate", "--grid=fusion=false,true", "--grid=t=0.2,1").out
     note = "fusion=true t=1.0 is the same run as fusion=false t=0.2."
     assert note in printed
-    assert len(re.findall(r"(?m)same run +$", printed)) == 2
+    assert len(re.findall(r"(?m) same run$", printed)) == 2
     assert "+0.00" not in printed
     for pattern in ("index.html", "*.md", "*.tex"):
         (page,) = workspace.glob(f"reports/sweeps/*/{pattern}")

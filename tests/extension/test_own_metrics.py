@@ -9,7 +9,7 @@ import transformers
 from PIL import Image
 
 import bench as api
-from bench.experiment.results import StudyResult
+from bench.experiment.table import StudyResult
 from bench.reporting.tables import measured_table
 from tests.helpers.manual import FILES, save
 

@@ -16,11 +16,7 @@ from tests.helpers.manual import FILES, save
 from tests.helpers.user_models import USER_MODEL, USER_RECIPE
 
 CPU = torch.device("cpu")
-COLOURS = FILES["features/colours.py"].replace(
-    "import bench\n",
-    "import bench.features.extractor\n"
-    "bench.FeatureExtractor = bench.features.extractor.FeatureExtractor\n",
-)
+COLOURS = FILES["features/colours.py"]
 NETWORK = """
 import numpy as np
 import torch

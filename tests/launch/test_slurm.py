@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from tests.helpers.params import edited_params
 from tests.helpers.processes import stored_weights
 
 pytestmark = pytest.mark.skipif(
@@ -154,9 +155,13 @@ def test_a_search_and_a_stage_run_as_jobs(cluster, workspace):
     trials = json.loads(finished(cluster.bench(*search)))["trials"]
     assert [trial["status"] for trial in trials] == ["complete"] * 4
     assert logs(workspace).count("xe epoch 4:") == 4 + 4
-    finished(cluster.bench("stage", "train", "fpdt_table2"))
+    (workspace / "ablations/mine.yaml").write_text("title: T\nmodel: fpdt")
+    with edited_params(workspace) as params:
+        params["studies"] = ["mine"]
+    for stage in ("plan", "train"):
+        finished(cluster.bench("stage", stage))
     assert logs(workspace).count("scst epoch 1:") == 1
-    assert len(list(workspace.glob("outputs/tiny/train/fpdt_table2/checkpoints/*"))) == 2
+    assert len(list(workspace.glob("outputs/tiny/train/checkpoints/*"))) == 2
 
 
 def test_a_run_on_two_ranks_is_cancelled_by_ctrl_c_and_then_resumes(cluster, workspace):

@@ -15,8 +15,7 @@ from bench.data.tokenizer import java_command
 from bench.errors import BenchError, UserError
 from bench.metrics import spice_setup
 from bench.metrics.scorer import Scorer
-from bench.metrics.spice import Spice
-from bench.metrics.spice_jar import JARS, SpiceJar
+from bench.metrics.spice import JARS, Spice, SpiceJar
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="The stand-in is a POSIX script")
 

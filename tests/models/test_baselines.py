@@ -8,8 +8,8 @@ import torch
 from bench.zoo.region_graphs import COVERS, FIRST_DIRECTION, INSIDE, OVERLAPS, spatial_graph
 from torch.testing import assert_close
 
+from bench.api.training import describe_model
 from bench.data.vocabulary import PAD, START
-from bench.experiment.expand.catalogue import describe_model
 from bench.layers import Batch, Lstm, Packing, Tokens
 from tests.helpers import tiny
 from tests.helpers.training import random_captions

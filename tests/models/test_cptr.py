@@ -7,7 +7,7 @@ from bench.experiment.expand.rows import default_model
 from bench.experiment.expand.settings import resolve
 from bench.features.inputs import collate
 from tests.helpers import tiny
-from tests.helpers.steps import inputs_of, named
+from tests.helpers.steps import departures_of, inputs_of, named
 
 
 @pytest.mark.parametrize("reads", ["grid", "regions"])
@@ -36,8 +36,8 @@ def test_an_encoder_that_is_not_read_is_in_no_key_and_no_departure(resources):
         == named(resources, "cptr", on_grid | {"resolution": 32}).id
     )
 
-    with_vit = " ".join(resolve("cptr", resources).departures)
-    with_detector = " ".join(resolve("cptr", resources, typed=on_grid).departures)
+    with_vit = " ".join(departures_of(resolve("cptr", resources)))
+    with_detector = " ".join(departures_of(resolve("cptr", resources, typed=on_grid)))
     assert ("vit." in with_vit, "ViT is frozen" in with_vit, "detector" in with_vit) == (1, 1, 0)
     assert "detector.resolution = 32" in with_detector
     assert "vit." not in with_detector

@@ -1,5 +1,6 @@
 """`bench init` and `dvc repro`, as real processes."""
 
+import csv
 import hashlib
 import json
 import os
@@ -11,7 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from pyarrow import csv
 from ruamel.yaml import YAML
 
 from bench.config.params import BUNDLED

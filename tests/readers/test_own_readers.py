@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-import bench as api
 from bench.config.params import BUNDLED
 from bench.config.settings import DataSettings
 from bench.data.prepare import prepare
@@ -13,7 +12,6 @@ from bench.errors import UserError
 from bench.readers.columns import Wanted
 from bench.readers.datasets import read_listing
 from bench.readers.predictions import read_predictions
-from bench.readers.reader import Reader
 from bench.store.store import Store
 from tests.helpers.captions import PHOTOS, write, write_karpathy, write_photos
 
@@ -32,9 +30,8 @@ class {name}(Reader):
 
 
 @pytest.fixture
-def root(tmp_path, monkeypatch):
+def root(tmp_path):
     """A workspace that is not the current folder."""
-    monkeypatch.setattr(api, "Reader", Reader, raising=False)
     return write(tmp_path, "", "mine/params.yaml").parent
 
 

@@ -200,7 +200,7 @@ def test_csv_has_the_pages_cells_marks_p_values_and_notes(name):
     shown = Shown(name)
     study = STUDIES[name]
     lines = list(csv.DictReader((FOLDER / f"{name}.csv").read_text("utf-8").splitlines()))
-    ending = f" {study.references[0]}".rstrip()
+    ending = f" {study.first_references}".rstrip()
     columns = [metric + ending for metric in study.metrics if metric != "SPICE"]
 
     p_values = []

@@ -10,6 +10,7 @@ import pytest
 from bench.config.schema import replaced
 from bench.config.settings import Role, role_of
 from bench.experiment.expand.departures import used_settings
+from bench.experiment.expand.ignored import why_ignored
 from bench.experiment.expand.rows import resolve_rows
 from bench.experiment.resources import Resources
 from bench.experiment.study import load_study
@@ -46,11 +47,16 @@ def test_each_number_follows_from_the_per_image_statistics(name):
                 assert list(load(Predictions, "predictions", key).captions) == seed.images
 
 
-def deciding_settings(settings, model_class):
+def deciding_settings(settings, today):
     """All that a run reads. Equivalent settings, such as t = 1 and no fusion, come out equal."""
+    model_class = type(today.model_settings)
     model = model_class.model_validate(model_class.originals() | settings.model).canonical()
     used = used_settings(replaced(settings, model=model.model_dump(mode="json")), model)
-    return {name: value for name, value in used.items() if role_of(name) is not Role.COMPUTATION}
+    return {
+        name: value
+        for name, value in used.items()
+        if role_of(name) is not Role.COMPUTATION and not why_ignored(today, name)
+    }
 
 
 def test_its_runs_are_those_of_todays_profile(tmp_path):
@@ -63,10 +69,9 @@ def test_its_runs_are_those_of_todays_profile(tmp_path):
                 continue
             run = load(RunRecord, "runs", row.runs[0])
             entry = resources.models.entry(row.model)
-            model_class = type(today.first_run.model_settings)
-            todays = deciding_settings(today.first_run.settings, model_class)
+            todays = deciding_settings(today.first_run.settings, today.first_run)
             where = f"{name}: {row.name}"
-            assert deciding_settings(run.settings, model_class) == todays, where
+            assert deciding_settings(run.settings, today.first_run) == todays, where
             assert {"vocabulary.prior", "decode.beam"} <= todays.keys()
             assert not run.is_outdated(code_key(entry), entry.setting_names), where
             assert row.seeds == today.result.seeds, where

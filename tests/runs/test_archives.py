@@ -1,5 +1,6 @@
 """One archive for exports and snapshots: with or without weights, code and a workspace."""
 
+import csv
 import json
 import re
 import shutil
@@ -8,7 +9,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from pyarrow import csv
 
 import bench as api
 from bench.store.archives import checked_runs, opened_archive

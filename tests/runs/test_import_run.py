@@ -12,7 +12,7 @@ import torch
 from bs4 import BeautifulSoup
 from safetensors.torch import load_file
 
-from bench.authors.pickles import read_weights
+from bench.authors.files import read_weights
 from bench.experiment.table import StudyResult
 from bench.reporting.caveats import caveat_texts
 

@@ -12,7 +12,7 @@ from bench.config.settings import DataSettings
 from bench.data.prepare import prepare
 from bench.features.hub import hub_file
 from bench.metrics import meteor as paraphrases
-from bench.readers import predictions as files
+from bench.metrics import systems
 from bench.store.store import Store
 from tests.helpers.captions import CAPTIONS, REFERENCES
 
@@ -40,14 +40,14 @@ def test_a_cut_paraphrase_table_is_made_again(cache, monkeypatch):
     "damage", [cut, lambda file: file.write_text(file.read_text().replace("dog", "dig"))]
 )
 def test_damaged_references_are_tokenized_again(cache, monkeypatch, damage):
-    monkeypatch.setattr(files, "_WORTH_KEEPING", 1)
+    monkeypatch.setattr(systems, "_WORTH_KEEPING", 1)
     expected = api.score(CAPTIONS, REFERENCES, meteor=False).scores
     damage(*cache.glob("captionbench/references/*"))
     assert api.score(CAPTIONS, REFERENCES, meteor=False).scores == expected
 
 
 def test_a_cache_that_cannot_be_written_is_named_with_its_remedy(cache, monkeypatch):
-    monkeypatch.setattr(files, "_WORTH_KEEPING", 1)
+    monkeypatch.setattr(systems, "_WORTH_KEEPING", 1)
     cache.write_text("A file, in which no folder can be made.")
     with pytest.raises(api.UserError, match=r"cache folder .*references.*XDG_CACHE_HOME"):
         api.score(CAPTIONS, REFERENCES, meteor=False)
@@ -62,7 +62,7 @@ def test_the_stores_own_caches_are_made_again(tmp_path):
 
 
 def test_yapfs_empty_cache_stops_no_command(cache):
-    command = [sys.executable, "-c", "import bench.config.registry"]
+    command = [sys.executable, "-c", "import bench.config.engine"]
     subprocess.run(command, check=True)
     grammars = list(cache.glob("YAPF/*/*.pickle"))
     assert grammars

@@ -68,7 +68,7 @@ def test_todays_code_is_vouched_for():
         ("bench/decoding/beam.py", {"xe", "decode"}),
         ("bench/metrics/meteor.py", {"score"}),
         ("bench/metrics/cider.py", {"xe", "score"}),
-        ("bench/features/timm_vit.py", {"vit"}),
+        ("bench/features/vit_origins.py", {"vit"}),
         ("bench/reporting/tables.py", set()),
         ("bench/training/loggers.py", set()),
     ],

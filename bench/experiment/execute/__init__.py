@@ -52,11 +52,19 @@ def execute(
         elif isinstance(each, HubCaptioning):
             captioners.append(pretrained_task(each, store))
 
-    # Training again a phase that came without its weights can outdate captions that were there.
+    # A second round is needed if weights that were left out have come out otherwise.
     failures: dict[str, Failure] = {}
     unfinished = unfinished_of(wanted, store)
     while unfinished:
-        failures |= _make(unfinished, resources, launcher)
+        # Features come first, then each run with its own captions, and then the ensembles.
+        ensembles = decoding_tasks([each for each in unfinished if len(each.runs) > 1], resources)
+        failed = launch_in_waves(extraction_tasks(unfinished, resources), "features", launcher, {})
+        failed = launch_in_waves(training_tasks(unfinished, resources), "runs", launcher, failed)
+        failed = launch_in_waves(ensembles, "runs", launcher, failed)
+        for captioning, task in zip(unfinished, decoding_tasks(unfinished, resources), strict=True):
+            failure = task.failure(failed)
+            if failure:
+                failures[captioning.key] = failure
         tried = {captioning.key for captioning in unfinished} | failures.keys()
         unfinished = [each for each in unfinished_of(wanted, store) if each.key not in tried]
 
@@ -94,20 +102,3 @@ def _begin(runs: Collection[RunSpec], resources: Resources, by_id: bool) -> None
         claim(resources.workspace, run.id, by_id)
     if any(untrained_phases(resources.store, run) for run in runs):
         resources.scorer.check()  # a broken set-up should show before the training, not after it
-
-
-def _make(
-    wanted: Sequence[Captioning], resources: Resources, launcher: Launcher
-) -> dict[str, Failure]:
-    """Launch the features first, then each run with its own captions, and then the ensembles."""
-    ensembles = decoding_tasks([each for each in wanted if len(each.runs) > 1], resources)
-    failed = launch_in_waves(extraction_tasks(wanted, resources), "features", launcher, {})
-    failed = launch_in_waves(training_tasks(wanted, resources), "runs", launcher, failed)
-    failed = launch_in_waves(ensembles, "runs", launcher, failed)
-
-    failures = {}
-    for captioning, task in zip(wanted, decoding_tasks(wanted, resources), strict=True):
-        failure = task.failure(failed)
-        if failure:
-            failures[captioning.key] = failure
-    return failures

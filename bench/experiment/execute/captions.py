@@ -55,7 +55,9 @@ class TrainedRun:
                 "it with the `bench train` command on its page."
             )
         self.vocabulary = Vocabulary(self.checkpoint.vocabulary)
-        self.sources = Sources(self._settings, run.settings, store, None, self.checkpoint.sources)
+        self.sources = Sources(
+            self._settings, run.settings, store, None, self.checkpoint.sources, models.root
+        )
 
         if not run.settings.authors:  # of their features, only the width is known
             self._check_sources()

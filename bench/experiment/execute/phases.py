@@ -35,9 +35,8 @@ from bench.store.removal import discard_results_of
 from bench.store.workspace import Workspace
 from bench.training.checkpoints import Progress, load_weights, save_weights
 from bench.training.loggers import LoggedPhase, Loggers, open_loggers
-from bench.training.loop import Trainer, describe_epoch
+from bench.training.loop import Trainer, best_epoch, describe_epoch
 from bench.training.objectives import TrainingText, objective_for, start_at_word_frequencies
-from bench.training.schedule import best_epoch
 
 
 @dataclass(frozen=True)

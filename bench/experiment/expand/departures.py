@@ -5,7 +5,7 @@ from typing import Any
 
 from bench.authors.keys import keys_of
 from bench.config.overrides import short_name
-from bench.config.settings import GraphSettings, PassSettings, RunSettings
+from bench.config.settings import GraphSettings, PassSettings, RunSettings, VitSettings
 from bench.departures import Departure, Remark, RemarkKind, Variant
 from bench.doubts import Doubt
 from bench.features.vit import Vit
@@ -85,11 +85,7 @@ def input_departures(settings: RunSettings, model: ModelSettings) -> list[Depart
     inputs = possible_inputs(model)
     found: list[Departure] = []
     if settings.vit and "pixels" in inputs:
-        found += [Remark(kind="quoted", subject=text) for text in Vit(settings.vit).remarks()]
-        if settings.vit.frozen:
-            found.append(Remark(kind="frozen_vit"))
-        if settings.vit.frozen and settings.vit.pretrain == "scratch":
-            found.append(Remark(kind="frozen_at_random"))
+        found += _of_the_vit(settings.vit)
 
     files = {name: settings.imported.source(name) for name in detected_inputs(settings, model)}
     for name, file in files.items():
@@ -109,4 +105,21 @@ def input_departures(settings: RunSettings, model: ModelSettings) -> list[Depart
     if "caption_graphs" in inputs:
         kind = "caption_graphs" if graphs.captions else "parsed_graphs"
         found.append(Remark(kind=kind, subject=Path(graphs.captions or "").name))
+    return found
+
+
+def _of_the_vit(settings: VitSettings) -> list[Remark]:
+    facts = Vit(settings).facts()
+    found = []
+    if facts.bare_weights:
+        found.append(Remark(kind="bare_weights"))
+    if facts.other_resolution:
+        run, asked = str(facts.other_resolution), str(settings.resolution)
+        found.append(Remark(kind="other_resolution", subject=run, detail=asked))
+    if facts.ignores_dropout:
+        found.append(Remark(kind="unused_dropout"))
+    if settings.frozen:
+        found.append(Remark(kind="frozen_vit"))
+    if settings.frozen and settings.pretrain == "scratch":
+        found.append(Remark(kind="frozen_at_random"))
     return found

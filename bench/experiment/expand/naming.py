@@ -99,7 +99,9 @@ def read_file(
 ) -> tuple[FileCaptioning, list[Doubt]]:
     """Read a file's captions of a split. It may cover more images, or unless `whole`, fewer."""
     known = [dataset.manifest.images[place] for place in dataset.captioned_rows(split)]
-    given = read_predictions(path, Wanted("predictions", row.image_column, row.column))
+    given = read_predictions(
+        path, Wanted("predictions", row.image_column, row.column), resources.workspace.root
+    )
     by_image = given.by_image(dataset.index, needed=[image.id for image in known])
     missing = [image.id for image in known if image.id not in by_image]
     if missing and (whole or len(missing) == len(known)):

@@ -1,5 +1,0 @@
-"""Forwards to `bench.launch.launchers`."""
-
-from bench.launch.launchers import LocalLauncher
-
-__all__ = ["LocalLauncher"]

@@ -1,5 +1,0 @@
-"""Forwards to `bench.metrics.spice`."""
-
-from bench.metrics.spice import JARS, SpiceJar
-
-__all__ = ["JARS", "SpiceJar"]
