@@ -65,9 +65,16 @@ def test_slurm_must_be_there(bench, monkeypatch):
     assert (outcome.status, "sbatch is not on the PATH" in outcome.err) == (2, True)
 
 
-@pytest.mark.parametrize("command", ["models", "data x", "score x", "compare x y", "caption x y"])
+@pytest.mark.parametrize("command", ["runs", "data x", "score x", "compare x y", "export x"])
 def test_no_command_ignores_a_misspelt_profile(bench, command):
     assert "Did you mean 'paper'" in bench(*command.split(), "--profile=papers").err
+
+
+@pytest.mark.parametrize(
+    "command", ["models", "caption x y", "import x", "import-scores x y", "submit x"]
+)
+def test_a_command_that_no_profile_changes_takes_none(bench, command):
+    assert "No such option: --profile" in bench(*command.split(), "--profile=paper").err
 
 
 def test_a_sweep_of_t_prints_the_fused_share_and_the_token_count(bench):

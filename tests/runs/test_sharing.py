@@ -157,7 +157,8 @@ def test_a_bad_zip_is_named_and_nothing_of_it_is_taken(exported, colleague, benc
 
 def test_a_good_zip_repairs_what_is_damaged(exported, colleague, bench):
     assert bench("import", "runs.zip").status == 0
-    documents = [name for name in exported if not name.endswith(".txt")]
+    documents = [name for name in exported if name.count("/") == 2 and not name.endswith(".txt")]
+    assert len(documents) == 8
     for name in documents:
         (colleague / ".store" / name).write_bytes(exported[name][:40])
     assert bench("import", "runs.zip").status == 0
