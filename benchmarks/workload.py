@@ -16,8 +16,7 @@ from bench.features.inputs import InputReader, Photos
 from bench.features.vit import Vit
 from bench.launch.device import default_device
 from bench.layers import Captioner, Context, Inputs
-from bench.layers.recipes import recipe_settings
-from bench.layers.registry import build_model
+from bench.layers.registry import build_model, recipe_settings
 from bench.training.loop import Trainer
 from bench.training.objectives import TrainingText, objective_for
 from bench.workspace.models import Models

@@ -6,8 +6,7 @@ import torch
 
 from bench.config.settings import DataSettings, PassSettings
 from bench.data.prepare import prepare
-from bench.layers.recipes import recipe_settings
-from bench.layers.registry import model_settings
+from bench.layers.registry import model_settings, recipe_settings
 from bench.store.store import Store
 from benchmarks import measuring, paper_scale, reward, scoring, steps, workload
 from tests.helpers import tiny

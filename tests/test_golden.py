@@ -29,7 +29,7 @@ from bench.features.attributes import Attributes
 from bench.features.caption_graphs import CaptionGraphs
 from bench.features.cnn import Cnn
 from bench.features.detector import Detector
-from bench.features.importing import INPUTS, Imported
+from bench.features.importing import Imported
 from bench.features.relations import Relations
 from bench.features.source import TrainingSet
 from bench.features.vit import Vit

@@ -24,7 +24,7 @@ from bench.experiment.measure.analysis import up_to_date
 from bench.experiment.published import cell_values, read_published, save_server_scores
 from bench.experiment.table import StudyResult
 from bench.metrics.registry import metrics_of
-from bench.metrics.systems import FileColumns, Judging, References, ScoredSystem, System
+from bench.metrics.systems import FileColumns, GivenReferences, Judging, ScoredSystem, System
 from bench.progress import note, warn
 from bench.reporting.advice import comparison_name, forecast_text, rerun_command
 from bench.reporting.layout import columns
@@ -38,7 +38,7 @@ from bench.store.workspace import Location, Workspace
 
 def score(
     predictions: System,
-    references: References | None = None,
+    references: GivenReferences | None = None,
     *,
     max_refs: int | None = None,
     split: Split = "test",
@@ -92,7 +92,7 @@ def score(
 def compare(
     a: System,
     b: System,
-    references: References | None = None,
+    references: GivenReferences | None = None,
     *,
     max_refs: int | None = None,
     split: Split = "test",
@@ -136,7 +136,7 @@ def compare(
 def power(
     a: System,
     b: System | None = None,
-    references: References | None = None,
+    references: GivenReferences | None = None,
     *,
     effect: float | None = None,
     fixed: bool = False,
@@ -291,7 +291,7 @@ def import_scores(
 
 def setup_spice(folder: Location, *, java: str | None = None, mirror: str | None = None) -> Outcome:
     """Download what SPICE needs, check it, and return the setting that switches SPICE on."""
-    from bench.metrics.spice_setup import set_up_spice
+    from bench.metrics.spice import set_up_spice
 
     with in_words():
         settings = set_up_spice(Path(folder), java, mirror).model_dump()

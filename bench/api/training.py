@@ -48,8 +48,7 @@ from bench.features.sources import Sources
 from bench.launch import ranks
 from bench.launch.job import Failure, raise_failures
 from bench.launch.launchers import open_launcher
-from bench.layers.recipes import recipe_settings
-from bench.layers.registry import build_model
+from bench.layers.registry import build_model, recipe_settings
 from bench.metrics.submission import CLOSED
 from bench.pipeline.outputs import albums_of
 from bench.progress import note, notes_so_far, say

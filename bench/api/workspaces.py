@@ -6,7 +6,7 @@ from pathlib import Path
 from bench.api.outcomes import Outcome, inside, with_notes
 from bench.config.settings import VocabularySettings
 from bench.data.download import download_dataset
-from bench.data.survey import survey
+from bench.data.prepare import survey
 from bench.doubts import settle
 from bench.errors import UserError
 from bench.experiment.measure.analysis import run_estimates, up_to_date

@@ -17,12 +17,12 @@ from bench.progress import progress_bar, say
 from bench.store.files import PARTIAL, write_text
 from bench.store.keys import file_checksum
 
-TIMEOUT_SECONDS = 60
+SILENT_SECONDS = 60
 ATTEMPTS = 5
 """In a row that bring no new byte."""
 
 
-class Archive(NamedTuple):
+class Download(NamedTuple):
     url: str
     wanted: tuple[str, ...]
     """Patterns for the members to unpack."""
@@ -34,14 +34,14 @@ _FLICKR = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k"
 _KARPATHY = "https://cs.stanford.edu/people/karpathy/deepimagesent/caption_datasets.zip"
 DATASETS = {
     "coco": [
-        Archive(_KARPATHY, ("dataset_coco.json",)),
-        Archive(f"{_COCO}/annotations/annotations_trainval2014.zip", ("captions_*.json",)),
-        Archive(f"{_COCO}/annotations/image_info_test2014.zip", ("*.json",)),
-        *(Archive(f"{_COCO}/zips/{s}2014.zip", ("*.jpg",)) for s in ("train", "val", "test")),
+        Download(_KARPATHY, ("dataset_coco.json",)),
+        Download(f"{_COCO}/annotations/annotations_trainval2014.zip", ("captions_*.json",)),
+        Download(f"{_COCO}/annotations/image_info_test2014.zip", ("*.json",)),
+        *(Download(f"{_COCO}/zips/{s}2014.zip", ("*.jpg",)) for s in ("train", "val", "test")),
     ],
     "flickr8k": [
-        Archive(f"{_FLICKR}/Flickr8k_text.zip", ("Flickr8k.token.txt", "*Images.txt", "readme*")),
-        Archive(f"{_FLICKR}/Flickr8k_Dataset.zip", ("*.jpg",)),
+        Download(f"{_FLICKR}/Flickr8k_text.zip", ("Flickr8k.token.txt", "*Images.txt", "readme*")),
+        Download(f"{_FLICKR}/Flickr8k_Dataset.zip", ("*.jpg",)),
     ],
 }
 
@@ -53,7 +53,7 @@ def download_dataset(name: str, folder: Path, mirror: str | None) -> None:
         fetch_archive(archive, folder, mirror)
 
 
-def fetch_archive(archive: Archive, folder: Path, mirror: str | None = None) -> None:
+def fetch_archive(archive: Download, folder: Path, mirror: str | None = None) -> None:
     """Download and unpack, unless that was done. A mirror serves the file under the same name."""
     name = archive.url.rpartition("/")[2]
     path, done = folder / f"{name}{PARTIAL}", folder / f".{name}.unpacked"
@@ -95,7 +95,7 @@ def _continue_download(url: str, path: Path) -> None:
     have = path.stat().st_size
     request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
     try:
-        response = urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS)
+        response = urllib.request.urlopen(request, timeout=SILENT_SECONDS)
     except urllib.error.HTTPError as error:
         if error.code == 416:  # nothing lies past what we have
             return

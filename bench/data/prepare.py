@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench.config.settings import DEMO, DataSettings, Split
+from bench.config.settings import DEMO, DataSettings, Split, VocabularySettings
 from bench.data.demo import write_demo
 from bench.data.download import DATASETS
 from bench.data.images import open_image
 from bench.data.manifest import Dataset
 from bench.data.text_checks import reference_doubts
 from bench.data.tokenizer import tokenize_groups
+from bench.data.words import WordSummary, summarise_words
 from bench.doubts import Doubt, doubt_of
 from bench.errors import DamagedError, NewerVersionError, UserError, first_few
 from bench.progress import note, progress_bar
@@ -298,3 +299,42 @@ def _is_official(listing: Listing) -> bool:
     test_ids = sorted(image.id for image in listing.images.values() if image.split == "test")
     sizes = Counter(str(image.split) for image in listing.images.values())
     return digest(test_ids) in _OFFICIAL_TEST_IDS or sizes == _KARPATHYS_FLICKR30K
+
+
+class Survey(NamedTuple):
+    images: dict[str, int]
+    captions: int
+    problems: list[str]
+    words: WordSummary | None
+
+
+def survey(listing: Listing, folder: Path | None, vocabulary: VocabularySettings) -> Survey:
+    """Count a listing's images and words, and name its problems. The listing gains its doubts."""
+    problems: list[str] = []
+    pictures: dict[str, str] = {}
+    paths = locate_images(listing, folder)
+    if any(map(os.path.isfile, paths.values())):
+        _, pictures, faults = check_images(paths)
+        problems += faults.values()
+    else:
+        problems.append(
+            f"None of the images is in {folder or listing.folder}. Name their folder with --images."
+        )
+    settle_splits(listing, pictures, None)
+
+    images = list(listing.images.values())
+    bare = [image.file for image in images if not image.captions]
+    if bare:
+        problems.append(f"{len(bare):,} images have no captions: {first_few(bare)}.")
+    tokens = tokenized_captions(listing, images)
+    by_split: dict[str, list[str]] = {split: [] for split in SPLITS}
+    for image in images:
+        by_split[str(image.split)] += tokens[image.id]
+
+    sizes = Counter(image.split for image in images)
+    return Survey(
+        images={split: sizes[split] for split in SPLITS if sizes[split]},
+        captions=sum(len(image.captions) for image in images),
+        problems=problems,
+        words=summarise_words(by_split, vocabulary),
+    )

@@ -63,7 +63,7 @@ def jar(name: str) -> str:
     raise BenchError(f"pycocoevalcap's {name} is missing. Install pycocoevalcap again.")
 
 
-TIMEOUT_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _DROPPED = frozenset(PUNCTUATIONS)
 
 
@@ -96,7 +96,7 @@ def _run_tokenizer(captions: Sequence[str]) -> list[str]:
         "-preserveLines",
         "-lowerCase",
     )
-    timeout = TIMEOUT_SECONDS + len(text) / 100_000
+    timeout = _TIMEOUT_SECONDS + len(text) / 100_000
     try:
         result = subprocess.run(
             command,

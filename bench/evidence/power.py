@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import chdtri, ndtr, stdtrit
 
+from bench.config.schema import replaced
 from bench.evidence.facts import CONFIDENCE, SeedSpread, Spread
 from bench.evidence.variance import freedom
 
@@ -62,7 +63,7 @@ class Pilot:
         to_median = degrees / float(chdtri(degrees, 0.5)) if degrees else 1.0
         for place, side in enumerate(sides):
             beyond = to_median * max(0.0, side.variance - side.interaction)
-            sides[place] = side.model_copy(update={"variance": side.interaction + beyond})
+            sides[place] = replaced(side, variance=side.interaction + beyond)
         return cls(spread.images, max(0.0, image_variance), tuple(sides))
 
     @property
@@ -70,7 +71,7 @@ class Pilot:
         return self.image_variance + sum(side.variance for side in self.sides) > 1e-10
 
     def with_seeds(self, count: int) -> Self:
-        sides = [side.model_copy(update={"count": count}) for side in self.sides]
+        sides = [replaced(side, count=count) for side in self.sides]
         return replace(self, sides=tuple(sides))
 
     def with_images(self, images: int) -> Self:

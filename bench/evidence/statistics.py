@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bench.config.schema import replaced
 from bench.errors import UserError
 from bench.evidence.facts import CONFIDENCE, Difference, Estimate, SeedSpread, Spread
 from bench.evidence.variance import t_test
@@ -22,7 +23,7 @@ RESAMPLES = 10_000
 _CELLS_AT_ONCE = 2**21
 
 
-class Sample(NamedTuple):
+class Resamples(NamedTuple):
     """One system on one metric."""
 
     scores: Array
@@ -45,7 +46,7 @@ class Resampled:
     """One system, on each metric."""
 
     images: list[str]
-    samples: dict[str, Sample]
+    samples: dict[str, Resamples]
     parents: list[str] = field(default_factory=list)
     """For each seed of our own runs, the key of the checkpoint that its training began with."""
     is_fixed: bool = False
@@ -94,7 +95,7 @@ def resample(
         resampled = metric.scale * np.array(by_seed)  # [seeds, resamples, columns]
         zeros = metric.zero_columns(np.concatenate([tables[name, place] for place in places]))
         for index, column in enumerate(columns_of(name, metric)):
-            samples[column] = Sample(
+            samples[column] = Resamples(
                 scores=np.array([seed.scores[column] for seed in seeds]),
                 resamples=resampled[:, :, index] * (column not in zeros),
                 upper_bound=metric.upper_bound,
@@ -181,7 +182,7 @@ def difference_spread(first: Resampled, second: Resampled, metric: str = "CIDEr"
         sides = [(ours.varying_scores, ours.resamples), (theirs.varying_scores, -theirs.resamples)]
 
     more = {"paired": is_paired, "lone_seeds": first.has_lone_seed + second.has_lone_seed}
-    return _crossed(sides, len(first.images)).model_copy(update=more)
+    return replaced(_crossed(sides, len(first.images)), **more)
 
 
 def gain_over_shuffled(seeds: Sequence[Scores]) -> Difference | None:
@@ -195,13 +196,13 @@ def gain_over_shuffled(seeds: Sequence[Scores]) -> Difference | None:
     return t_test(float(gains.mean()), _crossed([(sample.scores, sample.resamples)], images))
 
 
-def sample_of_means(per_image: Array) -> Sample:
+def sample_of_means(per_image: Array) -> Resamples:
     """Return the sample of a plain mean over images, from its values [seeds, images].
 
     It needs no bootstrap, because the scaled values vary exactly as its resamples would.
     """
     images = per_image.shape[1]
-    return Sample(per_image.mean(1), per_image * (np.sqrt(images - 1) / images), np.inf, False)
+    return Resamples(per_image.mean(1), per_image * (np.sqrt(images - 1) / images), np.inf, False)
 
 
 def _crossed(sides: Sequence[tuple[Array, Array]], images: int) -> Spread:

@@ -42,10 +42,9 @@ from bench.features.store import Features
 from bench.launch.device import default_device
 from bench.layers import Tokens
 from bench.progress import progress_bar, say
-from bench.store.files import Document, Format, write_bytes
+from bench.store.files import Document, Format, read_tensors, write_bytes
 from bench.store.keys import derived_seed, digest
 from bench.store.revisions import revision
-from bench.store.tensors import read_tensors
 
 _FORMAT = Format("word_predictor")
 _IMAGES_FOR_SCALE = 256

@@ -224,9 +224,6 @@ class _Arrays:
         return array
 
 
-INPUTS = ("grid", "regions", "boxes")
-
-
 class Imported(Source):
     """One input, read from the user's feature file or folder."""
 

@@ -16,9 +16,8 @@ from safetensors.numpy import save
 
 from bench.config.settings import Precision
 from bench.errors import BenchError
-from bench.store.files import write_bytes
-from bench.store.tensors import FEATURES_FORMAT as FORMAT
-from bench.store.tensors import open_tensors, read_tensors
+from bench.store.files import FEATURES_FORMAT as FORMAT
+from bench.store.files import open_tensors, read_tensors, write_bytes
 
 SHARD_IMAGES = 64
 

@@ -25,7 +25,7 @@ from bench.features.vit_origins import (
 from bench.store.files import read_json
 from bench.store.revisions import revision
 
-Origin = GoogleVit | TimmVit | TransformersVit
+VitOrigin = GoogleVit | TimmVit | TransformersVit
 
 
 class VitFacts(NamedTuple):
@@ -120,7 +120,7 @@ class Vit:
         return self._origin.norms_after_pooling
 
     @cached_property
-    def _origin(self) -> Origin:
+    def _origin(self) -> VitOrigin:
         """What builds the encoder. Finding that out downloads whatever is not cached."""
         name = self.settings.pretrain
         if self._is_papers:
@@ -139,7 +139,7 @@ class Vit:
             return _timm_origin(name.removeprefix("timm/"))
         return _origin_in(model_folder(name), name)
 
-    def _local_origin(self, path: Path) -> Origin:
+    def _local_origin(self, path: Path) -> VitOrigin:
         file = path / WEIGHTS_FILE if path.is_dir() else path
         has_configuration = file.name == WEIGHTS_FILE and file.with_name(CONFIG).is_file()
         if self.was_google_vit or not has_configuration:
@@ -155,7 +155,7 @@ def _timm_origin(name: str) -> TimmVit:
     return TimmVit(name)
 
 
-def _origin_in(folder: Path, name: str) -> Origin:
+def _origin_in(folder: Path, name: str) -> VitOrigin:
     """Return what builds the model in a folder, which its configuration tells."""
     config = read_json(folder / CONFIG)
     if "architecture" in config:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from bench.errors import BenchError, UserError, cause, first_few
 from bench.progress import say
 
-Kind = Literal["features", "runs", "trials"]
+JobKind = Literal["features", "runs", "trials"]
 """Features take the whole of this machine in turn. On a cluster, only runs get several ranks."""
 
 
@@ -35,7 +35,7 @@ class Launcher(Protocol):
     search_workers: int
 
     def launch(
-        self, jobs: Sequence[Job], kind: Kind, apart: bool = ...
+        self, jobs: Sequence[Job], kind: JobKind, apart: bool = ...
     ) -> Iterator[tuple[int, Failure | None]]:
         """Perform the jobs, and yield each one's place and outcome as it ends.
 

@@ -20,7 +20,7 @@ from bench.errors import UserError, unknown
 from bench.launch import ranks, stopping
 from bench.launch.allocator import keep_freed_memory
 from bench.launch.device import cards, release_memory, threads, threads_for
-from bench.launch.job import Failure, Job, Kind, Launcher, perform
+from bench.launch.job import Failure, Job, JobKind, Launcher, perform
 from bench.store.workspace import Workspace
 
 SECONDS_TO_SAVE = 60.0
@@ -103,7 +103,7 @@ class LocalLauncher:
         self._workers: dict[int, _Worker] = {}
 
     def launch(
-        self, jobs: Sequence[Job], kind: Kind, apart: bool = False
+        self, jobs: Sequence[Job], kind: JobKind, apart: bool = False
     ) -> Iterator[tuple[int, Failure | None]]:
         one_at_a_time = kind == "features" or min(self.slots, len(jobs)) == 1
         if apart or not one_at_a_time:

@@ -21,7 +21,7 @@ from bench.config.params import MAX_JOBS
 from bench.errors import BenchError, UserError, first_few
 from bench.launch import ranks, stopping
 from bench.launch.allocator import keep_freed_memory
-from bench.launch.job import Failure, Job, Kind, perform
+from bench.launch.job import Failure, Job, JobKind, perform
 from bench.progress import say
 from bench.store.files import write_text
 from bench.store.store import Store
@@ -81,7 +81,7 @@ class SlurmLauncher:
         self._submissions = Submissions(self.workspace.store)
 
     def launch(
-        self, jobs: Sequence[Job], kind: Kind, apart: bool = True
+        self, jobs: Sequence[Job], kind: JobKind, apart: bool = True
     ) -> Iterator[tuple[int, Failure | None]]:
         check_programs()
         for start in range(0, len(jobs), _ARRAY_SIZE):

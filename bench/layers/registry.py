@@ -1,9 +1,9 @@
-"""Loading a model's class from its file, and building the model. No other model is imported."""
+"""Finding a model's class, checking its settings, and building it."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from bench.config.schema import validated
+from bench.config.schema import replaced, validated
 from bench.config.settings import RunSettings
 from bench.errors import UserError
 from bench.layers.interface import Captioner, Context, ModelSettings
@@ -39,3 +39,19 @@ def _model_class(entry: ModelEntry) -> type[Captioner[Any]]:
             f"it has {len(classes)}."
         )
     return classes[0]
+
+
+def recipe_settings(entry: ModelEntry) -> tuple[RunSettings, ModelSettings]:
+    """Return the settings of the published recipe, which names no data."""
+    recipe = {name: section for name, section in entry.recipe.items() if name != "about"}
+    return checked_settings(entry, {"data": {"path": ""}} | recipe)
+
+
+def checked_settings(
+    entry: ModelEntry, values: Mapping[str, Any]
+) -> tuple[RunSettings, ModelSettings]:
+    """Check the values, and fill in the defaults of the model's own settings."""
+    settings = validated(RunSettings, values, f"Settings of {entry.name}")
+    own_settings = model_settings(entry, settings.model)
+    complete = replaced(settings, model=own_settings.model_dump(mode="json"))
+    return complete, own_settings

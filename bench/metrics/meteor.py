@@ -25,7 +25,7 @@ from bench.store.cache import cached_file, user_cache
 from bench.store.keys import digest
 from bench.store.revisions import edits
 
-TIMEOUT_SECONDS = 300.0
+_TIMEOUT_SECONDS = 300.0
 """For any one answer, the first of which waits for the paraphrase table to load."""
 
 # The parameters of the English ranking task.
@@ -146,9 +146,9 @@ class MeteorProcess:
 
     def _answer(self) -> list[float]:
         try:
-            line = self._answers.get(timeout=TIMEOUT_SECONDS)
+            line = self._answers.get(timeout=_TIMEOUT_SECONDS)
         except queue.Empty:
-            raise self._failure(f"gave no answer in {TIMEOUT_SECONDS:.0f} s") from None
+            raise self._failure(f"gave no answer in {_TIMEOUT_SECONDS:.0f} s") from None
         if line is None:
             raise self._failure("stopped")
         try:

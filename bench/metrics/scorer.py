@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.config.schema import replaced
 from bench.config.settings import SpiceSettings
 from bench.data.text_checks import prediction_doubts
 from bench.data.tokenizer import tokenize_groups
@@ -126,7 +127,7 @@ class Scorer:
             "checks": sanity_checks(candidates, shuffled) if decoding else {},
             "shuffled": shuffled,
         }
-        return scores.model_copy(update=more)
+        return replaced(scores, **more)
 
     def score_all(
         self,

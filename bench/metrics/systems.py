@@ -56,7 +56,7 @@ Captions = str | os.PathLike[str] | Mapping[Any, str]
 """A predictions file, a run's id, or captions by image id."""
 System = Captions | Sequence[Captions]
 """Several are the seeds of one system."""
-References = str | os.PathLike[str] | Mapping[Any, Sequence[str]]
+GivenReferences = str | os.PathLike[str] | Mapping[Any, Sequence[str]]
 
 
 class FileColumns(NamedTuple):
@@ -113,7 +113,7 @@ class _Truth(NamedTuple):
 class Judging:
     """What all the systems of one call are scored against, and how their files are read."""
 
-    references: References | None
+    references: GivenReferences | None
     max_refs: int | None
     split: Split
     spice: SpiceSettings | None

@@ -72,6 +72,7 @@ def save_tables(results: Sequence[StudyResult], workspace: Workspace) -> None:
     """Write the output of the stage `score`."""
     entries = [entry for result in results for row in result.rows for entry in row.score_entries]
     folder = link_entries(workspace, "score", entries)
+    emptied(workspace, "preview")  # an earlier release's first rows, which these replace
     for result in results:
         result.save(folder / "studies" / f"{result.name}.json")
     plans = {result.name: _plan_key(result.name, workspace) for result in results}

@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from bench.errors import UserError, first_few
 from bench.readers.listing import SPLIT_NAMES, is_file_name, known_split
-from bench.readers.table import Row, Table, is_like_path, path_root, path_step, plain
+from bench.readers.table import Cells, Table, is_like_path, path_root, path_step, plain
 
-Role = Literal["dataset", "references", "predictions"]
+Purpose = Literal["dataset", "references", "predictions"]
 
 NO_SPLIT = "none"
 """As the split column, this asks for a seeded split whatever the file says."""
@@ -50,9 +50,9 @@ _REFERENCE = re.compile(
 _PROMPT = re.compile("prompt|question|instruction|query|input")
 _SAMPLE_ROWS = 200
 
-Part = Literal["image", "caption", "split"]
+ColumnPart = Literal["image", "caption", "split"]
 
-_OPTIONS: dict[tuple[Role, Part], tuple[str, str]] = {
+_OPTIONS: dict[tuple[Purpose, ColumnPart], tuple[str, str]] = {
     ("dataset", "image"): ("--image-column", " (for training, data.image_column)"),
     ("dataset", "caption"): ("--caption-column", " (for training, data.caption_column)"),
     ("dataset", "split"): ("--split-column", " (for training, data.split_column)"),
@@ -67,7 +67,7 @@ _OPTIONS: dict[tuple[Role, Part], tuple[str, str]] = {
 class Wanted:
     """What a file is read for, and the columns that the user has named, or given paths to."""
 
-    role: Role = "dataset"
+    role: Purpose = "dataset"
     image: str | None = None
     caption: str | None = None
     split: str | None = None
@@ -81,17 +81,17 @@ class Wanted:
         return (self.split or "").lower() == NO_SPLIT
 
     @property
-    def named(self) -> dict[Part, str]:
+    def named(self) -> dict[ColumnPart, str]:
         """The columns that the user has named."""
         split = None if self.ignores_splits else self.split
-        given: dict[Part, str | None] = {
+        given: dict[ColumnPart, str | None] = {
             "image": self.image,
             "caption": self.caption,
             "split": split,
         }
         return {part: name for part, name in given.items() if name}
 
-    def option(self, part: Part, value: str = "") -> str:
+    def option(self, part: ColumnPart, value: str = "") -> str:
         """Return the option that names a column, with its value as a shell takes it."""
         flag, setting = _OPTIONS.get((self.role, part), _OPTIONS["dataset", part])
         return f"{flag} {shlex.quote(value)}{setting}" if value else f"{flag}{setting}"
@@ -196,7 +196,7 @@ def choose_columns(table: Table, wanted: Wanted, with_captions: bool = True) -> 
     )
 
 
-def path_advice(table: Table, row: Row, wanted: Wanted, part: Part) -> str:
+def path_advice(table: Table, row: Cells, wanted: Wanted, part: ColumnPart) -> str:
     """Return a sentence with the paths that may lead to a row's image or captions, if any do."""
     values = table.nested_values(row)
     if part == "image":
@@ -249,7 +249,7 @@ def _first(table: Table, known: Iterable[str]) -> int | None:
     return None
 
 
-def _named(table: Table, wanted: Wanted, part: Part) -> int:
+def _named(table: Table, wanted: Wanted, part: ColumnPart) -> int:
     """Return the column that the user has named."""
     name = wanted.named[part]
     if name == "index" and "index" not in table.header and "" in table.header:
@@ -264,7 +264,7 @@ def _named(table: Table, wanted: Wanted, part: Part) -> int:
     return place
 
 
-def _lacking(table: Table, wanted: Wanted, part: Part, what: str) -> UserError:
+def _lacking(table: Table, wanted: Wanted, part: ColumnPart, what: str) -> UserError:
     advice = path_advice(table, table.rows[0], wanted, part) if table.rows else ""
     return UserError(
         f"{table.source} needs a header that names {what}. {table.found()} "

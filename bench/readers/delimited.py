@@ -12,7 +12,7 @@ from bench.config.text import MAX_TEXT_BYTES, numbered_lines, read_bytes
 from bench.errors import UserError, first_few
 from bench.readers.columns import Wanted
 from bench.readers.listing import IMAGE_SUFFIXES, is_file_name, known_split
-from bench.readers.table import MAX_COLUMNS, Row, Table, joined_splits, pairs_table
+from bench.readers.table import MAX_COLUMNS, Cells, Table, joined_splits, pairs_table
 from bench.store.files import opened_zip
 
 MAX_TITLE_LINES = 50
@@ -87,7 +87,7 @@ def _trimmed(cells: Sequence[str]) -> list[str]:
 
 def _checked_rows(
     lines: Sequence[str], start: int, delimiter: str, header: list[str], source: str
-) -> list[Row]:
+) -> list[Cells]:
     try:
         rows = list(_csv_rows(lines, start, delimiter, csv.QUOTE_MINIMAL, source))
     except UserError:
@@ -105,13 +105,13 @@ def _checked_rows(
                 f"{source}, line {line} has more cells than the header. "
                 f"Quote a caption that holds {delimiter!r}."
             )
-        kept.append(Row(line, cells))
+        kept.append(Cells(line, cells))
     return kept
 
 
 def _csv_rows(
     lines: Sequence[str], start: int, delimiter: str, quoting: Any, source: str
-) -> Iterator[Row]:
+) -> Iterator[Cells]:
     reader = csv.reader(
         lines[start:], delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
     )
@@ -132,7 +132,7 @@ def _csv_rows(
             raise UserError(
                 f"{source}, line {line} opens a quotation that runs on into later rows."
             )
-        yield Row(line, [cell.strip() for cell in cells])
+        yield Cells(line, [cell.strip() for cell in cells])
 
 
 def _csv_fault(lines: Sequence[str]) -> str:
@@ -144,7 +144,7 @@ def _csv_fault(lines: Sequence[str]) -> str:
     return f"has a cell that is longer than the limit of {limit:,} characters.{spans}"
 
 
-def _spaced_rows(text: str, source: str) -> Iterator[Row]:
+def _spaced_rows(text: str, source: str) -> Iterator[Cells]:
     for number, line in numbered_lines(text):
         name, *caption = line.split(maxsplit=1)
         if "\t" in "".join(caption).strip() or not _LIKE_A_NAME.fullmatch(name):
@@ -152,7 +152,7 @@ def _spaced_rows(text: str, source: str) -> Iterator[Row]:
                 f"{source}, line {number}: expected an image's id and then its caption. "
                 f"A table of more columns needs a header: {line:.80}"
             )
-        yield Row(number, [name, "".join(caption).strip()])
+        yield Cells(number, [name, "".join(caption).strip()])
 
 
 def excel_table(path: Path, wanted: Wanted) -> Table:
@@ -178,7 +178,7 @@ def excel_table(path: Path, wanted: Wanted) -> Table:
     return joined_splits(usable, str(path)) if usable else next(iter(tables.values()))
 
 
-def _sheets(path: Path) -> dict[str, list[Row]]:
+def _sheets(path: Path) -> dict[str, list[Cells]]:
     """Return each sheet's rows that are not empty, with every cell as text."""
     from openpyxl import load_workbook
 
@@ -193,7 +193,7 @@ def _sheets(path: Path) -> dict[str, list[Row]]:
             raise UserError(f"{path} is not a readable Excel workbook: {error}") from error
 
 
-def _sheet_rows(sheet: Any, path: Path) -> Iterator[Row]:
+def _sheet_rows(sheet: Any, path: Path) -> Iterator[Cells]:
     sheet.reset_dimensions()  # or one stray cell would have every row filled up to its column
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
         cells = _trimmed([_as_text(value) for value in values])
@@ -203,7 +203,7 @@ def _sheet_rows(sheet: Any, path: Path) -> Iterator[Row]:
                 f"{MAX_COLUMNS:,} columns. Delete it if it is a stray one."
             )
         if cells:
-            yield Row(number, cells)
+            yield Cells(number, cells)
 
 
 def _as_text(value: object) -> str:
@@ -212,7 +212,7 @@ def _as_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _sheet_table(rows: list[Row], source: str, wanted: Wanted) -> Table:
+def _sheet_table(rows: list[Cells], source: str, wanted: Wanted) -> Table:
     """Return a sheet's table. With no known header it has no rows, and its first as the header."""
     top = rows[:MAX_TITLE_LINES]
     for place, row in enumerate(top):
@@ -226,11 +226,11 @@ def _sheet_table(rows: list[Row], source: str, wanted: Wanted) -> Table:
     return Table(source, "row", list(rows[0].cells), [], is_text=True)
 
 
-def _filled(rows: list[Row], header: list[str], source: str) -> list[Row]:
+def _filled(rows: list[Cells], header: list[str], source: str) -> list[Cells]:
     """Give each row all its cells, and leave out a repeated header."""
     for row in rows:
         if len(row.cells) > len(header):
             raise UserError(f"{source}, row {row.place} has more cells than the header.")
     blanks = [""] * len(header)
     own = (row for row in rows if row.cells != header)
-    return [Row(row.place, [*row.cells, *blanks][: len(header)]) for row in own]
+    return [Cells(row.place, [*row.cells, *blanks][: len(header)]) for row in own]

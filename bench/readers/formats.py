@@ -27,7 +27,7 @@ from bench.readers.matching import ImageIndex
 from bench.readers.reader import CaptionFile, Contents, Reader, table_contents
 from bench.readers.records import CAPTION_NUMBER, table_records
 from bench.readers.structured import json_table, objects_table
-from bench.readers.table import Row, Table, is_like_path, pairs_table, path_root
+from bench.readers.table import Cells, Table, is_like_path, pairs_table, path_root
 from bench.store.records import Predictions
 
 
@@ -229,7 +229,7 @@ class FlickrTokens(Reader):
                     f"{file.path}, line {number}: expected `image#n<tab>caption`, "
                     f"and one tab: {line:.80}"
                 )
-            rows.append(Row(number, [parts[1], parts[2] or ""]))
+            rows.append(Cells(number, [parts[1], parts[2] or ""]))
         return pairs_table(str(file.path), "line", rows, is_text=True)
 
 
@@ -246,7 +246,7 @@ class Flickr30k(Reader):
         rows = []
         for place, cells in file.table.rows:
             joined = None if any(cells[2:]) else self._JOINED.fullmatch("".join(cells[1:]))
-            rows.append(Row(place, [cells[0], *joined.groups()] if joined else cells))
+            rows.append(Cells(place, [cells[0], *joined.groups()] if joined else cells))
         return table_contents(self.name, replace(file.table, rows=rows), file)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from bench.config.settings import Split
 from bench.config.text import parse_json
 from bench.errors import UserError
-from bench.readers.columns import NO_SPLIT, Columns, Part, path_advice
+from bench.readers.columns import NO_SPLIT, ColumnPart, Columns, path_advice
 from bench.readers.listing import (
     SPLIT_NAMES,
     ImageName,
@@ -73,7 +73,7 @@ def table_records(columns: Columns) -> Iterator[Record]:
 class _CellError(Exception):
     """A cell cannot be read. The message goes on from the row's place."""
 
-    def __init__(self, part: Part, message: str) -> None:
+    def __init__(self, part: ColumnPart, message: str) -> None:
         super().__init__(message)
         self.part = part
 

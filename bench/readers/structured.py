@@ -20,7 +20,7 @@ from bench.readers.columns import Wanted, choose_columns
 from bench.readers.listing import is_file_name, known_split, without_query
 from bench.readers.table import (
     MAX_COLUMNS,
-    Row,
+    Cells,
     Table,
     joined_splits,
     pairs_table,
@@ -137,13 +137,13 @@ def _keyed_rows(items: list[tuple[Any, Any]], source: str, unit: str) -> Table:
         header.update(dict.fromkeys(item))
         if len(header) > MAX_COLUMNS:
             raise UserError(f"{source} has more than the limit of {MAX_COLUMNS:,} columns.")
-    rows = [Row(place, list(map(item.get, header))) for place, item in items]
+    rows = [Cells(place, list(map(item.get, header))) for place, item in items]
     return Table(source, unit, list(header), rows)
 
 
 def _list_table(items: list[Any], source: str) -> Table:
     if all(isinstance(item, list) and len(item) == 2 for item in items):
-        return pairs_table(source, "item", [Row(n, item) for n, item in enumerate(items, 1)])
+        return pairs_table(source, "item", [Cells(n, item) for n, item in enumerate(items, 1)])
     return objects_table(items, source)
 
 
@@ -153,7 +153,7 @@ def _map_table(content: Mapping[str, Any], source: str) -> Table:
     for key, value in content.items():
         for item in value if isinstance(value, list) else [value]:
             if not isinstance(item, dict):
-                return pairs_table(source, "image", [Row(k, [k, v]) for k, v in content.items()])
+                return pairs_table(source, "image", [Cells(k, [k, v]) for k, v in content.items()])
             # In a list, an object's own `id` numbers the captions.
             has_own_id = "id" in item and not isinstance(value, list)
             if is_file_name(key) and "file_name" not in item:
@@ -194,7 +194,7 @@ def _split_table(content: Mapping[str, Any], source: str) -> Table:
 
 def _indexed_table(header: list[str], index: list[Any], cells: list[Any], source: str) -> Table:
     """Return a table whose last column is pandas' index, for the user to name if it has the ids."""
-    rows = [Row(label, [*row, label]) for label, row in zip(index, cells, strict=True)]
+    rows = [Cells(label, [*row, label]) for label, row in zip(index, cells, strict=True)]
     return Table(source, "row", [*header, "index"], rows)
 
 
@@ -218,7 +218,7 @@ def parquet_table(path: Path) -> Table:
         frame = frame.reset_index(drop=bool(set(frame.index.names) & set(frame.columns)))
     header = [str(name) for name in frame.columns]
     records = frame.to_dict("records")
-    rows = [Row(number, list(record.values())) for number, record in enumerate(records, 1)]
+    rows = [Cells(number, list(record.values())) for number, record in enumerate(records, 1)]
     return Table(str(path), "row", header, rows, photos=photo_cache() if packed else None)
 
 

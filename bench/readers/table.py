@@ -20,7 +20,7 @@ _ITEMS_SHOWN = 3
 _ROOT = re.compile(r'(?:"([^"]+)"|(\w+))[.\[]')
 
 
-class Row(NamedTuple):
+class Cells(NamedTuple):
     place: int | str
     """Its line, its number in a list or its key in a map, for messages."""
     cells: Sequence[Any]
@@ -34,7 +34,7 @@ class Table:
     unit: str
     """What a row's place counts, such as "line"."""
     header: list[str]
-    rows: list[Row]
+    rows: list[Cells]
     has_header: bool = True
     """False when the file names no columns, and they are simply the image and its caption."""
     is_text: bool = False
@@ -49,10 +49,10 @@ class Table:
         """The header as it is compared with the usual names. A path equals none of them."""
         return ["." if name in self.paths else plain(name) for name in self.header]
 
-    def where(self, row: Row) -> str:
+    def where(self, row: Cells) -> str:
         return f"{self.source}, {self.unit} {row.place}"
 
-    def record(self, row: Row) -> dict[str, Any]:
+    def record(self, row: Cells) -> dict[str, Any]:
         """Return a row by the names of the file's own columns."""
         own = self.header[: len(self.header) - len(self.paths)]
         return dict(zip(own, row.cells, strict=False))
@@ -76,10 +76,10 @@ class Table:
             if isinstance(value, list) and len(value) == 1:  # a filter gives a list, even of one
                 value = value[0]
             filled = [*cells, *[""] * len(self.header)][: len(self.header)]
-            rows.append(Row(place, [*filled, value]))
+            rows.append(Cells(place, [*filled, value]))
         return replace(self, header=[*self.header, path], rows=rows, paths=(*self.paths, path))
 
-    def nested_values(self, row: Row) -> dict[str, Any]:
+    def nested_values(self, row: Cells) -> dict[str, Any]:
         """Return what lies inside a row's lists and objects, by its path."""
         found: dict[str, Any] = {}
         for name, cell in self.record(row).items():
@@ -95,7 +95,7 @@ class Table:
         return f"{text} Inside them are: {first_few(paths, 30)}." if paths else text
 
 
-def pairs_table(source: str, unit: str, rows: list[Row], is_text: bool = False) -> Table:
+def pairs_table(source: str, unit: str, rows: list[Cells], is_text: bool = False) -> Table:
     """Return a table of rows that each hold an image and then its captions."""
     return Table(source, unit, ["image", "caption"], rows, has_header=False, is_text=is_text)
 
@@ -111,7 +111,7 @@ def joined_splits(parts: dict[str, Table], source: str) -> Table:
             raise UserError(f"{table.source} and {first.source} have different columns.")
         order = [table.header.index(name) for name in first.header]
         for place, cells in table.rows:
-            rows.append(Row(f"{place} of {split}", [*(cells[n] for n in order), split]))
+            rows.append(Cells(f"{place} of {split}", [*(cells[n] for n in order), split]))
     header = [*first.header, "set" if "split" in first.header else "split"]
     return replace(first, source=source, header=header, rows=rows)
 

@@ -9,7 +9,7 @@ from bench.reporting.drawing import Plot, Series
 from bench.reporting.site import Site
 from bench.reporting.wording import data_name
 
-EXAMPLES = 12
+SHOWN_IMAGES = 12
 COMMON_WORDS = 50
 
 
@@ -37,7 +37,7 @@ def render_dataset(
     words = summarise_words({str(split): texts for split, texts in captions.items()}, vocabulary)
 
     # The manifest's order is shuffled, and starts with the training images.
-    examples = list(album.images.values())[:EXAMPLES] if album.is_shown else []
+    examples = list(album.images.values())[:SHOWN_IMAGES] if album.is_shown else []
     site.page(
         address,
         "dataset.html",

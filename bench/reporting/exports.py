@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bench.evidence.facts import Estimate
 from bench.experiment.table import StudyResult
-from bench.reporting.layout import Column, Table, TableRow, number
+from bench.reporting.layout import Column, ShownTable, TableRow, number
 from bench.reporting.rows import shown_label
 from bench.reporting.tables import measured_table
 from bench.reporting.wording import data_name
@@ -28,7 +28,7 @@ class ShownRow(NamedTuple):
     cells: list[ShownCell]
 
 
-def shown_rows(table: Table) -> list[ShownRow]:
+def shown_rows(table: ShownTable) -> list[ShownRow]:
     shown = []
     last_group = ""
     for line, row in enumerate(table.rows):
@@ -55,7 +55,7 @@ def _heads(row: TableRow) -> list[str]:
     return [*row.heads[:-1], row.heads[-1] + tags + numbers]
 
 
-def as_markdown(table: Table, caption: str, notes: Sequence[str]) -> str:
+def as_markdown(table: ShownTable, caption: str, notes: Sequence[str]) -> str:
     """Return the caption, the table and its notes, in GitHub's Markdown."""
     header = [_markdown(name) for name in table.heads + table.names]
     rows = [header, [":--"] * len(table.heads) + ["--:"] * len(table.columns)]
@@ -111,7 +111,7 @@ def as_csv(result: StudyResult, notes: Sequence[str]) -> str:
     return text.getvalue()
 
 
-def _scores(place: int, table: Table, result: StudyResult) -> Line:
+def _scores(place: int, table: ShownTable, result: StudyResult) -> Line:
     row = table.rows[place]
     line: Line = {"profile": result.profile, "data": data_name(result.data), "split": result.split}
     line["group"] = row.group
@@ -124,7 +124,7 @@ def _scores(place: int, table: Table, result: StudyResult) -> Line:
     return line | {"runs": " ".join(row.runs)}
 
 
-def _comparison(place: int, table: Table, result: StudyResult) -> Line:
+def _comparison(place: int, table: ShownTable, result: StudyResult) -> Line:
     """Return a row's difference from its control row, with its p-values and its mark."""
     control = result.control_of(place)
     line: Line = {"control": None if control is None else shown_label(result.rows[control])}
@@ -146,7 +146,7 @@ def _comparison(place: int, table: Table, result: StudyResult) -> Line:
     return line
 
 
-def _remarks(place: int, table: Table, result: StudyResult) -> Line:
+def _remarks(place: int, table: ShownTable, result: StudyResult) -> Line:
     row = result.rows[place]
     best = [name for column, name in enumerate(table.names) if (place, column) in table.best]
     return {

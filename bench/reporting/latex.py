@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from textwrap import wrap
 
 from bench.reporting.exports import ShownRow, shown_rows
-from bench.reporting.layout import Table, spans
+from bench.reporting.layout import ShownTable, spans
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -46,7 +46,7 @@ class _Float:
     notes: list[str] = field(default_factory=list)
 
 
-def as_latex(table: Table, caption: str, notes: Sequence[str]) -> str:
+def as_latex(table: ShownTable, caption: str, notes: Sequence[str]) -> str:
     """Return one float, or several if it would be taller than a page.
 
     They need the packages booktabs and graphicx.
@@ -92,7 +92,7 @@ def _fill_floats(caption: str, rows: list[ShownRow], notes: list[str]) -> list[_
     return floats
 
 
-def _tabular(table: Table, rows: list[ShownRow]) -> list[str]:
+def _tabular(table: ShownTable, rows: list[ShownRow]) -> list[str]:
     """Return the lines of a tabular with these rows, which shrinks to the text's width."""
     alignment = "l" * len(table.heads) + "r" * len(table.columns)
     return [
@@ -107,7 +107,7 @@ def _tabular(table: Table, rows: list[ShownRow]) -> list[str]:
     ]
 
 
-def _header(table: Table) -> Iterator[list[str]]:
+def _header(table: ShownTable) -> Iterator[list[str]]:
     """Yield the metrics' names, and below them the numbers of references if the table has any."""
     names = [_latex(head) for head in table.heads]
     for metric, span in spans([column.metric for column in table.columns]):

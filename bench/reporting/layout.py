@@ -91,7 +91,7 @@ class TableRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class ShownTable:
     heads: list[str]
     columns: list[Column]
     rows: list[TableRow]

@@ -8,14 +8,14 @@ from bench.config.overrides import shown
 from bench.evidence.facts import Estimate
 from bench.experiment.published import cell_key, cell_values
 from bench.experiment.table import KARPATHY_SPLIT, ResultRow, StudyResult
-from bench.reporting.layout import Cell, Column, Table, TableRow
+from bench.reporting.layout import Cell, Column, ShownTable, TableRow
 from bench.reporting.rows import PAPERS_ALIASES
 from bench.reporting.tables import measured_cell, row_table, score_columns
 
 NOT_PUBLISHED = "-"
 
 
-def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
+def published_table(result: StudyResult, published: pd.DataFrame) -> ShownTable:
     """Return the paper's own rows, whichever of them were run."""
     values = cell_values(published)
     disputes = published[published["others"] != ""]
@@ -43,10 +43,10 @@ def published_table(result: StudyResult, published: pd.DataFrame) -> Table:
         f"† The papers disagree on {cell.row}'s {cell.metric} {cell.refs}: {cell.others}."
         for cell in disputes.itertuples()
     )
-    return Table(names or ["Model"], columns, rows, ranked=frozenset(columns), legend=legend)
+    return ShownTable(names or ["Model"], columns, rows, ranked=frozenset(columns), legend=legend)
 
 
-def difference_table(result: StudyResult, published: pd.DataFrame) -> Table | None:
+def difference_table(result: StudyResult, published: pd.DataFrame) -> ShownTable | None:
     """Return measured minus published, but only if both come from the same data.
 
     That takes the `paper` profile on the Karpathy split. The online tables never qualify, because

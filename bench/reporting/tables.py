@@ -16,7 +16,7 @@ from bench.experiment.table import (
     StudyResult,
     Trial,
 )
-from bench.reporting.layout import CODE_SPAN, Absent, Cell, Column, PValue, Table, TableRow
+from bench.reporting.layout import CODE_SPAN, Absent, Cell, Column, PValue, ShownTable, TableRow
 from bench.reporting.rows import distinct_label, footnotes_on, shown_label, shown_setting
 from bench.reporting.wording import (
     budget_text,
@@ -32,7 +32,7 @@ _READING = "reading"
 _LONE_MARK = "°"
 
 
-def measured_table(result: StudyResult) -> Table:
+def measured_table(result: StudyResult) -> ShownTable:
     """Return the study's main table: its scores, then what its models report while decoding."""
     diagnostics = list(dict.fromkeys(name for row in result.rows for name in row.diagnostics))
 
@@ -65,7 +65,7 @@ def measured_table(result: StudyResult) -> Table:
     )
 
 
-def comparison_table(result: StudyResult) -> Table | None:
+def comparison_table(result: StudyResult) -> ShownTable | None:
     """Return each measured row's score minus its control row's, if there is any to compare."""
     cells = [measured for row in result.rows for measured in row.measured.values()]
     if not any(measured.against_control for measured in cells):
@@ -105,7 +105,7 @@ def _comparison_cell(place: int, column: Column, result: StudyResult) -> Cell:
     return PValue(measured.holm_p if measured.against_control.has_interval else None, text)
 
 
-def server_table(result: StudyResult, servers: list[ServerResult]) -> Table:
+def server_table(result: StudyResult, servers: list[ServerResult]) -> ShownTable:
     """Return the scores that the COCO test server gave, under the study's metrics."""
     columns = _crossed(result.metrics, ["c5", "c40"])
     rows = []
@@ -115,7 +115,7 @@ def server_table(result: StudyResult, servers: list[ServerResult]) -> Table:
         for metric, references in columns:
             cells.append(server.scores.get(references, {}).get(metric, "not imported"))
         rows.append(TableRow("", heads, cells))
-    return Table(["Model", "Runs"], columns, rows)
+    return ShownTable(["Model", "Runs"], columns, rows)
 
 
 def interval_note(result: StudyResult) -> str:
@@ -179,7 +179,7 @@ def measured_cell(row: ResultRow, column: Column, result: StudyResult) -> Cell:
 
 def row_table(
     result: StudyResult, columns: list[Column], cell: Callable[[ResultRow, Column], Cell]
-) -> Table:
+) -> ShownTable:
     """Return a table with a line for each of the study's rows, whose cells `cell` fills.
 
     Rows that differ in the same settings get a column for each of those. Others get their label.
@@ -195,7 +195,7 @@ def row_table(
         tags = tuple(tag for tag in applies if applies[tag])
         cells = [cell(row, column) for column in columns]
         lines.append(TableRow(row.group, heads, cells, tags=tags, name=distinct_label(row, result)))
-    return Table(names if by_settings else ["Model"], columns, lines)
+    return ShownTable(names if by_settings else ["Model"], columns, lines)
 
 
 def _crossed(metrics: list[str], references: Iterable[str]) -> list[Column]:
@@ -259,12 +259,12 @@ OUTDATED = (
 )
 
 
-def page_table(result: StudyResult) -> Table:
+def page_table(result: StudyResult) -> ShownTable:
     """Return the study's main table, as its page shows it."""
     return folded(measured_table(result))
 
 
-def folded(table: Table) -> Table:
+def folded(table: ShownTable) -> ShownTable:
     """Return the table without the columns that no row has a number in, and with a note on them."""
     rows = [row for row in table.rows if not row.is_absent]
     kept = []
@@ -313,7 +313,7 @@ def trial_cells(trial: Trial, metric: str) -> dict[str, Any]:
     return cells | {f"val {metric}": trial.value, "run": trial.run}
 
 
-def table_notes(result: StudyResult, table: Table) -> list[str]:
+def table_notes(result: StudyResult, table: ShownTable) -> list[str]:
     """Return the sentences that belong under a study's table, apart from its footnotes."""
     budgets = list(dict.fromkeys(row.budget for row in result.rows if row.budget))
     notes = [

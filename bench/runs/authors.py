@@ -20,8 +20,7 @@ from bench.experiment.expand.settings import (
 )
 from bench.experiment.resources import Resources
 from bench.layers import Captioner, Context
-from bench.layers.recipes import recipe_settings
-from bench.layers.registry import build_model, model_settings
+from bench.layers.registry import build_model, model_settings, recipe_settings
 from bench.store.chain import code_key
 from bench.store.keys import digest, file_checksum
 from bench.store.records import Checkpoint, RunSpec, once, weights_path

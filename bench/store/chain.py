@@ -9,12 +9,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bench.config.settings import DecodeSettings, Precision, PrecisionSetting, RunSettings, Split
-from bench.store.files import tensor_header
+from bench.store.files import FEATURES_FORMAT, open_tensors, read_resume, tensor_header
 from bench.store.keys import digest
 from bench.store.records import Checkpoint, document_path, is_stored, load_predictions, resume_path
 from bench.store.revisions import edits, revision
 from bench.store.store import Kind, Store
-from bench.store.tensors import FEATURES_FORMAT, open_tensors, read_resume
 from bench.workspace.models import ModelEntry
 
 Identities = Mapping[str, Mapping[str, Any]]

@@ -12,7 +12,7 @@ from bench.config.overrides import shown
 from bench.config.schema import diff
 from bench.errors import DamagedError
 from bench.store.chain import built_in_key, code_key
-from bench.store.files import read_json
+from bench.store.files import WEIGHTS_FORMAT, open_tensors, read_json
 from bench.store.manifests import check_manifest
 from bench.store.records import (
     Checkpoint,
@@ -34,7 +34,6 @@ from bench.store.records import (
     weights_path,
 )
 from bench.store.store import Entry, Store
-from bench.store.tensors import WEIGHTS_FORMAT, open_tensors
 from bench.store.workspace import Workspace
 from bench.workspace.models import ModelEntry, Models
 

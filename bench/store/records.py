@@ -13,10 +13,17 @@ from bench.config.settings import Precision, RunSettings, Split
 from bench.departures import Departure, from_sentence
 from bench.doubts import AS_IS, Doubt
 from bench.errors import UserError, first_few
-from bench.store.files import Content, Document, Format, Frozen, read_json, write_json
+from bench.store.files import (
+    Content,
+    Document,
+    Format,
+    Frozen,
+    count_weights,
+    read_json,
+    write_json,
+)
 from bench.store.revisions import PARTS, revision
 from bench.store.store import Entry, Kind, Store
-from bench.store.tensors import count_weights
 
 OUTSIDE = "outside"
 """The `decoding` of captions that came from someone's file."""
@@ -78,7 +85,7 @@ class Scores(Document):
             "statistics": self.statistics | other.statistics,
             "signature": "|".join(filter(None, [self.signature, other.signature])),
         }
-        return self.model_copy(update=update)
+        return replaced(self, **update)
 
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]

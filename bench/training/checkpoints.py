@@ -12,8 +12,14 @@ from torch import Tensor, nn
 
 from bench.config.settings import Precision
 from bench.errors import UserError
-from bench.store.files import atomic, write_bytes
-from bench.store.tensors import RESUME_FORMAT, WEIGHTS_FORMAT, read_resume, read_tensors
+from bench.store.files import (
+    RESUME_FORMAT,
+    WEIGHTS_FORMAT,
+    atomic,
+    read_resume,
+    read_tensors,
+    write_bytes,
+)
 
 
 def copy_weights(model: nn.Module) -> dict[str, Tensor]:

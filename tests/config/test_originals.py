@@ -8,8 +8,7 @@ from bench.config.originals import ORIGINALS
 from bench.config.schema import Section
 from bench.config.settings import RunSettings, ScstPhase, VocabularySettings, XePhase
 from bench.experiment.study import CaptionerSettings, SearchSettings
-from bench.layers.recipes import recipe_settings
-from bench.layers.registry import settings_of_run
+from bench.layers.registry import recipe_settings, settings_of_run
 from bench.store.keys import digest
 from bench.store.records import RunRecord, document_path, find_run
 from tests.helpers.tiny import MODELS

@@ -10,7 +10,7 @@ from unittest.mock import ANY
 import pytest
 from PIL import Image
 
-from bench.data.download import Archive, fetch_archive
+from bench.data.download import Download, fetch_archive
 from bench.errors import BenchError
 
 
@@ -149,7 +149,7 @@ def test_failures_are_named(server, download, content, cut, message):
 def test_a_wrong_checksum_unpacks_nothing_and_no_member_leaves_the_folder(server, tmp_path):
     server.files["a.zip"] = zipped({"../../out.jar": "x"})
     with pytest.raises(BenchError, match="SHA-256"):
-        fetch_archive(Archive(f"{server.url}/a.zip", ("*.jar",), "0" * 64), tmp_path / "a/b")
+        fetch_archive(Download(f"{server.url}/a.zip", ("*.jar",), "0" * 64), tmp_path / "a/b")
     assert not list(tmp_path.rglob("*.jar"))
-    fetch_archive(Archive(f"{server.url}/a.zip", ("*.jar",)), tmp_path / "a/b")
+    fetch_archive(Download(f"{server.url}/a.zip", ("*.jar",)), tmp_path / "a/b")
     assert list(tmp_path.rglob("*.jar")) == [tmp_path / "a/b/out.jar"]

@@ -10,7 +10,7 @@ from bench.decoding.captioning import caption_batch
 from bench.decoding.policy import reorder
 from bench.features.inputs import collate
 from bench.layers import Batch, Tokens
-from bench.layers.recipes import recipe_settings
+from bench.layers.registry import recipe_settings
 from bench.training.objectives import TrainingText, objective_for
 from tests.helpers import tiny
 from tests.helpers.training import SENTENCES, VOCABULARY, random_captions

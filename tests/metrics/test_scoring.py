@@ -161,7 +161,7 @@ def test_a_java_that_cannot_start_gives_its_reason(monkeypatch):
 def test_a_dead_or_hung_java_is_a_prompt_error(monkeypatch, program, message):
     for module in (meteor, tokenizer):
         monkeypatch.setattr(module, "java_command", lambda *_: [sys.executable, "-c", program])
-        monkeypatch.setattr(module, "TIMEOUT_SECONDS", 0.3 if "sleep" in program else 60)
+        monkeypatch.setattr(module, "_TIMEOUT_SECONDS", 0.3 if "sleep" in program else 60)
     with pytest.raises(BenchError, match=message):
         tokenize(["a"])
     process = MeteorProcess()

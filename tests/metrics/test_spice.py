@@ -13,7 +13,7 @@ from bench.data import download
 from bench.data.graphs import read_caption_graphs
 from bench.data.tokenizer import java_command
 from bench.errors import BenchError, UserError
-from bench.metrics import spice_setup
+from bench.metrics import spice
 from bench.metrics.scorer import Scorer
 from bench.metrics.spice import JARS, Spice, SpiceJar
 
@@ -49,7 +49,7 @@ def real():
     folder = os.environ.get("BENCH_TEST_SPICE")
     if not folder:
         pytest.skip("BENCH_TEST_SPICE does not name a folder that `bench setup-spice` has filled")
-    return SpiceSettings(corenlp=f"{folder}/{spice_setup.RELEASE}", java=f"{folder}/java/bin/java")
+    return SpiceSettings(corenlp=f"{folder}/{spice.RELEASE}", java=f"{folder}/java/bin/java")
 
 
 @pytest.fixture
@@ -105,16 +105,16 @@ def test_the_java_of_the_other_metrics_is_refused(settings):
 
 
 def test_parsed_captions_are_kept_for_each_set_of_references(settings, cache):
-    spice = Spice(settings)
-    spice.check()
+    metric = Spice(settings)
+    metric.check()
     assert not cache.exists()
     for candidate, reference in [("a dog", "a cat"), ("a bus", "a cat"), ("a bus", "a car")]:
-        spice.per_image([candidate], [[reference]])
+        metric.per_image([candidate], [[reference]])
     assert sorted(file.read_text() for file in cache.glob("*.mdb")) == ["x", "xx"]
 
     for file in cache.glob("*.mdb"):
         file.write_text("damaged")
-    spice.per_image(["a dog"], [["a cat"]])
+    metric.per_image(["a dog"], [["a cat"]])
     assert sorted(file.read_text() for file in cache.glob("*.mdb")) == ["damaged", "x"]
 
 
@@ -192,9 +192,9 @@ def test_set_up_checks_each_jar_that_maven_fetches(bench, settings, tmp_path, mo
     assert "SHA-256" in bench(*command).err
     assert not list(tmp_path.glob("spice/**/*.jar"))
 
-    for name, (coordinates, _) in dict(spice_setup.ARTIFACTS).items():
+    for name, (coordinates, _) in dict(spice.ARTIFACTS).items():
         checksum = hashlib.sha256(b"jar").hexdigest()
-        monkeypatch.setitem(spice_setup.ARTIFACTS, name, (coordinates, checksum))
+        monkeypatch.setitem(spice.ARTIFACTS, name, (coordinates, checksum))
     printed = json.loads(bench(*command).out.partition("\nspice: ")[2])
     assert sorted(os.listdir(printed["corenlp"])) == sorted(JARS)
     maven.unlink()
@@ -204,13 +204,13 @@ def test_set_up_checks_each_jar_that_maven_fetches(bench, settings, tmp_path, mo
 def test_set_up_checks_a_mirrors_archive(bench, settings, tmp_path, monkeypatch):
     with zipfile.ZipFile(archive := tmp_path / "source.zip", "w") as file:
         for name in (*JARS, "other.jar"):
-            file.writestr(f"{spice_setup.RELEASE}/{name}", "")
+            file.writestr(f"{spice.RELEASE}/{name}", "")
     monkeypatch.setattr(
         download, "_download", lambda _, path: path.write_bytes(archive.read_bytes())
     )
     command = ("setup-spice", tmp_path / "spice", "--java", settings.java, "--mirror", "mirror")
     assert "SHA-256" in bench(*command).err
     checksum = hashlib.sha256(archive.read_bytes()).hexdigest()
-    monkeypatch.setattr(spice_setup, "CORENLP", spice_setup.CORENLP._replace(sha256=checksum))
+    monkeypatch.setattr(spice, "CORENLP", spice.CORENLP._replace(sha256=checksum))
     printed = json.loads(bench(*command).out.partition("\nspice: ")[2])
     assert sorted(os.listdir(printed["corenlp"])) == sorted(JARS)

@@ -11,8 +11,9 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
 from bench.experiment.table import StudyResult
+from bench.readers.table import Table
 from bench.reporting.latex import as_latex
-from bench.reporting.layout import Column, Table, TableRow
+from bench.reporting.layout import Column, TableRow
 from bench.store.archives import snapshot_data
 from tests.helpers.snapshot import FOLDER, STUDIES
 from tests.helpers.tables import TABLES, quoted, render, result_of, with_row

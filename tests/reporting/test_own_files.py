@@ -3,7 +3,7 @@
 import pytest
 
 from bench.errors import UserError
-from bench.reporting.folder import Folder
+from bench.reporting.site import Folder
 
 
 def test_a_users_files_outlive_every_kind_of_report(workspace, bench):

@@ -13,7 +13,7 @@ from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
 from bench.errors import BenchError, UserError
 from bench.layers import Batch
-from bench.layers.recipes import recipe_settings
+from bench.layers.registry import recipe_settings
 from bench.training import loop
 from bench.training.checkpoints import copy_weights
 from bench.training.loop import is_finished, learning_rate

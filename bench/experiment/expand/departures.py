@@ -1,4 +1,4 @@
-"""What a run reads, and how its model and its inputs differ from its paper's."""
+"""What a run reads: how it differs from its paper, and which settings have no effect on it."""
 
 from pathlib import Path
 from typing import Any

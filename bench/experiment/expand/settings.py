@@ -31,8 +31,7 @@ from bench.experiment.expand.departures import (
 from bench.experiment.resources import Resources
 from bench.experiment.study import Study
 from bench.layers.interface import ModelSettings
-from bench.layers.recipes import checked_settings, recipe_settings
-from bench.layers.registry import settings_of_run
+from bench.layers.registry import checked_settings, recipe_settings, settings_of_run
 from bench.progress import note, warn
 from bench.workspace.models import ModelEntry, Models
 
