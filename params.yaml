@@ -135,6 +135,7 @@ profiles:
         dictionary_size: 1000
         sentences: {epochs: 1, lr: 4e-3, batch_captions: 50}
         dictionary: {epochs: 1, lr: 4e-3, batch_captions: 50}
+    # ablations/learning_rates.yaml has the trials that chose the rates below.
     more_studies: [learning_rates, architectures, encoders, best_captioner]
     # docs/results.md gives the reasons for this design.
     in_studies:

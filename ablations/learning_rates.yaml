@@ -2,7 +2,7 @@
 # `flickr8k` profile gives the whole family the rate that won. FPDT takes M2's, and has no trial.
 version: 1
 title: Learning-rate trials, three for each family
-note: They choose the rates of all other tables. With one seed each, they support no claim.
+note: In float32, they chose the rates of all other tables. With one seed each, they support no claim.
 split: val
 seeds: 1
 diagnostics: false

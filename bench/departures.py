@@ -17,7 +17,8 @@ class Changed(Section):
     value: Any
     recipe: Any
     origin: OriginKind | None = None
-    """Earlier versions kept none."""
+    place: str = ""
+    """Where the value was written when the run was named. Earlier versions kept neither."""
 
 
 class Variant(Section):

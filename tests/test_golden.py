@@ -129,7 +129,10 @@ def imported(folder):
     path, store = write_hdf5(folder / "a.hdf5"), Store(folder)
     settings = DataSettings(path=str(write_captions(folder / "c.json")), without_images=True)
     dataset, rows = prepare(settings, store), range(4)
-    stores = {name: Imported(name, path, 50, store).ensure(dataset, rows) for name in INPUTS}
+    stores = {
+        name: Imported(name, path, 50, store).ensure(dataset, rows)
+        for name in ("grid", "regions", "boxes")
+    }
     return [float(sum(s.read(n, row).sum(dtype=float) for row in rows)) for n, s in stores.items()]
 
 

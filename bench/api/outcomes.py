@@ -80,17 +80,19 @@ class ScoreResult(Outcome):
 class Comparison(dict[str, Difference]):
     """A minus B, by metric."""
 
-    def __init__(self, differences: Mapping[str, Difference], text: str) -> None:
+    def __init__(self, differences: Mapping[str, Difference], text: str, *more_notes: str) -> None:
         super().__init__(differences)
         self.text = text
         self.notes = notes_so_far()
-        self.json = with_notes({name: each.model_dump() for name, each in differences.items()})
+        self.json = with_notes(
+            {name: each.model_dump() for name, each in differences.items()}, *more_notes
+        )
         self.error = None
 
 
 def with_notes(value: Mapping[str, Any], *more: str) -> dict[str, Any]:
     """Return a JSON object with the command's notes."""
-    return {**value, "notes": [*notes_so_far(), *more]}
+    return {**value, "notes": [*notes_so_far(), *filter(None, more)]}
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The commands that judge anyone's captions, here or by the COCO test server's scores."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from math import isfinite
 from pathlib import Path
@@ -9,7 +9,6 @@ from pathlib import Path
 from bench.api.outcomes import Comparison, Outcome, ScoreResult, inside, with_notes
 from bench.config.settings import SpiceSettings, Split
 from bench.errors import DamagedError, UserError
-from bench.evidence.facts import Difference, Estimate
 from bench.evidence.power import typical_seeds
 from bench.evidence.statistics import Resampled, difference_spread, differences, estimates, resample
 from bench.experiment.forecasts import (
@@ -25,7 +24,7 @@ from bench.experiment.published import cell_values, read_published, save_server_
 from bench.experiment.table import StudyResult
 from bench.metrics.registry import metrics_of
 from bench.metrics.systems import FileColumns, GivenReferences, Judging, ScoredSystem, System
-from bench.progress import note, warn
+from bench.progress import note
 from bench.reporting.advice import comparison_name, forecast_text, rerun_command
 from bench.reporting.layout import columns
 from bench.reporting.pages import SWEEP_RESULT
@@ -71,7 +70,7 @@ def score(
         (system,) = judging.score(predictions)
         first = system.seeds[0]
         found = estimates(_resampled(system))
-        _note_missing_intervals(found.values())
+        missing = missing_interval_note(found.values())
         as_json = {
             "images": len(first.images),
             "scores": {metric: each.score for metric, each in found.items()},
@@ -80,7 +79,7 @@ def score(
         }
         return ScoreResult(
             text=score_text(found, first.signature, len(system.seeds), system.doubts),
-            json=with_notes(as_json),
+            json=with_notes(as_json, missing),
             images=len(first.images),
             seeds=len(system.seeds),
             signature=first.signature,
@@ -126,11 +125,12 @@ def compare(
         sides = []
         for system, resampled in zip(systems, (first, second), strict=True):
             sides.append((estimates(resampled), system.seeds[0].signature, resampled.seeds))
-        _note_missing_intervals([*found.values(), *sides[0][0].values(), *sides[1][0].values()])
-        doubts = [doubt for system in systems for doubt in system.doubts]
-        return Comparison(
-            found, comparison_text(sides, found, difference_spread(first, second), doubts)
+        missing = missing_interval_note(
+            [*found.values(), *sides[0][0].values(), *sides[1][0].values()]
         )
+        doubts = [doubt for system in systems for doubt in system.doubts]
+        text = comparison_text(sides, found, difference_spread(first, second), doubts)
+        return Comparison(found, text, missing)
 
 
 def power(
@@ -322,9 +322,3 @@ def spice_graphs(
 def _resampled(system: ScoredSystem, is_fixed: bool = False) -> Resampled:
     is_fixed = is_fixed or system.is_imported
     return resample(system.seeds, parents=system.parents, is_fixed=is_fixed, known=system.known)
-
-
-def _note_missing_intervals(figures: Iterable[Estimate | Difference]) -> None:
-    text = missing_interval_note(figures)
-    if text:
-        warn(text)

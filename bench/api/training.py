@@ -341,8 +341,8 @@ def settings(
         elif row is not None:
             raise UserError("--row names a row of a study, so it goes with --study.")
         else:
+            heading += ", in `bench train`. For those of a sweep, add --study base"
             resolved = resolve_recipe(name, typed, resources)
-
         explained = {short_name(name): each for name, each in resolved.explained().items()}
         as_json = {
             name: {"value": each.value, "origin": each.origin.place}

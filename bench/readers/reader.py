@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from bench.config.text import read_text
 from bench.doubts import Doubt, doubt_of
-from bench.errors import BenchError, UserError, cause
+from bench.errors import BenchError, UserError, cause, first_few
 from bench.readers.columns import Wanted, choose_columns
 from bench.readers.delimited import excel_table, text_table
 from bench.readers.listing import Record
@@ -132,9 +132,24 @@ def read_file(file: CaptionFile, root: Path) -> Contents:
         reader = kind()
         if reader.recognises(file):
             return reader.contents(file)
-    name = "Table" if file.table.unit in ("line", "row") else "JSON records"
-    name = "Parquet with photos" if file.table.photos else name
-    return table_contents(name, file.table, file)
+    try:
+        name = "Table" if file.table.unit in ("line", "row") else "JSON records"
+        name = "Parquet with photos" if file.table.photos else name
+        return table_contents(name, file.table, file)
+    except UserError as error:
+        raise UserError(f"{error}\n{_why_no_reader(root)}") from error
+
+
+def _why_no_reader(root: Path) -> str:
+    """Say that a file was read as a table, and what the workspace has in the way of readers."""
+    text = "No reader recognised the file, so it was read as a table."
+    files = [file for file in READERS.files(root) if file not in READERS.files()]
+    idle = [f"readers/{file.name}" for file in files if not READERS.classes_in(file)]
+    if idle:
+        return f"{text} No class derives from an imported `bench.Reader` in {first_few(idle)}."
+    if files:
+        return f"{text} Yours were asked too."
+    return f"{text} For another layout, work in a workspace that has one in its folder readers/."
 
 
 def workspace_reader(file: CaptionFile, root: Path) -> Reader | None:

@@ -156,6 +156,7 @@ def render_run(
         plots=site.plots([] if run.settings.authors else learning_curves(phases)),
         command=command,
         ensembles=ensembles,
+        origins=_settings_command(appearances[0]) if appearances else "",
         setback=scst_setback(site.store, run),
     )
     return True
@@ -185,6 +186,18 @@ def _row_settings(appearance: Appearance) -> dict[str, Any]:
 def _train_command(run_id: str, site: Site, root: Path) -> str:
     recipe = (site.folder / "runs" / f"{run_id}.yaml").relative_to(root)
     return shlex.join(["bench", "train", recipe.as_posix()])
+
+
+def _settings_command(appearance: Appearance) -> str:
+    """Return the command that explains a row's settings, if its study's file declares the row."""
+    result = appearance.result
+    row = appearance.row
+    if result.is_sweep or not isinstance(row.source, Trained):
+        return ""
+    has_own_id = row.id and sum(other.id == row.id for other in result.rows) == 1
+    options = ["--profile", result.profile, "--study", result.study]
+    options += ["--row", row.id if has_own_id else row.name]
+    return shlex.join(["bench", "settings", row.source.model, *options])
 
 
 def _ensemble_command(appearance: Appearance, site: Site, root: Path) -> str:

@@ -30,9 +30,9 @@ from bench.reporting.wording import (
     counted,
     data_name,
     data_text,
-    departure_text,
     doubt_text,
     setback_text,
+    with_origin,
 )
 from bench.store.files import PARTIAL, link, write_text
 from bench.store.store import Store
@@ -209,7 +209,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     filters = (
-        *(budget_text, counted, data_name, data_text, departure_text, doubt_text, setback_text),
+        *(budget_text, counted, data_name, data_text, with_origin, doubt_text, setback_text),
         *(changed_settings_of, example_label, shown_label, trial_cells),
         *(duration, interval_note, number, shade, shown, side, spans, with_code),
     )

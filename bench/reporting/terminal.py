@@ -35,6 +35,7 @@ from bench.reporting.wording import (
     missing_interval_note,
     reading,
     setback_text,
+    with_origin,
 )
 from bench.store.listing import RunState
 from bench.store.records import RunSpec, Setback
@@ -81,7 +82,7 @@ def dry_run_text(run: RunSpec, is_trained: bool, projection: Projection) -> str:
 
 
 def departures_text(run: RunSpec) -> str:
-    texts = list(map(departure_text, run.departures)) or ["none"]
+    texts = list(map(with_origin, run.departures)) or ["none"]
     return "\n  ".join(["Departures from the paper's recipe:", *texts])
 
 

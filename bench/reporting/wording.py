@@ -265,6 +265,16 @@ def departure_text(departure: Departure) -> str:
             return _REMARKS[kind].format(subject=subject, detail=detail)
 
 
+def with_origin(departure: Departure) -> str:
+    """Return a departure's sentence, with where a setting's value came from if that is known."""
+    text = departure_text(departure)
+    return (
+        f"{text}, from {departure.place}"
+        if isinstance(departure, Changed) and departure.place
+        else text
+    )
+
+
 def setback_text(setback: Setback) -> str:
     text = "SCST ended below its XE start: "
     text += f"validation CIDEr {setback.start:.1f}, then {setback.end:.1f}"

@@ -382,7 +382,10 @@ def matching_id(ids: Iterable[str], prefix: str) -> str:
     if len(matches) > 1:
         raise UserError(f"Several runs start with {prefix!r}: {first_few(matches)}.")
     if not matches:
-        raise UserError(f"There is no run {prefix!r}, or it is not finished. See `bench runs`.")
+        raise UserError(
+            f"There is no run {prefix!r}, or it is not finished. See `bench runs`. "
+            "The runs of a snapshot or an export are here once `bench import` has taken them in."
+        )
     return matches[0]
 
 

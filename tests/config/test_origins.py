@@ -1,6 +1,10 @@
 """`bench settings`, profiles that extend others, and the manual's table of settings."""
 
+import re
+import shlex
+
 import pytest
+from bs4 import BeautifulSoup
 
 import bench as api
 from bench.config.overrides import short_name
@@ -145,3 +149,20 @@ def test_the_manuals_table_is_that_of_the_schemas():
     assert settings_table.renewed() == settings_table.PAGE.read_text(), (
         "python -m tests.settings_table"
     )
+
+
+def test_a_finished_run_keeps_its_origins_and_its_page_leads_to_todays(bench, workspace, stages):
+    (workspace / "ablations/mine.yaml").write_text(
+        "extends: base\ntitle: T\nmodel: fpdt\ngrid: {t: [0.2]}"
+    )
+    with edited_params() as params:
+        params["studies"] = ["mine"]
+    stages()
+    (file,) = workspace.glob("reports/tiny/runs/*.html")
+    page = BeautifulSoup(file.read_text(), "html.parser")
+    assert re.search(
+        r"xe.lr = 0.02 \(recipe: \S+\), from params.yaml: profiles.tiny.set", page.text
+    )
+    command = page.select("pre.command")[-1].text
+    found = origins(bench, *shlex.split(command)[2:])
+    assert found["fusion_threshold"] == (0.2, "ablations/mine.yaml: grid")

@@ -58,7 +58,13 @@ def test_a_study_gets_stand_ins_and_a_typed_value_is_literal():
     assert spec("cptr").value("resolution") == 64
     from_study = spec("cptr", study={"resolution": 224})
     assert (
-        Changed(name="vit.resolution", value=48, recipe=224, origin="stand-in")
+        Changed(
+            name="vit.resolution",
+            value=48,
+            recipe=224,
+            origin="stand-in",
+            place="params.yaml: profiles.demo.stand_ins",
+        )
         in from_study.departures
     )
     assert spec("cptr", "resolution=224", study={"resolution": 384}).value("resolution") == 224

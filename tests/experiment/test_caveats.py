@@ -8,14 +8,21 @@ from pathlib import Path
 import pytest
 from bs4 import BeautifulSoup
 
+from bench.config.folding import nested
+from bench.config.schema import replaced
+from bench.config.settings import RunSettings
 from bench.experiment.measure.analysis import analyse, up_to_date
+from bench.experiment.measure.caveats import training_of, with_caveats
 from bench.experiment.table import ALL_REFERENCES, Findings, Scoring, StudyResult
 from bench.metrics.registry import metrics_of
+from bench.reporting.caveats import caveat_texts
 from bench.reporting.claims import shown_claims
 from bench.store.archives import opened_archive, snapshot_data
+from bench.store.records import load_record
 from bench.store.store import Store
 from bench.store.workspace import Workspace
 from tests.helpers.snapshot import DATA, FOLDER, STUDIES, studies_in
+from tests.helpers.tables import with_row
 
 STUDY = """
 extends: base
@@ -178,3 +185,26 @@ def test_a_stored_difference_without_variance_loses_its_p_and_its_verdict(releas
     cell = migrated.rows[0].measured[""]
     assert (cell.against_control.p, cell.holm_p) == (1, 1)
     assert (migrated.verdicts[0].verdict, migrated.verdicts[0].difference.p) == ("inconclusive", 1)
+
+
+def caveats_if_the_rival_had(**changes):
+    """The sentences for the committed claim on CPTR's SCST, had XE's runs had other settings."""
+    result = STUDIES["scst"]
+    verdict = result.verdicts[0]
+    runs = {
+        at: [load_record(Store(DATA), run) for run in row.runs]
+        for at, row in enumerate(result.rows)
+    }
+    _, rival = result.rows_of(verdict.claim)
+    values = nested(runs[rival][0].settings.model_dump(mode="json"), changes)
+    runs[rival] = [replaced(run, settings=RunSettings(**values)) for run in runs[rival]]
+    findings = Findings(training=training_of(runs[rival], result, Store(DATA)))
+    result = with_row(result, rival, findings=findings)
+    return " ".join(caveat_texts(with_caveats(verdict, result, runs), result))
+
+
+def test_a_rows_one_changed_setting_is_the_subject_and_any_further_one_a_caveat():
+    assert "learning rates differ" not in caveats_if_the_rival_had()  # they differ in `stage` alone
+    found = caveats_if_the_rival_had(**{"decode.beam": 7})
+    assert 'The beams differ: 3 for "CPTR, SCST"; 7 for "CPTR, XE".' in found
+    assert "differ in several settings: decode.beam, stage." in found

@@ -18,7 +18,7 @@ from bench.metrics.registry import metrics_of
 from bench.reporting.caveats import caveat_texts
 from bench.reporting.wording import departure_text, doubt_cause, refusal
 from bench.store.store import Store
-from tests.helpers.snapshot import DATA, STUDIES
+from tests.helpers.snapshot import DATA, STUDIES, studies_in
 
 
 @pytest.mark.parametrize("kind", [kind for kind in get_args(CaveatKind) if kind != "earlier"])
@@ -78,7 +78,7 @@ def test_another_revisions_analysis_is_made_again_whatever_its_shape(tmp_path):
 
 def test_the_committed_analysis_is_of_todays_revision():
     step = "bench report --snapshot --from-snapshot --profile flickr8k"
-    assert {study.analysed_by for study in STUDIES.values()} == {analysis_revision()}, step
+    assert {study.analysed_by for study in studies_in(DATA).values()} == {analysis_revision()}, step
 
 
 def test_a_change_to_a_value_is_checked():

@@ -4,7 +4,9 @@ import atexit
 from contextlib import ExitStack
 from pathlib import Path
 
+from bench.experiment.measure.analysis import up_to_date
 from bench.experiment.table import StudyResult
+from bench.metrics.registry import metrics_of
 from bench.store.archives import opened_archive
 from bench.store.records import document_path
 from bench.store.store import Store
@@ -21,7 +23,10 @@ def studies_in(data):
     return {result.name: result for result in results}
 
 
-STUDIES = studies_in(DATA)
+# If the analysis has a new revision, the tests go by it before the snapshot is kept again.
+STUDIES = {
+    name: up_to_date(each, Store(DATA), metrics_of(None)) for name, each in studies_in(DATA).items()
+}
 
 
 def load(document, kind, key):

@@ -155,3 +155,19 @@ def test_a_readers_fault_does_not_hide_a_part_of_a_dataset(root):
         write(root, f"image,caption\n{number}.jpg,a\n", f"set/{name}.csv")
     with pytest.raises(UserError, match=r"failed on .*extra\.csv"):
         read_listing(root / "set", root=root)
+
+
+@pytest.mark.parametrize(
+    ("code", "hint"),
+    [
+        (None, "a workspace that has one in its folder readers/"),
+        ("class Mine(Reader): ...", "`bench.Reader` in readers/mine.py"),
+        (TEMPLATE.format(name="Mine", recognises="False", read="..."), "Yours were asked too"),
+    ],
+)
+def test_a_refused_file_says_why_no_reader_took_it(root, tmp_path, code, hint):
+    if code:
+        write(root, code, "readers/mine.py")
+    with pytest.raises(UserError, match="No reader recognised") as refused:
+        read_listing(write(tmp_path, "<album>\n</album>", "album.xml"), root=root)
+    assert hint in str(refused.value)

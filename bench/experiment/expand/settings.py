@@ -117,9 +117,11 @@ def resolve(
     paper = flatten(recipe) | from_paper
     for name, value in diff(used_settings(settings, own_settings), paper).items():
         if role_of(name).is_in_papers:
-            origin = _folded_for(name, folded).origin.kind
+            kind, place = _folded_for(name, folded).origin
             departures.append(
-                Changed(name=short_name(name), value=value, recipe=paper[name], origin=origin)
+                Changed(
+                    name=short_name(name), value=value, recipe=paper[name], origin=kind, place=place
+                )
             )
     return Resolved(model, settings, own_settings, departures, folded)
 
