@@ -1,14 +1,14 @@
 """The commands that judge anyone's captions, here or by the COCO test server's scores."""
 
 import json
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from math import isfinite
 from pathlib import Path
 
 from bench.api.outcomes import Comparison, Outcome, ScoreResult, inside, with_notes
 from bench.config.settings import SpiceSettings, Split
-from bench.errors import DamagedError, UserError
+from bench.errors import UserError
 from bench.evidence.power import typical_seeds
 from bench.evidence.statistics import Resampled, difference_spread, differences, estimates, resample
 from bench.experiment.forecasts import (
@@ -239,16 +239,10 @@ def _best_pilot(name: str, workspace: Workspace) -> StudyResult:
     known = metrics_of(workspace.root)
     found = {f"outputs/{profile}": table for table in current_tables([name], workspace)}
     sweeps = workspace.root.glob(f"reports/sweeps/*/{SWEEP_RESULT}")
+    own_sweep = re.compile(re.escape(f"{profile}-{name}-") + "[0-9a-f]{8}")
     for path in sorted(sweeps, key=lambda path: path.stat().st_mtime, reverse=True):
-        with suppress(DamagedError):  # `bench report` names it
-            table = StudyResult.load(path)
-            is_whole_study = (
-                table.profile == profile
-                and Path(table.study).stem == name
-                and "--grid" not in table.arguments
-            )
-            if table.name == name or is_whole_study:
-                found[str(path.relative_to(workspace.root))] = table
+        if path.parent.name == name or own_sweep.fullmatch(path.parent.name):
+            found[str(path.relative_to(workspace.root))] = StudyResult.load(path)
     if found:
         place = max(
             found, key=lambda each: sum(row.seeds for row in found[each].rows if row.is_decoded)

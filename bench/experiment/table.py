@@ -20,7 +20,7 @@ from bench.experiment.migrations import STUDY_MIGRATIONS
 from bench.experiment.pictures import Example, PhotoFigures
 from bench.experiment.study import PaperTable
 from bench.store.files import Document, Format, Frozen
-from bench.store.records import Setback, is_stored, load_record
+from bench.store.records import Key, Setback, is_stored, load_record
 from bench.store.revisions import edits
 from bench.store.store import Entry, Store
 
@@ -280,8 +280,8 @@ class DataSummary(Frozen):
 class StudyResult(Document):
     FORMAT = Format("study", STUDY_MIGRATIONS)
 
-    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
-    """It names files and folders."""
+    name: Annotated[str, Field(pattern=r"^[^/\\]*[^/\\.][^/\\]*$")]
+    """It names files and folders, so it is no path."""
     study: str = ""
     """The name or the path of its study's file."""
     arguments: list[str] = []
@@ -309,6 +309,7 @@ class StudyResult(Document):
     figures: list[PhotoFigures] = []
     """Of the base row's first run."""
     figures_missing: str = ""
+    figures_key: Key | None = None
     search: SearchSummary | None = None
 
     # These, and each row's `findings`, are a cache of what `analyse` derives from the store.
@@ -437,4 +438,6 @@ def entries_behind(result: StudyResult, store: Store) -> list[Entry]:
                 entries.append(("runs", run))
         entries += [("predictions", key) for key in row.captions]
         entries += row.score_entries
+    if result.figures_key:
+        entries.append(("figures", result.figures_key))
     return [entry for entry in dict.fromkeys(entries) if is_stored(store, *entry)]

@@ -79,7 +79,7 @@ def save_tables(results: Sequence[StudyResult], workspace: Workspace) -> None:
     write_keys(folder / "plan.json", {"studies": plans})
 
 
-def current_tables(names: Iterable[str], workspace: Workspace) -> list[StudyResult]:
+def current_tables(names: Sequence[str], workspace: Workspace) -> list[StudyResult]:
     """Return those of these studies that the last `dvc repro` has planned, as far as it has got.
 
     The tables of the stage `score` count only if they are of that plan. Otherwise what the store
@@ -87,25 +87,24 @@ def current_tables(names: Iterable[str], workspace: Workspace) -> list[StudyResu
     """
     record = workspace.outputs / "score" / "plan.json"
     scored = read_keys(record)["studies"] if record.exists() else {}
-    results = []
-    with chdir(workspace.root), Resources(workspace) as resources:
-        for name in names:
-            plan = _plan_key(name, workspace)
-            # An earlier release named no plan, and kept its first rows as a stage `preview`.
-            paths = [
-                workspace.outputs / stage / "studies" / f"{name}.json"
-                for stage in ("score", "preview")
-            ]
-            paths = [path for path in paths if path.exists()]
-            if plan and plan != scored.get(name):
-                results.append(measure(planned(name, workspace), resources))
-            elif paths:
-                newest = paths[0] if plan else max(paths, key=lambda path: path.stat().st_mtime)
-                results.append(
-                    up_to_date(
-                        StudyResult.load(newest), workspace.store, metrics_of(workspace.root)
-                    )
-                )
+    found = {}
+    unscored = []
+    for name in names:
+        plan = _plan_key(name, workspace)
+        # An earlier release named no plan, and kept its first rows as a stage `preview`.
+        stages = ("score",) if plan else ("score", "preview")
+        paths = [workspace.outputs / stage / "studies" / f"{name}.json" for stage in stages]
+        paths = [path for path in paths if path.exists()]
+        if plan and plan != scored.get(name):
+            unscored.append(name)
+        elif paths:
+            stored = StudyResult.load(max(paths, key=lambda path: path.stat().st_mtime))
+            found[name] = up_to_date(stored, workspace.store, metrics_of(workspace.root))
+    if unscored:
+        with chdir(workspace.root), Resources(workspace) as resources:
+            found |= {name: measure(planned(name, workspace), resources) for name in unscored}
+
+    results = [found[name] for name in names if name in found]
     return results if workspace.params.photos else [each.without_photos() for each in results]
 
 

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 
 from bench.config.engine import Registry
 from bench.errors import UserError, unknown
-from bench.workspace.code import ModelCode, model_code
+from bench.workspace.code import ModelCode, model_code, syntax_tree
 
 Plugin = TypeVar("Plugin")
 
@@ -114,7 +114,7 @@ def _may_define_a_plugin(file: Path, code: ModelCode) -> bool:
 
     A workspace may keep other scripts in the same folder, and those must not be run.
     """
-    nodes = ast.walk(ast.parse(code.trees[file]))
+    nodes = ast.walk(syntax_tree(file))
     derives_a_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
     return derives_a_class and bool(code.ours)
 

@@ -8,8 +8,8 @@ from bench.errors import UserError
 from bench.evidence.power import UNRELATED_SYSTEMS_SD
 from bench.evidence.statistics import differences, estimates, resample
 from bench.evidence.variance import holm
-from bench.experiment.table import Scoring
 from bench.metrics.scorer import Scorer
+from bench.metrics.systems import Judging
 from bench.store.records import OFFICIAL_COLUMNS
 from tests.helpers.systems import aggregated, scores_of, system
 
@@ -19,7 +19,7 @@ REPLICATIONS = 2000
 @pytest.fixture(scope="module")
 def karpathy(real_data):
     folder = real_data / "scoring"
-    scoring = Scoring(folder / "karpathy_test_refs.json", None, "test", None)
+    scoring = Judging(folder / "karpathy_test_refs.json", None, "test", None)
     systems = scoring.score(folder / "puret.json", folder / "sparse_ort.json")
     return [each.seeds[0] for each in systems]
 

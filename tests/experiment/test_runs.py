@@ -9,6 +9,7 @@ from bench.config.overrides import parse_assignments
 from bench.store.records import OFFICIAL_COLUMNS
 from bench.store.revisions import PARTS
 from bench.workspace.models import BUILT_IN
+from tests.helpers.params import edited_params
 from tests.helpers.processes import stored_weights
 from tests.helpers.steps import named
 from tests.helpers.user_models import MANUAL, MANUALS_FILES, USER_MODEL, USER_RECIPE
@@ -166,10 +167,8 @@ def test_the_manuals_page_on_adding_a_model_works_in_a_fresh_workspace(
     first, *commands = re.findall(r"(?m)^    bench (.*)", MANUAL)
     assert bench(*first.split()).status == 0
     monkeypatch.chdir(first.split()[-1])
-    params = Path("params.yaml")
-    params.write_text(
-        params.read_text().replace("{path: demo}", "{path: demo, demo_images: [8, 2, 2]}")
-    )
+    with edited_params() as params:
+        params["profiles"]["demo"]["data"]["demo_images"] = [8, 2, 2]
     for name, text in MANUALS_FILES:
         Path(name).write_text(text)
     outcomes = [bench(*command.split()) for command in commands]

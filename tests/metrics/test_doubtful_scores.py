@@ -195,7 +195,7 @@ def test_without_variance_the_terminal_gives_no_interval_and_json_keeps_its_type
         assert "does not vary over these images" in printed.out
     scored = run("score", wrong, references, options=["--as-is", "--json"])
     assert scored.json["intervals"]["CIDEr"] == [0.0, 0.0]
-    assert "does not vary" in scored.err
+    assert "does not vary" in scored.json["notes"][-1]
     compared = run("compare", references, wrong, references, options=["--as-is", "--json"]).json
     assert compared["ROUGE-L"] == {"difference": 100.0, "low": 100.0, "high": 100.0, "p": 1.0}
 

@@ -108,7 +108,9 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
 
 
 @pytest.mark.long
-def test_dvc_repro_notices_files_outside_the_workspace_and_behind_a_link(workspace, tmp_path):
+def test_dvc_repro_notices_files_outside_the_workspace_and_behind_a_link(
+    workspace, bench, tmp_path
+):
     (source,) = workspace.glob(".store/local/demo/*/")
     outside = shutil.copytree(source, tmp_path / "outside")
     (workspace / "data/linked").symlink_to(outside)
@@ -135,9 +137,9 @@ def test_dvc_repro_notices_files_outside_the_workspace_and_behind_a_link(workspa
     assert changed != others
 
     listing.write_text(listing.read_text().replace("picture", "drawing"))
-    trained, retrained, _ = repro()
-    assert trained == {"fpdt"}
-    assert retrained != ours
+    assert trained_models(dvc(workspace, "repro", "train@tiny")[1]) == {"fpdt"}
+    assert bench("report").status == 0
+    assert ours not in (workspace / "reports/tiny/mine.csv").read_text()
 
 
 def test_init_overwrites_nothing_and_copies_no_model(bench, tmp_path):

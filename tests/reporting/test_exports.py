@@ -11,9 +11,8 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
 from bench.experiment.table import StudyResult
-from bench.readers.table import Table
 from bench.reporting.latex import as_latex
-from bench.reporting.layout import Column, TableRow
+from bench.reporting.layout import Column, ShownTable, TableRow
 from bench.store.archives import snapshot_data
 from tests.helpers.snapshot import FOLDER, STUDIES
 from tests.helpers.tables import TABLES, quoted, render, result_of, with_row
@@ -76,7 +75,7 @@ def test_a_long_latex_table_goes_on_over_pages_and_loses_nothing(typeset, option
     # As many rows as the largest sweep has. They are narrow, so LaTeX does not shrink them.
     rows = [TableRow(f"Group {n // 150}", [f"Row {n}"], [float(n)]) for n in range(1000)]
     footnotes = tuple(f"Note {n} says how one row differs from its paper." * 3 for n in range(60))
-    table = Table(["Model"], [Column("CIDEr")], rows, footnotes=footnotes)
+    table = ShownTable(["Model"], [Column("CIDEr")], rows, footnotes=footnotes)
     note = "This one remark is longer than a page. " * 200
     printed = typeset(as_latex(table, "A long caption. " * 20, [note]), options)
 

@@ -185,3 +185,32 @@ def test_an_archive_writes_nothing_but_plain_files_of_a_workspace(workspace, ben
         archive.writestr(name, "")
     refused = bench("import", "odd.zip", "--code")
     assert (refused.status, "is no file of runs" in refused.err) == (2, True)
+
+
+def test_figures_outlive_their_weights(workspace, bench, stages, elsewhere):
+    def with_figures():
+        set_study(XE)
+        with Path("ablations/mine.yaml").open("a") as file:
+            file.write("figures: true\n")
+
+    with_figures()
+    stages("score")
+    assert bench("export", "mine", "--no-weights").status == 0
+    elsewhere()
+    with_figures()
+    assert bench("import", workspace / "runs.zip").status == 0
+    assert phases_trained(stages()) == []
+    assert "Fused cells at t" in Path("reports/tiny/mine.html").read_text()
+
+
+def test_a_study_whose_file_has_an_odd_name_is_exported_and_no_table_names_a_path(workspace, bench):
+    Path("ablations/my study.yaml").write_text(STUDY.format(rows=XE))
+    assert bench("ablate", "ablations/my study.yaml").status == 0
+    (folder,) = workspace.glob("reports/sweeps/*")
+    assert bench("export", folder).status == 0
+    with zipfile.ZipFile("runs.zip") as archive:
+        assert "ablations/my study.yaml" in archive.namelist()
+    table = json.loads((folder / "result.json").read_text())
+    with zipfile.ZipFile("odd.zip", "w") as archive:
+        archive.writestr("studies/000-a.json", json.dumps(table | {"name": "../../out"}))
+    assert "of its studies/000-a.json, name:" in bench("import", "odd.zip").err

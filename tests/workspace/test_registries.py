@@ -28,7 +28,7 @@ models = Models()
 metrics_of(None)
 assert "torch" not in sys.modules
 
-from bench.layers.recipes import recipe_settings
+from bench.layers.registry import recipe_settings
 
 recipe_settings(models.entry("cptr"))
 assert [name for name in sys.modules if name.startswith("bench.zoo.")] == ["bench.zoo.cptr"]

@@ -192,13 +192,14 @@ def _with_figures(
     for captioning in of_runs(experiment.wanted):
         if not (captioning.illustrated and captioning.is_stored_in(store)):
             continue
-        path = document_path(store, "figures", captioning.figures_key(store))
+        key = captioning.figures_key(store)
+        path = document_path(store, "figures", key)
         if path.exists():
             figures = Figures.load(path)
             shown = [
                 replaced(each, photo=_photo(each.image, dataset, True)) for each in figures.photos
             ]
-            return replaced(result, figures=shown, figures_missing=figures.missing)
+            return replaced(result, figures=shown, figures_missing=figures.missing, figures_key=key)
     return result
 
 
