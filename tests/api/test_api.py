@@ -14,6 +14,7 @@ from bench.store.records import OFFICIAL_COLUMNS
 from tests.helpers.captions import CAPTIONS, REFERENCES
 
 
+@pytest.mark.long
 def test_score_and_compare_take_mappings():
     worse = CAPTIONS | {1: "a cat", 2: "a bus"}
     good, bad = api.score(CAPTIONS, REFERENCES), api.score(worse, REFERENCES)
@@ -37,6 +38,7 @@ def test_meteor_starts_once_and_references_are_tokenized_once(monkeypatch):
     assert sorted(calls) == ["MeteorProcess", "tokenize_groups"]
 
 
+@pytest.mark.long
 def test_runs_from_a_notebook_in_another_folder(workspace, bench, monkeypatch):
     trained = bench("train", "fpdt", "--json").json
     monkeypatch.chdir(workspace.parent)
@@ -53,6 +55,7 @@ def test_runs_from_a_notebook_in_another_folder(workspace, bench, monkeypatch):
     assert api.compare(captions, run.id, split="val", workspace=workspace)["CIDEr"].p == 1
 
 
+@pytest.mark.long
 def test_a_table_with_seeds_and_outside_rows_agrees_with_compare(workspace, bench):
     (source,) = workspace.glob(".store/local/demo/*/dataset_demo.json")
     copied = {
@@ -90,6 +93,7 @@ def test_a_table_with_seeds_and_outside_rows_agrees_with_compare(workspace, benc
     assert "lacks 5 val images" in bench("ablate", "mine").err
 
 
+@pytest.mark.long
 def test_score_and_compare_import_no_torch_and_ignore_javas_locale(tmp_path, monkeypatch):
     expected = api.score(CAPTIONS, REFERENCES).scores
     for name, content in {"a": CAPTIONS, "refs": REFERENCES}.items():

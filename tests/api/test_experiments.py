@@ -29,6 +29,7 @@ def test_train_returns_what_the_command_prints(workspace, bench, monkeypatch):
     assert (table["CIDEr low"] < table["CIDEr"]).all()
 
 
+@pytest.mark.long
 def test_ablate_takes_python_values_literally_and_agrees_with_the_command(workspace, bench):
     """In a study's file the profile would replace 512 with its stand-in, 8."""
     sweep = api.ablate(model="fpdt", grid={"decoder_dim": np.array([8, 512])}, settings=SHORT)
@@ -56,6 +57,7 @@ def test_a_dry_run_trains_nothing_and_a_failed_run_raises_nothing(workspace):
     assert ["diverged" in failure.cause for failure in sweep.failures] == [True]
 
 
+@pytest.mark.long
 def test_search_takes_lists_and_ranges_and_its_recipe_trains_the_winner(workspace):
     params = {"xe.lr": "1e-3:1e-2:log", "t": [0.2, 0.7]}
     found = api.search(trials=2, params=params, seeds=2, settings=SHORT)

@@ -10,6 +10,7 @@ from bench.evidence.facts import Difference
 from bench.reporting.terminal import search_conclusion
 
 
+@pytest.mark.long
 def test_the_frames_agree_with_the_runs_own_scores(workspace):
     sweep = api.ablate(seeds=2, settings={"xe.epochs": 2})
     images = api.captions(sweep.table["run"])

@@ -151,6 +151,7 @@ def test_the_manuals_table_is_that_of_the_schemas():
     )
 
 
+@pytest.mark.long
 def test_a_finished_run_keeps_its_origins_and_its_page_leads_to_todays(bench, workspace, stages):
     (workspace / "ablations/mine.yaml").write_text(
         "extends: base\ntitle: T\nmodel: fpdt\ngrid: {t: [0.2]}"

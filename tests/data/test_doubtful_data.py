@@ -107,6 +107,7 @@ def test_a_study_of_files_alone_scores_them_as_score_does(workspace, bench, coun
     assert "seeded" not in " ".join(row["notes"])
 
 
+@pytest.mark.long
 def test_a_datasets_doubt_stops_every_command_until_it_is_overridden(workspace, bench):
     write_set(workspace / "set", {f"{n}.png": n for n in range(20)}, caption="<start> a {} <end>")
     train = ["train", "fpdt", *QUICK, "--set=data.path=set"]

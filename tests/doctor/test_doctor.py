@@ -34,6 +34,7 @@ def edit_params(workspace, **changes):
     yaml.dump(params, workspace / "params.yaml")
 
 
+@pytest.mark.long
 def test_a_sound_workspace_passes_with_a_projection_and_trains_nothing(doctor, workspace, bench):
     problems, found = doctor()
     assert (problems, found["skipped"]) == ({}, {})

@@ -126,6 +126,7 @@ def test_the_shipped_claims_margins_follow_from_the_published_numbers(resources)
     assert len(margins) == 11
 
 
+@pytest.mark.long
 def test_a_users_claim_is_judged_and_shown(workspace, bench):
     study = "extends: base\ntitle: T\nmodel: fpdt\n"
     study += "rows: [{id: a, set: {t: 0.1}}, {label: B, set: {xe.lr: 1e-9}}]\n"

@@ -36,6 +36,7 @@ def demo_file(workspace):
     return next(workspace.glob(".store/local/demo/*/dataset_demo.json"))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", BASELINES)
 def test_trains_with_xe_and_scst_and_decodes_in_an_ensemble(resources, model):
     runs = [train(resources, plan(resources, model, stage="scst", seed=seed)) for seed in (0, 1)]

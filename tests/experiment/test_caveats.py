@@ -108,6 +108,7 @@ def test_a_claim_that_was_not_run_says_why(workspace, study, measured, reason):
     assert str(shown).splitlines()[0].endswith(f": not run, because {reason}")
 
 
+@pytest.mark.long
 def test_from_one_seed_to_a_verdict_by_the_pages_own_command(workspace, bench):
     (workspace / "ablations/mine.yaml").write_text(STUDY)
     assert "on one seed" in bench("ablate", "mine").out
@@ -137,6 +138,7 @@ def test_from_one_seed_to_a_verdict_by_the_pages_own_command(workspace, bench):
     assert direct | {"notes": 0} == pytest.approx(large | {"notes": 0})
 
 
+@pytest.mark.long
 def test_fixed_systems_are_judged_over_images(workspace, bench):
     bench("train", "fpdt", "--set=stage=xe")
     (manifest,) = workspace.glob(".store/data/*/manifest.json")

@@ -85,6 +85,7 @@ def train_a_study():
         assert not execute(wanted, resources, LocalLauncher(resources, None))
 
 
+@pytest.mark.long
 def test_two_commands_that_ask_for_one_run_train_it_once(workspace):
     both = [Process(workspace, train_a_study) for _ in range(2)]
     assert [process.wait() for process in both] == [0, 0]
@@ -114,6 +115,7 @@ def test_ctrl_c_saves_leaves_no_process_and_says_how_to_go_on(workspace, bench):
     assert statuses(bench) == ["unfinished"] * 2
 
 
+@pytest.mark.long
 def test_a_stop_in_the_middle_of_an_epoch_loses_no_step(workspace, bench, tmp_path, monkeypatch):
     from bench.training.objectives import CrossEntropy
 
@@ -171,6 +173,7 @@ def test_a_diverged_run_fails_alone_and_is_listed_with_its_cause(workspace, benc
     assert f"{failed['run']}: fpdt {failed['run'][:8]} xe diverged" in listed
 
 
+@pytest.mark.long
 def test_a_full_disk_keeps_the_last_checkpoint_and_the_same_command_goes_on(
     workspace, bench, monkeypatch
 ):
@@ -189,6 +192,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_the_same_command_goes_on(
     assert statuses(bench) == ["finished"] * 2
 
 
+@pytest.mark.long
 def test_features_that_cannot_be_made_fail_only_their_runs(workspace, bench):
     (workspace / "r.json").write_text("{}")
     outcome = bench("ablate", "--model=gcn_lstm", "--grid=graphs.images=r.json,null", "--seeds=2")
@@ -196,6 +200,7 @@ def test_features_that_cannot_be_made_fail_only_their_runs(workspace, bench):
     assert statuses(bench) == ["failed"] * 2 + ["finished"] * 2
 
 
+@pytest.mark.long
 def test_only_runs_that_nothing_uses_are_removed(workspace, bench):
     (swept,) = bench("ablate", "--grid=t=0.6", "--json").json
     loose = bench("train", "fpdt", "--json").json["run"]  # it goes on from the swept run's XE

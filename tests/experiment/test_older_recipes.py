@@ -8,6 +8,7 @@ from bench.store.records import document_path
 from tests.helpers.tiny import AS_RELEASED
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", AS_RELEASED)
 def test_an_older_run_keeps_its_architecture_and_is_outdated(resources, bench, model):
     old = [f"--set={name}={json.dumps(value)}" for name, value in AS_RELEASED[model].items()]
@@ -31,6 +32,7 @@ def test_an_older_run_keeps_its_architecture_and_is_outdated(resources, bench, m
     assert bench("train", model, "--set=stage=xe", "--json").json["run"] != run
 
 
+@pytest.mark.long
 def test_a_run_that_scst_left_below_its_start_says_so(workspace, bench):
     ruinous = ["--set=xe.epochs=8", "--set=scst.lr=1"]
     trained = bench("train", "fpdt", *ruinous)

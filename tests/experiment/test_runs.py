@@ -72,6 +72,7 @@ def test_one_model_under_two_spellings_is_one_run(resources):
     assert plan(resources, "fusion=false").id == plan(resources, "t=1").id != plan(resources).id
 
 
+@pytest.mark.long
 def test_train_evaluate_caption_and_runs_agree(workspace, bench):
     trained = bench("train", "fpdt", "--json").json
     run, scores = trained["run"], trained["scores"]
@@ -101,6 +102,7 @@ def test_train_evaluate_caption_and_runs_agree(workspace, bench):
     assert "fixed by training" in bench("evaluate", run, "--set", "t=0.1").err
 
 
+@pytest.mark.long
 def test_training_never_reads_the_test_split(workspace, bench):
     """Other test captions and images leave the weights as they were."""
     (source,) = workspace.glob(".store/local/demo/*/")
@@ -118,6 +120,7 @@ def test_training_never_reads_the_test_split(workspace, bench):
     assert (len(after), set(after.values())) == (4, set(before.values()))
 
 
+@pytest.mark.long
 def test_ensembles(workspace, bench):
     def train(*typed):
         options = [part for value in ("stage=xe", *typed) for part in ("--set", value)]
@@ -131,6 +134,7 @@ def test_ensembles(workspace, bench):
     assert "same weights" in bench("evaluate", fpdt, fpdt).err
 
 
+@pytest.mark.long
 def test_cptr_trains_its_encoder_end_to_end(workspace, bench):
     from safetensors import safe_open
 
@@ -178,6 +182,7 @@ def test_the_manuals_page_on_adding_a_model_works_in_a_fresh_workspace(
     assert all(run["scores"] for run in listed)
 
 
+@pytest.mark.long
 def test_the_manuals_model_trains_and_is_keyed_by_its_syntax_tree(workspace, bench):
     code = f"from .helper import SIZE\n{USER_MODEL}"
     files = {"direct.py": code, "direct.yaml": USER_RECIPE, "helper.py": "SIZE = 8"}

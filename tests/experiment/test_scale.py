@@ -80,6 +80,7 @@ def test_only_the_listed_ensembles_are_trained(workspace):
         sweep(scaled(workspace, {"ensembles": ["fptd"]}), "fpdt_table3")
 
 
+@pytest.mark.long
 def test_every_table_says_what_its_rows_were_trained_with(workspace, bench):
     scaled(workspace)
     assert bench("ablate", "fpdt_threshold", "--set=xe.patience=null").status == 0

@@ -43,6 +43,7 @@ def test_every_kind_of_departure_has_a_sentence(kind):
     assert departure_text(Remark(kind=kind, subject="x"))
 
 
+@pytest.mark.long
 def test_a_new_table_stores_none_of_our_sentences(workspace, bench):
     study = "extends: base\ntitle: T\nrows: [{model: cptr}, {model: fpdt}]\n"
     study += "claims: [{text: Mine, row: cptr}]"

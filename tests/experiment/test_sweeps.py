@@ -9,6 +9,7 @@ from bench.store.records import OFFICIAL_COLUMNS
 pytestmark = pytest.mark.usefixtures("workspace")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("study", "grid", "cached"),
     [
@@ -31,6 +32,7 @@ def test_ablate_reuses_the_studies_runs(workspace, bench, study, grid, cached):
     assert all(f'">{row["scores"]["CIDEr"]:.1f}</span>' in page for row in outcome.json)
 
 
+@pytest.mark.long
 def test_grids_form_a_product_or_vary_one_at_a_time(bench):
     grids = ["--grid=decoder_layers=1,2", "--grid=t=0.2,0.6,1", "--set=xe.epochs=1", "--json"]
 
@@ -41,6 +43,7 @@ def test_grids_form_a_product_or_vary_one_at_a_time(bench):
     assert points("--one-at-a-time") == [(1, 0.6), (2, 0.6), (1, 0.2), (1, 1)]
 
 
+@pytest.mark.long
 def test_a_dry_run_computes_nothing_and_foresees_the_disk(workspace, bench):
     def stored():
         return sum(file.stat().st_size for file in workspace.glob(".store/[cf]*/*/*.safetensors"))
@@ -124,6 +127,7 @@ def test_a_wrong_sweep_is_refused_before_any_training(workspace, bench, argument
     assert not (workspace / ".store/checkpoints").exists()
 
 
+@pytest.mark.long
 def test_a_typed_setting_that_no_run_reads_gets_a_warning(bench):
     idle = "--set=imported.grid=A"
     trained = bench("train", "cptr", "--set=stage=xe", idle, "--json")
@@ -156,6 +160,7 @@ def test_online_columns_use_their_own_references_or_say_what_is_missing(workspac
     assert "needs 40 references" in bench("ablate", "mine", "--model", "fpdt").out
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", ["--help", "runs", "report"])
 def test_reading_commands_do_not_import_torch(bench, command):
     bench("ablate", "--grid", "t=1")
@@ -165,6 +170,7 @@ def test_reading_commands_do_not_import_torch(bench, command):
     assert " torch\n" not in imports
 
 
+@pytest.mark.long
 def test_a_row_is_compared_with_its_own_control_at_each_point_of_a_grid(workspace, bench):
     def ablate(*rows):
         study = (

@@ -33,6 +33,7 @@ def vit(pretrain, resolution=224):
     return Vit(VitSettings(pretrain=str(pretrain), resolution=resolution))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("source", ["vit21k", "vit21k+2012"])
 @torch.no_grad()
 def test_our_vit_equals_transformers_on_the_real_weights(source):

@@ -133,6 +133,7 @@ def test_boxes_without_a_size_are_in_the_photos_pixels(tmp_path, photo_size):
             boxes.ensure(dataset, range(4))
 
 
+@pytest.mark.long
 def test_fpdt_trains_from_one_file_and_refuses_two_sources(workspace, bench):
     write_captions(workspace / "c.json"), write_hdf5(workspace / "all.hdf5")
     common = [

@@ -70,6 +70,7 @@ def sources(root, *names):
     return sources_of(names, Store(root / ".store"), root)
 
 
+@pytest.mark.long
 def test_the_manuals_extractor_is_listed_checked_projected_and_trained_on(direct, bench):
     (listed,) = (model for model in bench("models", "--json").json if model["name"] == "direct")
     assert listed["inputs"] == ["colours"]
@@ -93,6 +94,7 @@ def test_the_manuals_extractor_is_listed_checked_projected_and_trained_on(direct
     assert bench("train", "direct", "--json").json["run"] != run
 
 
+@pytest.mark.long
 def test_worker_processes_read_it(direct, bench):
     sweep = ["ablate", "--model=direct", "--grid=decoder_dim=8,16", "--set=xe.epochs=1"]
     rows = bench(*sweep, "--jobs=2", "--json").json

@@ -52,6 +52,7 @@ def assert_same_run(found, expected):
     assert found[1].diagnostics == expected[1].diagnostics
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", CASES)
 def test_parts_of_a_batch_give_the_loss_of_the_whole(workspace, tmp_path, monkeypatch, model):
     accumulated, shared = (shutil.copytree(workspace, tmp_path / name) for name in "ab")

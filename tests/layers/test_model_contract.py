@@ -96,6 +96,7 @@ def test_every_trainable_parameter_gets_a_gradient(name, changes):
     assert reached == {n for n, weight in model.named_parameters() if weight.requires_grad}
 
 
+@pytest.mark.long
 def test_overfits_eight_images(name, changes):
     model, names = tiny.build(name, len(VOCABULARY), **changes)
     captions = torch.from_numpy(pad_rows([VOCABULARY.encode(s, 8) for s in SENTENCES]))[:, None]

@@ -57,6 +57,7 @@ def test_text_that_the_metrics_cannot_handle_is_refused(run, form, cause):
     assert (outcome.status, outcome.out, cause in outcome.err) == (2, "", True), outcome.err
 
 
+@pytest.mark.long
 def test_an_overridden_doubt_stays_with_the_result(run):
     marked = {n: f"{text} </s>" for n, text in CAPTIONS.items()}
     found = run("score", marked, REFERENCES, options=["--as-is", "--json"]).json
@@ -171,6 +172,7 @@ def test_a_rows_doubt_stops_a_study_before_it_trains_and_then_marks_its_table(wo
         assert "Taken as-is: 6 of 6 predictions in p.json hold markers" in text
 
 
+@pytest.mark.long
 def test_a_run_is_not_evaluated_on_its_training_images(workspace, bench):
     run = bench("train", "fpdt", "--set=stage=xe", "--json").json["run"]
     (listing,) = workspace.glob(".store/local/demo/*/dataset_demo.json")
@@ -254,6 +256,7 @@ def test_a_reference_that_is_not_text_is_named(texts):
         api.score(CAPTIONS, REFERENCES | {2: texts})
 
 
+@pytest.mark.long
 def test_a_profile_brings_its_references_and_their_number(workspace, bench):
     (listing,) = workspace.glob(".store/local/demo/*/dataset_demo.json")
     (workspace / "p.json").write_text(json.dumps({f"test-{n:05}": "a red cross" for n in range(6)}))

@@ -75,6 +75,7 @@ def test_each_image_gets_its_own_score(settings):
     assert (found.scores, found.statistics) == ({"SPICE": 25}, {"SPICE": [[0.5], [0]]})
 
 
+@pytest.mark.long
 def test_switching_it_on_fills_the_cell_and_retrains_nothing(workspace, bench, settings):
     before = bench("ablate", "fpdt_table2", "--model", "fpdt")
     assert "not computed" in before.out

@@ -16,6 +16,7 @@ C40 = dict(zip(NAMES, [0.95, 0.9, 0.8, 0.7, 0.4, 0.75, 1.2], strict=True))
 BOTH = {"c5": C5, "c40": C40}
 
 
+@pytest.mark.long
 def test_submit_captions_every_listed_image_as_the_ensemble_does(workspace, bench):
     runs = [bench("train", "fpdt", "--set", f"seed={s}", "--json").json["run"] for s in (0, 1)]
     with open(bench("evaluate", *runs).out.rpartition("Captions: ")[2].strip()) as file:
@@ -116,6 +117,7 @@ def test_a_doubtful_answer_is_refused(tmp_path, name, content, message):
         read_server_scores(tmp_path / name)
 
 
+@pytest.mark.long
 def test_server_scores_stand_apart_in_both_online_tables_and_no_other(workspace, bench):
     for study in ("cptr_table1", "fpdt_table1", "fpdt_table2"):
         run = bench("ablate", study, "--model", study[:4], "--json").json[0]["run"]

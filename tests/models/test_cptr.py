@@ -51,6 +51,7 @@ def test_a_grid_over_features_still_finds_its_model(swept, model):
     assert default_model([swept], tiny.MODELS) == model
 
 
+@pytest.mark.long
 def test_a_claim_across_inputs_names_the_features_and_only_the_frozen_vit(workspace, bench):
     (workspace / "ablations/mine.yaml").write_text(
         "extends: base\nfigures: true\nclaims: [{text: Mine, row: A}]\nrows:\n"

@@ -179,6 +179,7 @@ def stopped_after_the_first_models(monkeypatch):
     return stopping
 
 
+@pytest.mark.long
 def test_the_first_models_rows_can_be_read_before_any_baseline_trains(
     workspace, bench, stages, stopped_after_the_first_models
 ):
@@ -198,6 +199,7 @@ def test_the_first_models_rows_can_be_read_before_any_baseline_trains(
     assert "lacks captions" in bench("stage", "score").err
 
 
+@pytest.mark.long
 def test_after_an_interruption_the_old_numbers_never_come_back(
     workspace, bench, stages, stopped_after_the_first_models
 ):
@@ -222,6 +224,7 @@ def test_after_an_interruption_the_old_numbers_never_come_back(
     assert table.read_text() == newer == (workspace / "reports/snapshots/tiny/mine.csv").read_text()
 
 
+@pytest.mark.long
 def test_a_profiles_own_studies_come_after_the_first_rows_and_only_in_it(workspace, stages):
     with edited_params() as params:
         params["studies"] = ["mine"]
@@ -239,6 +242,7 @@ def test_a_profiles_own_studies_come_after_the_first_rows_and_only_in_it(workspa
     assert ">pending</td>" not in (workspace / "reports/tiny/own.html").read_text()
 
 
+@pytest.mark.long
 def test_only_planning_and_training_import_torch(workspace, stages):
     with edited_params() as params:
         params["studies"] = ["headline"]

@@ -299,6 +299,7 @@ def test_feature_files_find_their_images_by_id_by_file_name_or_by_stem(tmp_path,
     assert [read(row)[0, 0] for row in range(6)] == shown
 
 
+@pytest.mark.long
 def test_a_run_and_a_table_match_others_files_by_the_listings_names(workspace, bench):
     pictures = shifted()
     references = write(workspace / "data", karpathy, pictures)

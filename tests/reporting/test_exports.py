@@ -30,6 +30,7 @@ def awkward_result(resources):
     return result
 
 
+@pytest.mark.long
 def test_the_latex_of_every_table_compiles(resources, workspace, program):
     results = [result_of(resources, f"{paper.lower()}_table{number}") for paper, number in TABLES]
     for result in (*results, awkward_result(resources)):

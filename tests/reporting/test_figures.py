@@ -25,6 +25,7 @@ def pixels(image):
     return np.asarray(Image.open(io.BytesIO(data)))[..., 1].astype(float)
 
 
+@pytest.mark.long
 def test_attention_lands_on_the_patches_of_an_off_centre_object(resources, tmp_path):
     """With Google's ViT, whose tokens were cached, and a wide photo that has to be squeezed."""
     typed = {"pretrain": "vit21k", "resolution": 96, "data.demo_images": [2, 1, 1], "stage": "xe"}
@@ -89,6 +90,7 @@ def test_the_drawn_weights_are_those_that_the_layers_use():
     torch.testing.assert_close(found, seen["vit"][0, :, 3, 1:])
 
 
+@pytest.mark.long
 def test_the_fusion_figure_agrees_with_the_fused_share(workspace, bench, resources):
     bench("ablate", "fpdt_threshold", "--model=fpdt", "--set=xe.epochs=1")
     (path,) = workspace.glob("reports/sweeps/*/result.json")
@@ -108,6 +110,7 @@ def test_the_fusion_figure_agrees_with_the_fused_share(workspace, bench, resourc
     assert titles >= {"CIDEr by t", "fused cells (%) by t", "tokens by t", "CIDEr against cost"}
 
 
+@pytest.mark.long
 def test_caption_draws_any_photo_or_says_why_not(workspace, bench):
     photo = next(workspace.glob(".store/local/demo/*/val-00001.png"))
     runs = {m: bench("train", m, "--set=stage=xe", "--json").json["run"] for m in ("fpdt", "lstm")}
@@ -120,6 +123,7 @@ def test_caption_draws_any_photo_or_says_why_not(workspace, bench):
     )
 
 
+@pytest.mark.long
 def test_examples_include_the_widest_disagreement_and_one_setting_hides_the_data(workspace, bench):
     def shown():
         files = [f for f in workspace.glob("reports/**/*.*") if f.suffix not in (".json", ".jpg")]

@@ -59,6 +59,7 @@ def deciding_settings(settings, today):
     }
 
 
+@pytest.mark.long
 def test_its_runs_are_those_of_todays_profile(tmp_path):
     create_workspace(tmp_path)
     resources = Resources(Workspace.open("flickr8k", tmp_path))

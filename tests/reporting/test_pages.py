@@ -107,6 +107,7 @@ def test_the_pages_in_chromium(report, page, bench, workspace):
     assert files(workspace) == before
 
 
+@pytest.mark.long
 def test_a_cell_leads_to_its_run_whose_command_repeats_it(workspace, bench, plots):
     (row,) = bench("ablate", "--grid=t=0.3", "--set=stage=scst", "--json").json
     (path,) = workspace.glob("reports/sweeps/*/index.html")
@@ -133,6 +134,7 @@ def soup(path):
     return BeautifulSoup(path.read_text(), "html.parser")
 
 
+@pytest.mark.long
 def test_an_ensembles_commands_give_its_score_from_an_empty_store(workspace, bench):
     study = "title: T\nmodel: fpdt\nensemble: 2\nset: {stage: xe}"
     (workspace / "ablations/mine.yaml").write_text(study)
@@ -147,6 +149,7 @@ def test_an_ensembles_commands_give_its_score_from_an_empty_store(workspace, ben
     assert together["scores"] == pytest.approx(row["scores"])
 
 
+@pytest.mark.long
 def test_a_run_that_no_table_shows_gets_a_page_and_so_does_its_dataset(workspace, bench):
     assert "Nothing to report" in bench("report").err
     usual = bench("train", "fpdt", "--set=stage=xe", "--json").json
@@ -170,6 +173,7 @@ def test_a_run_that_no_table_shows_gets_a_page_and_so_does_its_dataset(workspace
     assert len(dataset.select(".cards img")) == 12
 
 
+@pytest.mark.long
 def test_a_run_of_outdated_code_is_marked_wherever_it_is_shown(workspace, bench, monkeypatch):
     def marked():
         assert bench("report").status == 0

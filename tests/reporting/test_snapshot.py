@@ -17,6 +17,7 @@ def files(folder):
     return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*.*") if f.is_file()}
 
 
+@pytest.mark.long
 def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, resources, plots):
     yaml = YAML()
     params = yaml.load(workspace / "params.yaml")
@@ -80,6 +81,7 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     assert files(workspace / "reports/snapshots/tiny") == kept
 
 
+@pytest.mark.long
 def test_photos_come_back_only_from_a_dataset_that_has_the_images(workspace, bench, stages):
     shutil.copytree(next(workspace.glob(".store/local/demo/*")), workspace / "scenes")
     yaml = YAML()

@@ -50,6 +50,7 @@ def first_line(name="reports/tiny/mine.csv"):
     return line["CIDEr"], line["CIDEr low"], line["runs"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["snapshot", "export"])
 def test_a_study_goes_on_from_an_archive_without_weights(workspace, bench, stages, elsewhere, kind):
     set_study(XE)
@@ -86,6 +87,7 @@ def test_a_study_goes_on_from_an_archive_without_weights(workspace, bench, stage
     assert bench("caption", run["run"], photo).status == 0
 
 
+@pytest.mark.long
 def test_captions_that_came_alone_give_way_when_their_weights_come_out_otherwise(
     workspace, bench, stages, elsewhere
 ):
@@ -108,6 +110,7 @@ def test_captions_that_came_alone_give_way_when_their_weights_come_out_otherwise
     assert not [text for text in documents if "of another machine" in text]
 
 
+@pytest.mark.long
 def test_an_export_with_weights_completes_one_without(workspace, bench, elsewhere):
     run = api.train("fpdt", settings={"stage": "xe"}).run
     bench("export", run, "--no-weights", "--out=light.zip")
@@ -120,6 +123,7 @@ def test_an_export_with_weights_completes_one_without(workspace, bench, elsewher
     assert api.load_run(run).caption(photo) == expected
 
 
+@pytest.mark.long
 def test_an_export_carries_the_study_the_profile_and_on_request_the_code(
     workspace, bench, elsewhere
 ):
@@ -151,6 +155,7 @@ def test_an_export_carries_the_study_the_profile_and_on_request_the_code(
     assert (folder / "models/mine.py").read_text() == "# my edit"
 
 
+@pytest.mark.long
 def test_an_archive_captions_without_a_workspace(workspace, bench, tmp_path, monkeypatch):
     (workspace / "models/mine.py").write_text(USER_MODEL)
     (workspace / "models/mine.yaml").write_text(USER_RECIPE)
@@ -187,6 +192,7 @@ def test_an_archive_writes_nothing_but_plain_files_of_a_workspace(workspace, ben
     assert (refused.status, "is no file of runs" in refused.err) == (2, True)
 
 
+@pytest.mark.long
 def test_figures_outlive_their_weights(workspace, bench, stages, elsewhere):
     def with_figures():
         set_study(XE)

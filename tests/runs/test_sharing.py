@@ -38,6 +38,7 @@ def shared(workspace, colleague, tmp_path):
         set_params(each, "store: .store", f"store: {tmp_path / 'store'}")
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("shared")
 def test_only_the_workspace_that_made_a_run_removes_it(workspace, colleague, bench, monkeypatch):
     trained = bench(*TRAIN).json["run"]
@@ -75,6 +76,7 @@ def test_a_run_whose_maker_is_unknown_goes_only_by_its_id(workspace, bench):
     assert ids(bench("runs", "--remove", run, "--json")) == {run}
 
 
+@pytest.mark.long
 def test_results_never_attach_to_other_weights(workspace, colleague, bench, monkeypatch):
     automatic = [*TRAIN, "--set=precision=auto"]
     run = bench(*automatic).json["run"]
@@ -166,6 +168,7 @@ def test_a_good_zip_repairs_what_is_damaged(exported, colleague, bench):
     assert (run["status"], len(api.captions(run["run"]))) == ("finished", 6)
 
 
+@pytest.mark.long
 def test_without_photos_an_export_has_no_references(workspace, colleague, bench, monkeypatch):
     set_params(workspace, "photos: true", "photos: false")
     run = bench(*TRAIN).json["run"]
@@ -182,6 +185,7 @@ def test_without_photos_an_export_has_no_references(workspace, colleague, bench,
     assert bench("score", run).status == 0
 
 
+@pytest.mark.long
 def test_no_path_and_no_signed_address_leaves_the_machine(
     workspace, tmp_path, tiny_detector, bench
 ):
@@ -242,6 +246,7 @@ def test_git_takes_no_photos_from_a_new_workspace_or_an_older_one(workspace, ben
         assert not [name for name in (".jpg", ".png", "result.json", ".js") if f"{name}'" in listed]
 
 
+@pytest.mark.long
 def test_a_colleague_takes_in_a_sweeps_runs_and_trains_nothing(
     workspace, template, tmp_path, bench, monkeypatch
 ):

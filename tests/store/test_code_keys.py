@@ -85,6 +85,7 @@ def test_comments_and_docstrings_move_nothing(moved_by):
     assert moved_by({"models/cptr.py": '# why\n"""What."""'}) == set()
 
 
+@pytest.mark.long
 def test_a_new_file_counts_once_it_is_imported(moved_by):
     assert moved_by({"bench/training/focal.py": "GAMMA = 1"}) == set()
     assert moved_by({"bench/training/objectives.py": "from . import focal"}) == {"xe"}

@@ -83,6 +83,7 @@ def add_a_setting(path):
     path.write_text(json.dumps(content))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "name", "damage", "retrained"),
     [
@@ -121,6 +122,7 @@ def test_a_damaged_run_is_listed_with_a_remedy_that_works(
     assert stored_weights(workspace) == weights
 
 
+@pytest.mark.long
 def test_a_newer_runs_checkpoints_outlast_the_removal_of_a_run_that_shares_them(workspace, bench):
     first = bench("train", "fpdt", "--set=stage=xe", "--json").json["run"]
     newer = bench("train", "fpdt", "--json").json["run"]
@@ -130,6 +132,7 @@ def test_a_newer_runs_checkpoints_outlast_the_removal_of_a_run_that_shares_them(
     assert len(stored_weights(workspace)) == 2
 
 
+@pytest.mark.long
 def test_a_damaged_attempt_or_sweep_hides_nothing_else(workspace, bench):
     for grid in ("t=0.3", "t=0.5"):
         bench("ablate", f"--grid={grid}")
@@ -198,6 +201,7 @@ def test_a_subclass_follows_the_revision_of_its_built_in_model(tmp_path, monkeyp
     assert code_key(ModelEntry("mine", tmp_path)) != before
 
 
+@pytest.mark.long
 def test_edited_code_is_what_runs_under_the_new_key(workspace, bench, monkeypatch):
     monkeypatch.setattr("sys.dont_write_bytecode", False)
     (workspace / "models/direct.py").write_text(USER_MODEL)

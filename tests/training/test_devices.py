@@ -225,6 +225,7 @@ def test_activation_checkpointing_keeps_less_and_changes_no_gradient(device, nam
     assert found[1][1] < found[0][1] / 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["cptr", "fpdt"])
 def test_compiled_layers_train_as_eager_ones_do(device, name, tmp_path, monkeypatch):
     """On a CPU the graphs are traced whole, but no C++ is built."""
@@ -271,6 +272,7 @@ def test_a_workers_error_is_one_message(device, tmp_path):
     assert str(raised.value) == f"{tmp_path / 'gone.jpg'} is missing."
 
 
+@pytest.mark.long
 def test_workers_are_outside_the_group_that_gets_ctrl_c(device):
     reader = InputReader({"group": lambda row: np.array([os.getpgrp()])})
     _read_by_the_trainer, *later = reader.batches([[0]] * 3, device)

@@ -22,6 +22,7 @@ from tests.helpers import tiny
 from tests.helpers.training import TEXT, XE, scst, trainer
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "name", "rates"),
     [
@@ -97,6 +98,7 @@ def test_an_xe_epoch_sees_every_caption_once(each):
     assert batches != objective.batches(np.random.default_rng(1))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "phase",
     [scst("greedy", samples=16), scst("beam_mean"), scst("leave_one_out", samples=8, dropout=True)],
@@ -146,6 +148,7 @@ def test_the_sampling_losses_subtract_their_baselines(baseline):
     assert loss.item() == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("phase", [XE, scst("greedy"), scst("beam_mean", dropout=True)], ids=repr)
 @pytest.mark.parametrize("stop_at", [2, 4, 9])
 def test_resuming_repeats_an_uninterrupted_run_exactly(phase, stop_at, tmp_path, monkeypatch):

@@ -96,6 +96,7 @@ def test_after_the_start_up_the_scores_steer_the_search(workspace, study, resour
     assert third(1, 9) != third(9, 1)
 
 
+@pytest.mark.long
 def test_two_workers_repeat_no_trial_even_in_a_space_that_they_use_up(workspace, bench):
     space = ["--param=t=0.2,0.4,0.4", "--param=decoder_layers=1:3", "--set=xe.epochs=2"]
     outcome = bench("search", *space, "--trials=8", "--seeds=2", "--jobs=2", "--json")
@@ -105,6 +106,7 @@ def test_two_workers_repeat_no_trial_even_in_a_space_that_they_use_up(workspace,
     assert outcome.err.count("xe epoch 2:") == 6 + 4
 
 
+@pytest.mark.long
 def test_the_winner_is_tested_on_fresh_seeds_and_becomes_a_recipe(workspace, study, bench):
     found = bench(*study, "--trials=2").json
     best = max(found["trials"], key=lambda trial: trial["CIDEr"])
@@ -129,6 +131,7 @@ def test_the_winner_is_tested_on_fresh_seeds_and_becomes_a_recipe(workspace, stu
     assert trained.json["scores"]["val"]["CIDEr"] == pytest.approx(best["CIDEr"])
 
 
+@pytest.mark.long
 def test_a_trial_that_diverges_is_named_and_the_search_goes_on(workspace, bench):
     outcome = bench("search", "--model=fpdt", "--param=xe.lr=1e30,0.01", "--trials=2", "--seeds=2")
     assert (outcome.status, "diverged" in outcome.err) == (1, True)

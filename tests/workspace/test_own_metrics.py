@@ -41,6 +41,7 @@ class Brightness(bench.Metric):
 """
 
 
+@pytest.mark.long
 def test_the_manuals_metrics_are_reported_everywhere_and_move_no_run(workspace, bench):
     before = api.train("fpdt", settings={"stage": "xe"})
     save(workspace, "metrics/novelty.py")
@@ -109,6 +110,7 @@ claims:
     assert long["intervals"]["Length"][0] < long["scores"]["Length"] == 10
 
 
+@pytest.mark.long
 def test_a_search_minimises_a_metric_in_which_lower_is_better(workspace):
     save(workspace, "metrics/length.py", LENGTH)
     space = {"vocabulary.max_words": [12, 2]}
@@ -120,6 +122,7 @@ def test_a_search_minimises_a_metric_in_which_lower_is_better(workspace):
     assert found.gain.difference < 0
 
 
+@pytest.mark.long
 def test_a_metric_gets_the_photos_and_the_raw_captions_that_it_asks_for(workspace, bench):
     save(workspace, "metrics/brightness.py", BRIGHTNESS)
     (workspace / "photos").mkdir()

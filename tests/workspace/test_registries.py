@@ -91,5 +91,6 @@ def test_a_key_is_of_the_code_that_runs_and_not_of_a_later_edit(root):
     assert loaded.key("") == before != METRICS.member("Words", root)().key("")
 
 
+@pytest.mark.long
 def test_listing_imports_no_torch_and_a_model_loads_alone():
     subprocess.run([sys.executable, "-c", LAZY], check=True)

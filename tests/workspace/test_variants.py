@@ -42,6 +42,7 @@ def test_a_variants_own_value_beats_what_a_study_sets_for_its_parent(workspace):
     assert not sweep.failures
 
 
+@pytest.mark.long
 def test_the_manuals_subclass_trains_at_the_profiles_size(workspace, bench):
     save(workspace, "models/gated.py")
     save(workspace, "models/gated.yaml")
