@@ -49,6 +49,7 @@ profiles:
         inverse_sqrt: false
         decay_every: null
         decay: [[5, 0.3]]
+        patience_after_decay: true
         clip_norm: 1.0
         select: best
         val_beam: 1
@@ -105,6 +106,7 @@ profiles:
         inverse_sqrt: false
         decay_every: null
         decay: [[4, 0.4], [5, 0.1]]
+        patience_after_decay: true
         clip_norm: 1.0
         select: best
         val_beam: 3

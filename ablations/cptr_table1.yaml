@@ -19,5 +19,4 @@ claims:
     published: +0.1 over GCN-LSTM
     row: CPTR
     references: c5
-    note: Judged by local scores, not the COCO server's.
   - {<<: *online, text: "Leads online, with 40 references", published: +0.8 over GCN-LSTM, references: c40}

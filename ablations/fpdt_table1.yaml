@@ -21,5 +21,4 @@ claims:
     published: "+0.2"
     row: FPDT
     references: c5
-    note: Judged by local scores, not the COCO server's.
   - {<<: *online, text: "Leads online, with 40 references", published: M2 is 0.3 higher, references: c40}

@@ -1,6 +1,6 @@
 """One function for each command, which has that command's name, and what else `bench` offers.
 
-Each module loads on its first use. `training.py` imports torch, which the others do without.
+Each module loads on its first use. Only `sweeps.py` and `training.py` import torch.
 """
 
 from importlib import import_module
@@ -10,14 +10,13 @@ if TYPE_CHECKING:
     from bench.api.frames import captions, costs, curves, results
     from bench.api.scoring import compare, import_scores, power, score, setup_spice, spice_graphs
     from bench.api.stored import caption, export, import_, load_run, runs
+    from bench.api.sweeps import ablate, search
     from bench.api.training import (
-        ablate,
         doctor,
         evaluate,
         features,
         import_run,
         models,
-        search,
         settings,
         submit,
         train,
@@ -28,9 +27,10 @@ _MODULES = {
     "frames": ("captions", "costs", "curves", "results"),
     "scoring": ("compare", "import_scores", "power", "score", "setup_spice", "spice_graphs"),
     "stored": ("caption", "export", "import_", "load_run", "runs"),
+    "sweeps": ("ablate", "search"),
     "training": (
-        *("ablate", "doctor", "evaluate", "features", "import_run"),
-        *("models", "search", "settings", "submit", "train"),
+        *("doctor", "evaluate", "features", "import_run"),
+        *("models", "settings", "submit", "train"),
     ),
     "workspaces": ("data", "init", "report", "stage"),
 }

@@ -9,23 +9,16 @@ from pathlib import Path
 from bench.api.outcomes import Comparison, Outcome, ScoreResult, inside, with_notes
 from bench.config.settings import SpiceSettings, Split
 from bench.errors import UserError
-from bench.evidence.power import typical_seeds
+from bench.evidence.rounds import PILOT_SEEDS
 from bench.evidence.statistics import Resampled, difference_spread, differences, estimates, resample
-from bench.experiment.forecasts import (
-    DEFAULT_EFFECT,
-    PILOT_SEEDS,
-    Forecast,
-    Goal,
-    forecast,
-    study_forecasts,
-)
+from bench.experiment.forecasts import DEFAULT_EFFECT, Forecast, Goal, forecast, study_forecasts
 from bench.experiment.measure.analysis import up_to_date
 from bench.experiment.published import cell_values, read_published, save_server_scores
 from bench.experiment.table import StudyResult
 from bench.metrics.registry import metrics_of
 from bench.metrics.systems import FileColumns, GivenReferences, Judging, ScoredSystem, System
 from bench.progress import note
-from bench.reporting.advice import comparison_name, forecast_text, rerun_command
+from bench.reporting.advice import comparison_name, forecast_text, pilot_command
 from bench.reporting.layout import columns
 from bench.reporting.pages import SWEEP_RESULT
 from bench.reporting.terminal import comparison_text, score_text
@@ -179,11 +172,12 @@ def power(
 
         as_json = []
         for each in forecasts:
+            needs = each.needs
             found = {
                 "comparison": comparison_name(each),
                 "detectable": each.detectable,
-                "seeds": None if each.needs.is_split_too_small else each.needs.seeds,
-                "images": each.needs.images,
+                "seeds": needs.seeds if needs and not needs.is_split_too_small else None,
+                "images": needs and needs.images,
             }
             as_json.append(with_notes(found, forecast_text(each)))
         return Outcome(text="\n\n".join(map(forecast_text, forecasts)), json=as_json)
@@ -202,7 +196,7 @@ def _of_systems(sides: Sequence[ScoredSystem], effect: float | None, fixed: bool
         if not system.is_fixed:
             costs.append((system.seeds, side.seconds))
     goal = Goal(effect, "asked") if effect else Goal(DEFAULT_EFFECT, "default")
-    found = forecast(spread, typical_seeds(spread.seeds), goal, costs)
+    found = forecast(spread, goal, costs)
     if found is None:
         raise UserError(
             "The difference does not vary over these images, so it has no power to find."
@@ -214,7 +208,7 @@ def _of_study(name: str, effect: float | None, workspace: Workspace) -> list[For
     result = _best_pilot(Path(name).stem, workspace)
     if result.has_older_tests:
         raise UserError(f"The store lacks the scores of {name}. Run it again.")
-    published = cell_values(read_published(workspace.published, result))
+    published = cell_values(read_published(workspace.published, result.published))
     forecasts = study_forecasts(result, published, effect)
     if forecasts:
         return forecasts
@@ -226,7 +220,7 @@ def _of_study(name: str, effect: float | None, workspace: Workspace) -> list[For
         )
     raise UserError(
         f"No row of {name} has several seeds, so nothing says how much seeds vary. "
-        f"Run a pilot first: {rerun_command(result, PILOT_SEEDS)}"
+        f"Run a pilot first: {pilot_command(result)}"
     )
 
 

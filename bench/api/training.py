@@ -1,13 +1,7 @@
-"""The commands that need torch. `ablate` shows their four steps most plainly.
-
-expand    a study and settings      ->  an `Experiment`, in which every run is named
-execute   the experiment's runs     ->  checkpoints and captions, in the store
-measure   the experiment, the store ->  a `StudyResult`: scores, intervals and verdicts
-render    the result                ->  pages and exports, in `reports/`
-"""
+"""The commands that need torch, apart from sweeps and searches."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,57 +10,41 @@ import torch
 
 from bench.api.outcomes import (
     Outcome,
-    SearchOutcome,
     Settings,
-    SweepOutcome,
     TrainOutcome,
     as_settings,
     inside,
-    json_line,
     score_cells,
-    table_line,
     with_notes,
 )
-from bench.config.overrides import RecipeFile, Typed, as_typed, short_name
-from bench.config.params import MAX_SEEDS, LauncherName
-from bench.config.schema import replaced
+from bench.config.overrides import RecipeFile, short_name
 from bench.config.settings import Split
 from bench.doctor.checks import examine
 from bench.doctor.cost import Estimator, project_cost
-from bench.errors import BenchError, UserError
-from bench.experiment.execute import execute, execute_here, extract
+from bench.errors import UserError
+from bench.experiment.execute import execute_here, extract
 from bench.experiment.expand import expand_recipe, needed_runs, resolve_in_study, resolve_recipe
-from bench.experiment.expand.ablation import Ablation, expand_ablation
 from bench.experiment.expand.departures import input_departures, model_departures
 from bench.experiment.expand.naming import name_captioning
 from bench.experiment.expand.settings import Values
 from bench.experiment.inputs import feature_needs
-from bench.experiment.measure import measure, measure_split
+from bench.experiment.measure import measure_split
 from bench.experiment.resources import Resources
-from bench.experiment.values import Captioning, Experiment, of_runs
+from bench.experiment.values import Captioning
 from bench.features.sources import Sources
 from bench.launch import ranks
-from bench.launch.job import Failure, raise_failures
 from bench.launch.launchers import open_launcher
 from bench.layers.registry import build_model, recipe_settings
 from bench.metrics.submission import CLOSED
-from bench.pipeline.outputs import albums_of
-from bench.progress import note, notes_so_far, say
-from bench.reporting.claims import shown_claims
-from bench.reporting.pages import render_sweep, sweep_folder
-from bench.reporting.tables import doubt_notes
+from bench.progress import note, notes_so_far
 from bench.reporting.terminal import (
-    cached_note,
     checkup_text,
-    cost_table,
     cost_totals,
     dry_run_text,
     evaluation_text,
     imported_text,
     models_text,
-    search_text,
     settings_text,
-    study_tables,
     training_text,
 )
 from bench.reporting.wording import departure_text, in_words, setback_text
@@ -77,173 +55,10 @@ from bench.runs.evaluation import (
     evaluate_split,
     evaluation_settings,
 )
-from bench.store.files import write_text
-from bench.store.privacy import shareable
 from bench.store.records import document_path, find_ensemble, phases_to_train, scst_setback
 from bench.store.store import Store
-from bench.store.workspace import Location, Workspace
+from bench.store.workspace import Location
 from bench.workspace.models import ModelEntry, Models
-
-
-def ablate(
-    study: Location | None = None,
-    *,
-    model: str | None = None,
-    grid: Mapping[str, Iterable[Any]] | None = None,
-    one_at_a_time: bool = False,
-    seeds: int | None = None,
-    settings: Settings | None = None,
-    jobs: int | None = None,
-    launcher: LauncherName | None = None,
-    dry_run: bool = False,
-    metric: str | None = None,
-    profile: str | None = None,
-    as_is: bool = False,
-    workspace: Location = ".",
-) -> SweepOutcome:
-    """Run a study, a grid of settings, or a study crossed with a grid, and write its page.
-
-    A run that fails raises nothing: its row has no scores, and its cause is in `failures`.
-    """
-    ablation = Ablation(
-        _name(study), model, _axes(grid), one_at_a_time, seeds, as_settings(settings), metric
-    )
-    with (
-        inside(workspace, profile, as_is) as resources,
-        open_launcher(resources.workspace, resources, jobs, launcher) as opened_launcher,
-    ):
-        experiment = expand_ablation(ablation, resources)
-        cached = experiment.cached_rows(resources.store)
-        if dry_run:
-            return _projected(experiment, cached, Estimator(resources, opened_launcher))
-        say(cached_note(experiment.outline, cached))
-        _render_pending(experiment, resources.workspace)
-
-        failed = execute(experiment.wanted, resources, opened_launcher)
-        result = measure(experiment, resources, failed)
-        page = render_sweep(result, albums_of(resources.workspace))
-
-        say(f"Page, with the departures from the paper's recipe: {page.relative_to(Path.cwd())}")
-
-        failures = list(dict.fromkeys(failed.values()))
-        notes = [*notes_so_far(), *doubt_notes(result, notes_so_far())]
-        places = [place for place, row in enumerate(result.rows) if row.seeds]
-        return SweepOutcome(
-            table=pd.DataFrame([table_line(result.rows[place], cached[place]) for place in places]),
-            text=study_tables(result, shown_claims(result, resources.workspace)),
-            json=[json_line(place, cached[place], result) | {"notes": notes} for place in places],
-            notes=notes,
-            page=page,
-            failures=failures,
-            error=_error_of(failures),
-        )
-
-
-def _render_pending(experiment: Experiment, workspace: Workspace) -> None:
-    """Give a sweep a page before it trains, so that its runs count as used from the start."""
-    if not (sweep_folder(experiment.outline.name, workspace) / "index.html").exists():
-        render_sweep(experiment.pending, albums_of(workspace))
-
-
-def _projected(
-    experiment: Experiment, cached: Sequence[bool], estimator: Estimator
-) -> SweepOutcome:
-    outline = experiment.outline
-    projection = project_cost([of_runs(seeds) for seeds in experiment.seeds], estimator)
-    totals = f"{cached_note(outline, cached)}\n{cost_totals(projection)}"
-    table = []
-    as_json = []
-    for place, (row, cost) in enumerate(zip(outline.rows, projection.rows, strict=True)):
-        if row.seeds:
-            projected = {"seconds": round(cost.seconds, 1), "bytes": round(cost.size)}
-            table.append(table_line(row, cached[place]) | projected)
-            as_json.append(with_notes(json_line(place, cached[place], outline) | projected, totals))
-    return SweepOutcome(
-        table=pd.DataFrame(table),
-        text=f"{cost_table(outline, cached, projection)}\n\n{totals}",
-        json=as_json,
-        notes=[*notes_so_far(), totals],
-        page=None,
-        failures=[],
-    )
-
-
-def search(
-    study: Location | None = None,
-    *,
-    trials: int,
-    model: str | None = None,
-    params: Mapping[str, str | Iterable[Any]] | None = None,
-    seeds: int = 3,
-    metric: str | None = None,
-    settings: Settings | None = None,
-    jobs: int | None = None,
-    launcher: LauncherName | None = None,
-    profile: str | None = None,
-    as_is: bool = False,
-    workspace: Location = ".",
-) -> SearchOutcome:
-    """Search settings with Optuna, then test the winner against the default on fresh seeds.
-
-    `trials` counts those that the search already has. Each of `params` is a list of choices, or a
-    range such as "1e-4:1e-2:log".
-    """
-    # Optuna takes a while to import, and only a search needs it.
-    from bench.tuning.journal import journal_path
-    from bench.tuning.space import expand_search, parse_space, search_study
-    from bench.tuning.trials import run_trials
-    from bench.tuning.winner import expand_winner, winners_recipe
-
-    if not 2 <= seeds <= MAX_SEEDS:
-        raise UserError(f"A search tests its winner on 2 to {MAX_SEEDS} seeds, not on {seeds:,}.")
-    space = parse_space(params or {})
-    with (
-        inside(workspace, profile, as_is) as resources,
-        open_launcher(resources.workspace, resources, jobs, launcher) as opened_launcher,
-    ):
-        chosen_study = search_study(_name(study), model, space, resources)
-        chosen_study = replaced(chosen_study, metric=metric or chosen_study.metric)
-        named = expand_search(chosen_study, space, as_settings(settings), resources)
-        found = run_trials(named, trials, resources, opened_launcher)
-        experiment = expand_winner(named, found, seeds, resources)
-        _render_pending(experiment, resources.workspace)
-
-        failed = execute(experiment.wanted, resources, opened_launcher)
-        result = measure(experiment, resources, failed)
-        page = render_sweep(result, albums_of(resources.workspace))
-
-        recipe = page.with_name("best.yaml")
-        write_text(
-            recipe,
-            shareable(winners_recipe(named, found.best, resources), resources.workspace).text(),
-        )
-        journal = journal_path(resources.store, named.name)
-        root = resources.workspace.root
-        failures = list(dict.fromkeys([*found.failures, *failed.values()]))
-        gain = next((each.against_control for each in result.rows[1].measured.values()), None)
-
-        table = []
-        as_json = []
-        for trial in result.search.trials if result.search else []:
-            ends = {"status": trial.status, "CIDEr": trial.CIDEr, result.metric: trial.value}
-            table.append({"trial": trial.number} | trial.settings | ends | {"run": trial.run})
-            as_json.append(trial.model_dump(exclude={"objective"}) | ends)
-        summary = {"trials": as_json, "best": found.best.number, "gain": gain and gain.model_dump()}
-        return SearchOutcome(
-            table=pd.DataFrame(table),
-            text=search_text(
-                result, gain, page.relative_to(root), recipe.relative_to(root), journal
-            ),
-            json=with_notes(
-                summary | {"recipe": str(recipe.relative_to(root)), "journal": str(journal)}
-            ),
-            page=page,
-            failures=failures,
-            error=_error_of(failures),
-            best=found.best.number,
-            gain=gain,
-            recipe=recipe,
-        )
 
 
 def train(
@@ -517,24 +332,3 @@ def submit(
 def _profile_of(model: str, workspace: Location) -> str | None:
     """Return the profile that a search's recipe names."""
     return RecipeFile.named(model, Path(workspace)).profile
-
-
-def _error_of(failures: Sequence[Failure]) -> BenchError | None:
-    try:
-        raise_failures(failures)
-    except BenchError as error:
-        return error
-    return None
-
-
-def _name(study: Location | None) -> str | None:
-    return None if study is None else os.fspath(study)
-
-
-def _axes(grid: Mapping[str, Iterable[Any]] | None) -> dict[str, list[Typed]]:
-    axes = {}
-    for name, values in (grid or {}).items():
-        if isinstance(values, str) or not isinstance(values, Iterable):
-            raise UserError(f"The grid must give {name} a list of values, not {values!r}.")
-        axes[name] = [as_typed(value) for value in values]
-    return axes

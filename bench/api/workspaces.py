@@ -19,7 +19,7 @@ from bench.progress import note
 from bench.readers.columns import Wanted
 from bench.readers.datasets import read_listing
 from bench.reporting.album import LocalCopies, NoAlbums
-from bench.reporting.claims import claims_as_json
+from bench.reporting.claims import claims_as_json, shown_claims
 from bench.reporting.pages import (
     render_index,
     render_kept_sweep,
@@ -137,9 +137,10 @@ def report(
             pages, tables = _render_snapshot(opened, from_snapshot, snapshot and from_snapshot)
         else:
             pages, tables = _render_all(opened)
+        claims = [claim for table in tables for claim in shown_claims(table, opened)]
         return Outcome(
             text="\n".join(str(page.relative_to(opened.root)) for page in pages),
-            json=[with_notes(claim) for table in tables for claim in claims_as_json(table)],
+            json=list(map(with_notes, claims_as_json(claims))),
         )
 
 

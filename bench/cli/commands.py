@@ -218,6 +218,13 @@ def ablate(
     jobs: Jobs = None,
     launcher: LauncherOption = None,
     dry_run: DryRun = False,
+    decide: Annotated[
+        bool, Option("--decide", help="Add seeds to the rows of the study's open claims.")
+    ] = False,
+    budget: Annotated[
+        str | None,
+        Option(metavar="TIME", help="The most training that --decide adds: 2h by default."),
+    ] = None,
     as_is: AsIs = False,
     profile: ProfileOption = None,
     as_json: Json = False,
@@ -238,6 +245,8 @@ def ablate(
         jobs=jobs,
         launcher=launcher,
         dry_run=dry_run,
+        decide=decide,
+        budget=budget,
         as_is=as_is,
         profile=profile,
     )

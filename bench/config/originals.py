@@ -86,6 +86,7 @@ ORIGINALS: dict[str, dict[str, Any]] = {
         "clip_norm": None,
         "clip_value": None,
         "patience": None,
+        "patience_after_decay": False,
         "select": "best",
         "val_beam": 1,
         "pretraining": False,

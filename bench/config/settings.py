@@ -89,12 +89,26 @@ class Phase(Section):
     """Clips each of its values."""
     patience: Count | None = None
     """Stops after so many epochs without a new best validation CIDEr."""
+    patience_after_decay: bool = False
+    """Counts only the epochs from the last of `decay` on, so that no run misses a planned drop."""
     select: Literal["best", "last"] = "best"
     """Which epoch is kept, by validation CIDEr."""
     val_beam: Annotated[Count, Field(le=1024)] = 1
     """The beam of validation. It is apart from `decode.beam`, which so retrains nothing."""
     pretraining: bool = False
     """The model cannot caption images yet, so the phase is not validated and is no `stage`."""
+
+    @property
+    def first_patient_epoch(self) -> int:
+        """The first epoch that counts toward `patience`. The very first is always a best one."""
+        drops = [epoch for epoch, _ in self.decay] if self.patience_after_decay else []
+        return max([2, *drops])
+
+    def keyed(self, *without: str) -> dict[str, Any]:
+        can_stop = self.patience is not None and 1 + self.patience < self.epochs
+        if can_stop and self.first_patient_epoch > 2:
+            return super().keyed(*without)
+        return super().keyed("patience_after_decay", *without)  # it changes nothing
 
     @model_validator(mode="after")
     def _check_schedule_and_selection(self) -> Self:

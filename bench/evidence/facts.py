@@ -1,6 +1,6 @@
 """What the statistics find, as it is stored and shown: intervals, tests and verdicts."""
 
-from math import inf, sqrt
+from math import ceil, inf, sqrt
 from typing import Literal
 
 from scipy.special import ndtri
@@ -58,6 +58,11 @@ class Difference(Frozen):
         """False where nothing varied. `low` and `high` then repeat the difference, and p is 1."""
         return self.low != self.high
 
+    @property
+    def bound(self) -> float:
+        """The size of difference that the interval rules out on both sides, rounded up."""
+        return ceil(10 * max(-self.low, self.high)) / 10
+
     def reversed(self) -> "Difference":
         """Return the second system minus the first."""
         return Difference(difference=-self.difference, low=-self.high, high=-self.low, p=self.p)
@@ -74,6 +79,8 @@ class Difference(Frozen):
 
 
 CONFIDENCE = 0.95
+LATER_CONFIDENCE = 0.99
+"""For rows that got more seeds after a look at their scores. Each look is a chance to err."""
 
 
 class SeedSpread(Frozen):
@@ -86,6 +93,14 @@ class SeedSpread(Frozen):
     """The part of it that more images would remove."""
 
 
+class Pool(Frozen):
+    """How seeds vary in a table, on average over its rows."""
+
+    variance: float
+    interaction: float
+    freedom: int
+
+
 class Spread(Frozen):
     """All that makes a score, or a difference of two, uncertain."""
 
@@ -93,6 +108,8 @@ class Spread(Frozen):
     image_variance: float
     """The part that no number of seeds removes, apart from the interaction of any lone seed."""
     seeds: list[SeedSpread] = []
+    pool: Pool | None = None
+    """There is one whenever a row of the table has several seeds."""
     lone_seeds: int = 0
     """The sides that have a single seed though they are methods, so that theirs is unknown."""
     paired: bool = False
@@ -117,6 +134,11 @@ class Claim(Section):
     references: str = ""
     """In an online-style study, the column that it is about, such as "c40"."""
     note: str = ""
+
+    @property
+    def is_online(self) -> bool:
+        """Whether it is a paper's claim about the COCO test server, which no local score tests."""
+        return bool(self.paper and self.references)
 
     def shortfall(self, interval: Difference) -> float:
         """Return how far an interval reaches outside the claim. Below 0, it meets the claim."""
@@ -143,7 +165,15 @@ class Claim(Section):
 
 CaveatKind = Literal[
     # The rows are not what the claim speaks of, which makes it inconclusive.
+    "other_data",
+    "fewer_images",
+    "other_features",
+    "other_stage",
+    "frozen",
+    "other_recipe",
     "stand_ins",
+    # The features were trained on the images that are scored, so there is no verdict.
+    "leaked",
     # The claim's row differs from some rivals in more than the claim's subject.
     "features",
     "images",
@@ -152,7 +182,9 @@ CaveatKind = Literal[
     "beam",
     "settings",
     # Something holds of single rows.
-    "frozen",
+    "added_seeds",
+    "own_phase",
+    "web_encoder",
     "frozen_at_random",
     "still_improving",
     "files",
@@ -180,8 +212,8 @@ class Caveat(Frozen):
 class Verdict(Frozen):
     claim: Claim
     verdict: Judgement = "not run"
-    """On the claim as it is stated. It is inconclusive whenever there is a `reason`."""
-    reason: Literal["", "one seed", "stand-in", "older rules"] = ""
+    """On the claim as it is stated. With a `reason`, it is neither supported nor contradicted."""
+    reason: Literal["", "one seed", "stand-in", "leak", "online", "older rules"] = ""
     showed: Judgement = "not run"
     """What the intervals show, whether or not that can decide the claim."""
     difference: Difference | None = None
@@ -189,17 +221,30 @@ class Verdict(Frozen):
     rows: tuple[int, int] = (0, 0)
     """The places of that comparison's two rows."""
     comparisons: int = 0
+    leads: list[Difference] = []
+    """By how much the row is better, in each comparison."""
     spreads: list[Spread] = []
     """One for each comparison."""
+    confidence: float = CONFIDENCE
+    bound: float | None = None
+    """For a toss-up: no comparison that is still open differs by more."""
     seeds: int = 0
     """The fewest on any side of the comparisons that the outcome rests on."""
     on_one_seed: bool = False
     overturning_sd: float | None = None
     """The standard deviation between seeds that would undo what one seed showed."""
     caveats: list[Caveat] = []
+    on_stand_ins: bool = False
+    """Whether the rows are not what the claim speaks of, whatever else is its `reason`."""
 
     def has_caveat(self, kind: CaveatKind) -> bool:
         return any(caveat.kind == kind for caveat in self.caveats)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether more seeds could change what the intervals show."""
+        is_unsettled = self.showed == "inconclusive" or self.on_one_seed
+        return is_unsettled and bool(self.leads) and self.reason not in ("leak", "older rules")
 
 
 def lead(interval: Difference, higher_is_better: bool) -> Difference:

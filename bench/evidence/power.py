@@ -5,25 +5,25 @@ variances of a pilot for the true ones, so it is as uncertain as they are.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil, sqrt
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import chdtri, ndtr, stdtrit
+from scipy.special import ndtr, stdtrit
 
+from bench.config.params import MAX_SEEDS
 from bench.config.schema import replaced
 from bench.evidence.facts import CONFIDENCE, SeedSpread, Spread
-from bench.evidence.variance import freedom
+from bench.evidence.variance import FLOOR, freedom, guarded
 
 POWER = 0.8
 
 _DRAWS = 2000
 _ENDLESS = 10**9
-"""As many seeds or images as anyone could wish for."""
+"""As many images as anyone could wish for."""
 _ROOM_FOR_SEEDS = 1.5
-"""The fewest images that could ever do would need endless seeds. So many times as many do not."""
+"""The fewest images that could ever do would need the most seeds. So many times as many do not."""
 
 
 class Needs(NamedTuple):
@@ -33,7 +33,7 @@ class Needs(NamedTuple):
     """On each side that is not a fixed system."""
     images: int
     is_split_too_small: bool
-    """If so, no number of seeds would do on today's images, and `seeds` is for `images`."""
+    """If so, the most seeds would not do on today's images, and `seeds` is for `images`."""
 
 
 @dataclass(frozen=True)
@@ -43,28 +43,32 @@ class Pilot:
     images: int
     image_variance: float
     sides: tuple[SeedSpread, ...]
-    """Those that would get more seeds. Their variance includes their interaction."""
+    """Those that would get more seeds. Their variance is guarded, so it has their interaction."""
+    other_freedom: int = 0
+    """What the table's other rows add to the degrees of freedom."""
+    confidence: float = CONFIDENCE
 
     @classmethod
-    def of(cls, spread: Spread, typical: SeedSpread | None) -> Self | None:
-        """Return None if a side has one seed, and no `typical` spread can stand in for its own."""
-        sides = list(spread.seeds)
-        image_variance = spread.image_variance
-        for _ in range(spread.lone_seeds):
-            if typical is None:
-                return None
-            sides.append(typical)
-            image_variance -= typical.interaction  # which a lone seed hides among the images
+    def of(cls, spread: Spread, confidence: float = CONFIDENCE) -> Self | None:
+        """Return None if a side has one seed, and no pool can stand in for its own spread."""
+        pool = spread.pool
+        if pool is None:
+            is_known = not spread.seeds and not spread.lone_seeds
+            return (
+                cls(spread.images, spread.image_variance, (), 0, confidence) if is_known else None
+            )
 
-        # Seeds vary by their interaction at least, even where a few have happened to agree. What
-        # they vary by beyond it is more often underestimated than not, so it is raised to the value
-        # that is as likely to be too high as too low.
-        degrees = sum(side.count - 1 for side in spread.seeds or sides[:1])
-        to_median = degrees / float(chdtri(degrees, 0.5)) if degrees else 1.0
-        for place, side in enumerate(sides):
-            beyond = to_median * max(0.0, side.variance - side.interaction)
-            sides[place] = replaced(side, variance=side.interaction + beyond)
-        return cls(spread.images, max(0.0, image_variance), tuple(sides))
+        lone = SeedSpread(count=2, variance=0.0, interaction=pool.interaction)
+        sides = [*spread.seeds, *[lone] * spread.lone_seeds]
+        # A lone seed hides its interaction among the images.
+        image_variance = max(0.0, spread.image_variance - spread.lone_seeds * pool.interaction)
+        return cls(
+            spread.images,
+            image_variance,
+            tuple(replaced(side, variance=guarded(side, pool)) for side in sides),
+            max(0, pool.freedom - sum(side.count - 1 for side in spread.seeds)),
+            confidence,
+        )
 
     @property
     def varies(self) -> bool:
@@ -74,6 +78,10 @@ class Pilot:
         sides = [replaced(side, count=count) for side in self.sides]
         return replace(self, sides=tuple(sides))
 
+    def with_at_least(self, count: int) -> Self:
+        sides = [replaced(side, count=max(count, side.count)) for side in self.sides]
+        return replace(self, sides=tuple(sides))
+
     def with_images(self, images: int) -> Self:
         share = self.images / images
         sides = []
@@ -81,25 +89,27 @@ class Pilot:
             interaction = share * side.interaction
             variance = side.variance - side.interaction + interaction
             sides.append(SeedSpread(count=side.count, variance=variance, interaction=interaction))
-        return type(self)(images, share * self.image_variance, tuple(sides))
+        image_variance = share * self.image_variance
+        return replace(self, images=images, image_variance=image_variance, sides=tuple(sides))
 
     def power(self, effect: float, equivalence: bool = False) -> float:
         """Return the chance that the interval excludes 0 if the true difference is `effect`.
 
         With `equivalence`, it is the chance that it lies within ±`effect` if there is none.
         """
-        # The variances that the experiment will estimate are drawn, and the rest is exact.
-        rng = np.random.default_rng(0)
-        counts = [side.count for side in self.sides]
-        true = [side.variance / side.count for side in self.sides]
-        estimated = []
-        for variance, count in zip(true, counts, strict=True):
-            estimated.append(variance * rng.chisquare(count - 1, _DRAWS) / (count - 1))
+        # The variance that the experiment will estimate is drawn, and the rest is exact.
+        seed_freedom = max(1, self.other_freedom + sum(side.count - 1 for side in self.sides))
+        luck = np.random.default_rng(0).chisquare(seed_freedom, _DRAWS) / seed_freedom
+        true = 0.0
+        estimated = np.zeros(_DRAWS)
+        for side in self.sides:
+            true += side.variance / side.count
+            estimated += np.maximum(luck * side.variance, FLOOR * side.interaction) / side.count
 
-        degrees = freedom(self.image_variance, self.images, estimated, counts)
-        errors = np.sqrt(self.image_variance + sum(estimated))
-        half_widths = stdtrit(degrees, (1 + CONFIDENCE) / 2) * errors
-        chances = ndtr((effect - half_widths) / sqrt(self.image_variance + sum(true)))
+        degrees = freedom(self.image_variance, self.images, estimated, seed_freedom)
+        errors = np.sqrt(self.image_variance + estimated)
+        half_widths = stdtrit(degrees, (1 + self.confidence) / 2) * errors
+        chances = ndtr((effect - half_widths) / sqrt(self.image_variance + true))
         return float(np.mean(np.maximum(0, 2 * chances - 1) if equivalence else chances))
 
     def detectable(self, equivalence: bool = False) -> float:
@@ -109,44 +119,35 @@ class Pilot:
         )
         return hundredths / 100
 
-    def needs(self, effect: float, equivalence: bool = False) -> Needs:
-        """Return the fewest seeds that have the power, with more images if no seeds would."""
-        endless = self.with_seeds(_ENDLESS)
-        if endless.power(effect, equivalence) >= POWER:
+    def needs(self, effect: float, equivalence: bool = False) -> Needs | None:
+        """Return the fewest seeds that have the power, with more images if the most would not.
+
+        Return None if no number of images would do either, because seeds vary too much.
+        """
+        most = self.with_seeds(MAX_SEEDS)
+        if most.power(effect, equivalence) >= POWER:
             return Needs(self._seeds_for(effect, equivalence), self.images, False)
 
         fewest_images = bisect_left(
             range(_ENDLESS),
             POWER,
             lo=self.images,
-            key=lambda images: endless.with_images(images).power(effect, equivalence),
+            key=lambda images: most.with_images(images).power(effect, equivalence),
         )
+        if fewest_images == _ENDLESS:
+            return None
         images = _rounded_up(fewest_images * (_ROOM_FOR_SEEDS if self.sides else 1))
         return Needs(self.with_images(images)._seeds_for(effect, equivalence), images, True)
 
     def _seeds_for(self, effect: float, equivalence: bool) -> int:
         if not self.sides:
             return 1
-
-        def power(seeds: int) -> float:
-            return self.with_seeds(seeds).power(effect, equivalence)
-
-        most = 2
-        while most < _ENDLESS and power(most) < POWER:
-            most *= 2
-        return bisect_left(range(most), POWER, lo=max(2, most // 2), key=power)
-
-
-def typical_seeds(spreads: Sequence[SeedSpread]) -> SeedSpread | None:
-    """Return the pooled spread of some sides' seeds, to stand in for that of a side with one."""
-    if not spreads:
-        return None
-    weights = [spread.count - 1 for spread in spreads]
-    return SeedSpread(
-        count=max(spread.count for spread in spreads),
-        variance=float(np.average([each.variance for each in spreads], weights=weights)),
-        interaction=float(np.average([each.interaction for each in spreads], weights=weights)),
-    )
+        return bisect_left(
+            range(MAX_SEEDS),
+            POWER,
+            lo=2,
+            key=lambda seeds: self.with_seeds(seeds).power(effect, equivalence),
+        )
 
 
 def _rounded_up(count: float) -> int:

@@ -5,16 +5,19 @@ variance of their scores, because a bootstrap over three seeds would be far too 
 `variance.py` says how the two are combined.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from bench.config.schema import replaced
 from bench.errors import UserError
-from bench.evidence.facts import CONFIDENCE, Difference, Estimate, SeedSpread, Spread
-from bench.evidence.variance import t_test
+from bench.evidence.facts import CONFIDENCE, Difference, Estimate, Pool, SeedSpread, Spread
+from bench.evidence.variance import pooled, t_test
 from bench.metrics.registry import METRICS, Array, Metric, Metrics, columns_of
 from bench.progress import progress_bar
 from bench.store.records import Scores
@@ -41,6 +44,14 @@ class Resamples(NamedTuple):
         return np.zeros_like(self.scores) if self.is_zero else self.scores
 
 
+class Pools(NamedTuple):
+    """How seeds vary in one metric of a table."""
+
+    of_scores: Pool | None
+    of_gains: Pool | None
+    """Of the differences between rows that are paired by seed."""
+
+
 @dataclass(frozen=True)
 class Resampled:
     """One system, on each metric."""
@@ -51,6 +62,8 @@ class Resampled:
     """For each seed of our own runs, the key of the checkpoint that its training began with."""
     is_fixed: bool = False
     """Whether it stands for its very captions, and not for the method that made them."""
+    pools: dict[str, Pools] = field(default_factory=dict)
+    """By metric, once `as_table` has set it among other systems."""
 
     @property
     def seeds(self) -> int:
@@ -122,6 +135,45 @@ def _resampled_sums(table: Array, resamples: int) -> Array:
     return np.concatenate(sums)
 
 
+def as_table(systems: Sequence[Resampled]) -> list[Resampled]:
+    """Return the systems as the rows of one table, which pool what they know of seeds."""
+    metrics = dict.fromkeys(metric for system in systems for metric in system.samples)
+    pools = {metric: _pools(systems, metric) for metric in metrics}
+    return [replace(system, pools=pools) for system in systems]
+
+
+def _pools(systems: Sequence[Resampled], metric: str) -> Pools:
+    """Pool the systems' seeds. Rows that began with the same checkpoints count as one family."""
+    families: dict[object, dict[object, Resampled]] = defaultdict(dict)
+    for system in systems:
+        if system.seeds > 1 and len(system.images) > 1 and metric in system.samples:
+            scores = tuple(system.samples[metric].scores)  # the same for two rows of the same runs
+            families[min(system.parents, default=scores)][scores] = system
+
+    of_scores = []
+    of_gains = []
+    for family in families.values():
+        members = list(family.values())
+        images = len(members[0].images)
+        own = [_crossed([_side(each, metric)], images).seeds[0] for each in members]
+        of_scores.append(_averaged(own, max(side.count for side in own) - 1))
+
+        pairs = [pair for pair in combinations(members, 2) if _are_paired(*pair)]
+        if pairs:
+            gains = [_crossed([_gains(*pair, metric)], images).seeds[0] for pair in pairs]
+            rows = len({id(system) for pair in pairs for system in pair})
+            of_gains.append(_averaged(gains, (rows - 1) * (min(side.count for side in gains) - 1)))
+    return Pools(pooled(of_scores), pooled(of_gains))
+
+
+def _averaged(sides: Sequence[SeedSpread], freedom: int) -> Pool:
+    return Pool(
+        variance=fmean(side.variance for side in sides),
+        interaction=fmean(side.interaction for side in sides),
+        freedom=freedom,
+    )
+
+
 def estimates(system: Resampled) -> dict[str, Estimate]:
     """Return each metric's score, or its mean over the seeds, with its interval."""
     found = {}
@@ -130,21 +182,14 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
         deviation = float(sample.scores.std(ddof=1)) if system.seeds > 1 else None
         low = high = None
         if len(system.images) > 1:
-            sides = [(sample.varying_scores, sample.resamples)]
-            interval = t_test(score, _crossed(sides, len(system.images)))
+            pools = system.pools.get(metric) or _pools([system], metric)
+            spread = _crossed([_side(system, metric)], len(system.images), pools.of_scores)
+            interval = t_test(score, spread)
             # An interval stays on the metric's scale. Rounding can put a perfect score just above.
             low = max(interval.low, min(score, sample.lower_bound))
             high = min(interval.high, max(score, sample.upper_bound))
         found[metric] = Estimate(score=score, low=low, high=high, deviation=deviation)
     return found
-
-
-def seed_spread(system: Resampled, metric: str = "CIDEr") -> SeedSpread | None:
-    """Return how a system's seeds vary in a metric, if it has several seeds and several images."""
-    if system.seeds < 2 or len(system.images) < 2:
-        return None
-    sample = system.samples[metric]
-    return _crossed([(sample.scores, sample.resamples)], len(system.images)).seeds[0]
 
 
 def differences(first: Resampled, second: Resampled) -> dict[str, Difference]:
@@ -169,20 +214,35 @@ def difference_spread(first: Resampled, second: Resampled, metric: str = "CIDEr"
     """
     if first.images != second.images or len(first.images) < 2:
         raise UserError("A paired comparison needs the same images on both sides, two or more.")
-    ours = first.samples[metric]
-    theirs = second.samples[metric]
+    pools = first.pools.get(metric) or _pools([first, second], metric)
+    images = len(first.images)
+    if _are_paired(first, second):
+        gains = _crossed([_gains(first, second, metric)], images)
+        pool = _averaged(gains.seeds, first.seeds - 1)
+        if pool.interaction:  # or else the two rows are the same runs, and nothing varies
+            pool = pools.of_gains or pool
+        return replaced(gains, paired=True, pool=pool)
+    scores, resamples = _side(second, metric)
+    spread = _crossed([_side(first, metric), (scores, -resamples)], images, pools.of_scores)
+    return replaced(spread, lone_seeds=first.has_lone_seed + second.has_lone_seed)
 
+
+def _are_paired(first: Resampled, second: Resampled) -> bool:
     has_distinct_parents = len(set(first.parents)) == first.seeds > 1
-    is_paired = has_distinct_parents and sorted(first.parents) == sorted(second.parents)
-    if is_paired:
-        partners = [second.parents.index(parent) for parent in first.parents]
-        gains = ours.varying_scores - theirs.varying_scores[partners]
-        sides = [(gains, ours.resamples - theirs.resamples[partners])]
-    else:
-        sides = [(ours.varying_scores, ours.resamples), (theirs.varying_scores, -theirs.resamples)]
+    return has_distinct_parents and sorted(first.parents) == sorted(second.parents)
 
-    more = {"paired": is_paired, "lone_seeds": first.has_lone_seed + second.has_lone_seed}
-    return replaced(_crossed(sides, len(first.images)), **more)
+
+def _side(system: Resampled, metric: str) -> tuple[Array, Array]:
+    sample = system.samples[metric]
+    return sample.varying_scores, sample.resamples
+
+
+def _gains(first: Resampled, second: Resampled, metric: str) -> tuple[Array, Array]:
+    """Return first minus second as one side, in which each seed is set against its partner."""
+    partners = [second.parents.index(parent) for parent in first.parents]
+    ours, our_resamples = _side(first, metric)
+    theirs, their_resamples = _side(second, metric)
+    return ours - theirs[partners], our_resamples - their_resamples[partners]
 
 
 def gain_over_shuffled(seeds: Sequence[Scores]) -> Difference | None:
@@ -192,8 +252,9 @@ def gain_over_shuffled(seeds: Sequence[Scores]) -> Difference | None:
         return None
     # [seeds, images]
     gains = 100 * np.array([np.ravel(seed.statistics["CIDEr"]) - seed.shuffled for seed in seeds])
-    sample = sample_of_means(gains)
-    return t_test(float(gains.mean()), _crossed([(sample.scores, sample.resamples)], images))
+    system = Resampled(seeds[0].images, {"CIDEr": sample_of_means(gains)})
+    pool = _pools([system], "CIDEr").of_scores
+    return t_test(float(gains.mean()), _crossed([_side(system, "CIDEr")], images, pool))
 
 
 def sample_of_means(per_image: Array) -> Resamples:
@@ -205,7 +266,7 @@ def sample_of_means(per_image: Array) -> Resamples:
     return Resamples(per_image.mean(1), per_image * (np.sqrt(images - 1) / images), np.inf, False)
 
 
-def _crossed(sides: Sequence[tuple[Array, Array]], images: int) -> Spread:
+def _crossed(sides: Sequence[tuple[Array, Array]], images: int, pool: Pool | None = None) -> Spread:
     """Split up the variance of the sum of some sides' means.
 
     Each side is its seeds' scores [seeds], and their resamples [seeds, resamples]. For a metric
@@ -225,4 +286,4 @@ def _crossed(sides: Sequence[tuple[Array, Array]], images: int) -> Spread:
         image_variance -= interaction / count
         variance = float(scores.var(ddof=1))
         seeds.append(SeedSpread(count=count, variance=variance, interaction=interaction))
-    return Spread(images=images, image_variance=max(0.0, image_variance), seeds=seeds)
+    return Spread(images=images, image_variance=max(0.0, image_variance), seeds=seeds, pool=pool)

@@ -13,7 +13,12 @@ from bench.evidence.facts import (
 from bench.evidence.statistics import Resampled, difference, difference_spread
 
 
-def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None]) -> Verdict:
+def judge(
+    claim: Claim,
+    places: list[int],
+    measured: Sequence[Resampled | None],
+    confidence: float = CONFIDENCE,
+) -> Verdict:
     """Judge a claim. `places` are those of its row and then of its rivals, among the `measured`."""
     systems = [measured[place] for place in places]
     known = [system for system in systems if system is not None]
@@ -26,8 +31,8 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
 
     # Support needs every comparison to hold, so it needs no correction. One comparison can
     # contradict the claim, so for that the intervals are widened (Bonferroni).
-    wider = 1 - (1 - CONFIDENCE) / len(rivals)
-    intervals = [difference(system, rival, metric) for rival in rivals]
+    wider = widened_confidence(confidence, len(rivals))
+    intervals = [difference(system, rival, metric, confidence) for rival in rivals]
     widened = [difference(system, rival, metric, wider) for rival in rivals]
     spreads = [difference_spread(system, rival, metric) for rival in rivals]
     higher_is_better = system.samples[metric].higher_is_better
@@ -37,6 +42,7 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
 
     showed: Judgement
     undoing = []
+    bound = None
     refuting = [place for place, refutation in enumerate(refutations) if refutation > 0]
     if refuting:
         # One comparison is enough, and one that has seeds on both sides counts for more.
@@ -55,9 +61,12 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
         undecided = [place for place in decisive if shortfalls[place] >= 0]
         worst = max(undecided or decisive, key=lambda place: claim.miss(leads[place]))
 
+        if undecided and all(leads[place].has_interval for place in undecided):
+            bound = max(leads[place].bound for place in undecided)
+
         for interval, shortfall, spread in zip(intervals, shortfalls, spreads, strict=True):
             if showed == "supported" and spread.lone_seeds:
-                undoing.append(overturning_sd(interval, -shortfall, spread.lone_seeds))
+                undoing.append(overturning_sd(interval, -shortfall, spread.lone_seeds, confidence))
 
     on_one_seed = any(spreads[place].lone_seeds for place in decisive)
     return Verdict(
@@ -68,8 +77,16 @@ def judge(claim: Claim, places: list[int], measured: Sequence[Resampled | None])
         difference=intervals[worst],
         rows=(places[0], places[1 + worst]),
         comparisons=len(rivals),
+        leads=leads,
         spreads=spreads,
+        confidence=confidence,
+        bound=bound,
         seeds=min(system.seeds, *(rivals[place].seeds for place in decisive)),
         on_one_seed=on_one_seed,
         overturning_sd=min(undoing, default=None),
     )
+
+
+def widened_confidence(confidence: float, comparisons: int) -> float:
+    """Return the confidence at which one of so many comparisons can contradict a claim."""
+    return 1 - (1 - confidence) / comparisons

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from bench.evidence.facts import SeedSpread, Spread, Verdict
-from bench.evidence.power import Needs, Pilot, typical_seeds
+from bench.evidence.facts import Spread, Verdict
+from bench.evidence.power import Needs, Pilot
 from bench.experiment.published import Published, published_lead, published_margin
 from bench.experiment.table import ALL_REFERENCES, ResultRow, StudyResult
 
 DEFAULT_EFFECT = 1.0
-PILOT_SEEDS = 3
 
 
 class Goal(NamedTuple):
@@ -28,7 +27,8 @@ class Forecast:
 
     pilot: Pilot
     goal: Goal
-    needs: Needs
+    needs: Needs | None
+    """None if seeds vary too much for any experiment within the limit of seeds."""
     seconds: float | None
     """The training time of the seeds that are still missing, where it is known."""
     is_borrowed: bool
@@ -45,7 +45,6 @@ class Forecast:
 
 def forecast(
     spread: Spread,
-    typical: SeedSpread | None,
     goal: Goal,
     costs: Sequence[tuple[int, float | None]],
 ) -> Forecast | None:
@@ -53,13 +52,13 @@ def forecast(
 
     `costs` has, for each side that is a method, its seeds so far and the seconds that one takes.
     """
-    pilot = Pilot.of(spread, typical)
+    pilot = Pilot.of(spread)
     if pilot is None or not pilot.varies:
         return None
     needs = pilot.needs(goal.effect, goal.equivalence)
 
     seconds = None
-    if costs and all(each is not None for _, each in costs):
+    if needs and costs and all(each is not None for _, each in costs):
         by_side = [max(0, needs.seeds - seeds) * (each or 0.0) for seeds, each in costs]
         # A paired run goes on from its partner's checkpoint, whose time is part of its own.
         seconds = max(by_side) if spread.paired else sum(by_side)
@@ -131,9 +130,5 @@ def _rows_forecast(
     first, second = (result.rows[place] for place in places)
     costs = [(row.seeds, row.seconds) for row in (first, second) if not row.fixed]
 
-    spreads = spread.seeds
-    if metric == result.metric:  # the rows keep their seeds' spread in the table's metric alone
-        cells = [row.measured.get(references) for row in result.rows]
-        spreads = [cell.seed_spread for cell in cells if cell and cell.seed_spread]
-    found = forecast(spread, typical_seeds(spreads), goal, costs)
+    found = forecast(spread, goal, costs)
     return found and replace(found, metric=metric, rows=(first, second), references=references)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
+from bench.config.schema import replaced
 from bench.errors import UserError
-from bench.evidence.facts import Claim
+from bench.evidence.facts import Claim, Difference, Verdict
+from bench.experiment.study import PaperTable
 from bench.experiment.table import ResultRow, StudyResult
 from bench.store.files import Document, Format
 from bench.store.records import RunRecord
@@ -20,12 +23,11 @@ Published = dict[tuple[str, str, str], float]
 """Published numbers by their `cell_key`."""
 
 
-def read_published(path: Path, result: StudyResult) -> pd.DataFrame | None:
+def read_published(path: Path, table: PaperTable | None) -> pd.DataFrame | None:
     """Return the published numbers of the table that a study reproduces, if it names one.
 
     Where the papers print different values for one cell, the column `others` lists them all.
     """
-    table = result.published
     if table is None:
         return None
     try:
@@ -111,3 +113,33 @@ def save_server_scores(
 def server_results(workspace: Workspace, profile: str) -> list[ServerResult]:
     results = map(ServerResult.load, sorted(workspace.ablations.glob("server/*.json")))
     return [result for result in results if result.profile == profile]
+
+
+def by_server(verdict: Verdict, result: StudyResult, servers: Sequence[ServerResult]) -> Verdict:
+    """Return an online claim's verdict with the server's margin, if it has scored all its rows.
+
+    The server gave no image's score, so the margin has no interval, and decides nothing.
+    """
+    claim = verdict.claim
+    if verdict.reason != "online":
+        return verdict
+    scores = {}
+    for place in result.rows_of(claim):
+        own = [each for each in servers if set(each.runs) <= set(result.rows[place].runs)]
+        values = [each.scores.get(claim.references, {}).get(claim.metric) for each in own]
+        known = [value for value in values if value is not None]
+        if not known:
+            return verdict
+        scores[place] = fmean(known)
+
+    row, *rivals = scores
+    strongest = max(rivals, key=lambda place: scores[place])
+    margin = scores[row] - scores[strongest]
+    return replaced(
+        verdict,
+        verdict="inconclusive",
+        showed="inconclusive",
+        difference=Difference(difference=margin, low=margin, high=margin, p=1.0),
+        rows=(row, strongest),
+        comparisons=len(rivals),
+    )

@@ -65,6 +65,8 @@ class Row(Section):
     """Go on in spite of the doubts about its captions or its features."""
     main: bool = False
     """It gets at least the profile's `main_seeds`."""
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)] | None = None
+    """Its own number, in place of the study's. `bench ablate --decide` says which to write."""
 
     def settle(self, doubts: Iterable[Doubt], as_is: bool) -> None:
         """Refuse the row's doubts, unless it or the command says to go on as is."""
@@ -83,6 +85,8 @@ class Row(Section):
             raise ValueError(f"a row has one source, so it takes no {given[0]} beside {given[1]}")
         if self.set and (self.files or self.captioner):
             raise ValueError(f"a row of {given[0]} takes no model or settings")
+        if self.seeds and (self.fixed or given not in ([], ["model"])):
+            raise ValueError("only a row that is trained here, and is not fixed, takes seeds")
         if self.fixed and len(self.files) > 1:
             raise ValueError(
                 f"the row of {self.files[0]} is one fixed system, so it takes one file"

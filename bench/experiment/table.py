@@ -12,10 +12,10 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, model
 from bench.config.overrides import shown
 from bench.config.schema import replaced
 from bench.config.settings import DEMO, DataSettings, Split
-from bench.departures import Departure
+from bench.departures import Changed, Departure, RemarkKind
 from bench.doubts import Doubt
 from bench.errors import UserError, unknown
-from bench.evidence.facts import Claim, Difference, Estimate, SeedSpread, Spread, Verdict
+from bench.evidence.facts import Claim, Difference, Estimate, Spread, Verdict
 from bench.experiment.migrations import STUDY_MIGRATIONS
 from bench.experiment.pictures import Example, PhotoFigures
 from bench.experiment.study import PaperTable
@@ -24,7 +24,7 @@ from bench.store.records import Key, Setback, is_stored, load_record
 from bench.store.revisions import edits
 from bench.store.store import Entry, Store
 
-ANALYSIS_REVISION = 4
+ANALYSIS_REVISION = 5
 """Raise it when the same scores would give other findings or verdicts. It needs no migration."""
 
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
@@ -102,10 +102,8 @@ class Measured(Frozen):
     """CIDEr."""
     checks: dict[str, float] = {}
     against_shuffled: Difference | None = None
-    seed_spread: SeedSpread | None = None
-    """How the row's own seeds vary in the table's `metric`, if it has several."""
     against_control: Difference | None = None
-    """In that metric."""
+    """In the table's `metric`."""
     holm_p: float | None = None
     spread: Spread | None = None
     """What makes `against_control` uncertain."""
@@ -121,6 +119,14 @@ class ReadInput(Frozen):
     resolution: int | None = None
 
 
+class PhaseCost(Frozen):
+    phase: str
+    checkpoint: str
+    """The first seed's. Rows that have the same one share this phase in all their seeds."""
+    seconds: float
+    """Of training and validation, for one seed. An ensemble's members add up."""
+
+
 class Training(Frozen):
     """How a row's runs were really made, by their own records."""
 
@@ -131,6 +137,7 @@ class Training(Frozen):
     beam: int
     last_gain: float | None
     """The most that a phase's last epoch added to its best one. None if no phase had two."""
+    costs: list[PhaseCost] = []
 
 
 class Findings(Frozen):
@@ -160,12 +167,16 @@ class ResultRow(Frozen):
     labelled: bool = True
     """False where its settings alone tell which row it is."""
     seeds: int = 0
+    has_added_seeds: bool = False
+    """Whether it has more than its study planned, which a look at the scores may have prompted."""
     fixed: bool = False
     is_base: bool = False
     """Whether it is the control row of all that name none of their own."""
     against: int | None = None
     """The place of its own control row."""
     departures: list[Departure] = []
+    studys_changes: list[Changed] = []
+    """Where its study departs from the recipe, but for what the published table does too."""
     doubts: list[Doubt] = []
 
     captions: list[str] = []
@@ -237,6 +248,9 @@ class ResultRow(Frozen):
         """Whether it stands for a method, of which it shows a single seed."""
         return self.seeds == 1 and not self.fixed
 
+    def has_remark(self, *kinds: RemarkKind) -> bool:
+        return any(each.kind in kinds for each in self.departures)
+
     def lacking(self, reason: Missing, references: Iterable[str]) -> Self:
         """Return the row with this reason in place of its scores."""
         return replaced(self, scorings=dict.fromkeys(references, Scoring(missing=reason)))
@@ -285,7 +299,7 @@ class StudyResult(Document):
     study: str = ""
     """The name or the path of its study's file."""
     arguments: list[str] = []
-    """Those with which `bench ablate` makes this table, apart from the profile and the seeds."""
+    """Those with which `bench ablate` makes this table, apart from the profile."""
     title: str
     note: str
     profile: str
@@ -311,7 +325,8 @@ class StudyResult(Document):
     figures_missing: str = ""
     figures_key: Key | None = None
     search: SearchSummary | None = None
-
+    spent: float = 0.0
+    """The seconds of `--decide`'s budget that its added seeds have taken."""
     # These, and each row's `findings`, are a cache of what `analyse` derives from the store.
     analysed_by: str = ""
     verdicts: list[Verdict] = []
@@ -398,11 +413,22 @@ class StudyResult(Document):
         return ALL_REFERENCES not in self.references
 
     @property
+    def has_karpathy_splits(self) -> bool:
+        """Whether it is scored on COCO's Karpathy split, whatever it was trained on."""
+        return all(self.data.images.get(name) == KARPATHY_SPLIT[name] for name in ("val", "test"))
+
+    @property
+    def has_karpathy_training(self) -> bool:
+        return self.has_karpathy_splits and 0 <= self.left_out <= MOST_LEFT_OUT
+
+    @property
     def is_papers_data(self) -> bool:
         """Whether the `paper` profile has run on the Karpathy split."""
-        with_whole_training = self.data.images | {"train": KARPATHY_SPLIT["train"]}
-        is_karpathy = with_whole_training == KARPATHY_SPLIT and 0 <= self.left_out <= MOST_LEFT_OUT
-        return self.profile == "paper" and is_karpathy
+        return self.profile == "paper" and self.has_karpathy_training
+
+    def is_leaked(self, row: ResultRow) -> bool:
+        """Tell whether a row's features were trained on the very images that it is scored on."""
+        return self.has_karpathy_splits and row.has_remark("coco_detector")
 
     @property
     def left_out(self) -> int:

@@ -1,15 +1,21 @@
 """Saying what a comparison could detect, and what it would take to decide a claim."""
 
 import shlex
+from collections.abc import Sequence
+from math import ceil
 
 from bench.config.params import MAX_SEEDS
 from bench.evidence.facts import Verdict
 from bench.evidence.power import KARPATHY_IMAGES, POWER, SERVER_IMAGES, half_widths
-from bench.experiment.forecasts import PILOT_SEEDS, Forecast, claims_forecasts
-from bench.experiment.published import Published
+from bench.evidence.rounds import MOST_SEEDS, PILOT_SEEDS, Aim
+from bench.experiment.deciding import DEFAULT_BUDGET, Round, claims_aim, plan_rounds
+from bench.experiment.forecasts import Forecast
 from bench.experiment.table import StudyResult
 from bench.progress import duration
-from bench.reporting.rows import pair_label
+from bench.reporting.caveats import outcome
+from bench.reporting.rows import distinct_label, pair_label
+
+NOT_SUPPORTABLE = "On stand-ins it can come out ahead or behind, but it cannot be supported."
 
 _GOALS = {
     "asked": "",
@@ -44,59 +50,143 @@ def forecast_text(forecast: Forecast) -> str:
 
 def _remedy(forecast: Forecast) -> str:
     needs = forecast.needs
+    if needs is None:
+        return (
+            f"{MAX_SEEDS} seeds would not do on any number of images, because seeds vary too much"
+        )
     if not forecast.pilot.sides:
         return f"it takes about {needs.images:,} images" if needs.is_split_too_small else "these do"
     if needs.is_split_too_small:
         return (
-            "no number of seeds would do, because the split is too small: it takes about "
+            f"{MAX_SEEDS} seeds would not do, because the split is too small: it takes about "
             f"{needs.images:,} images and {needs.seeds:,} seeds"
         )
     remedy = f"it takes {needs.seeds:,} seeds on each side"
     if forecast.seconds:
         remedy += f", or about {duration(forecast.seconds)} more of training"
-    if needs.seeds > MAX_SEEDS:
-        remedy += f", which is past the limit of {MAX_SEEDS} seeds"
     return remedy
 
 
-def next_step(verdict: Verdict, result: StudyResult, published: Published) -> tuple[str, str]:
-    """Return what it would take to decide an inconclusive claim, and the command to run, if any."""
-    if verdict.verdict != "inconclusive" or not verdict.spreads:
+def next_step(verdict: Verdict, result: StudyResult, rounds: Sequence[Round]) -> tuple[str, str]:
+    """Return one line on what would decide a claim, and the command, if there is one.
+
+    The command decides all the table's open claims, so `rounds` and the cost are theirs together.
+    """
+    if verdict.verdict != "inconclusive" or verdict.reason in ("older rules", "online"):
         return "", ""
-    forecasts = claims_forecasts(verdict, result, published)
-    if not forecasts:
-        if not verdict.on_one_seed:
-            return "Nothing varies between these rows, so more of the same would not decide it.", ""
-        advice = f"No row has several seeds, so their spread is unknown. Try {PILOT_SEEDS} first."
-        return advice, rerun_command(result, PILOT_SEEDS)
+    if verdict.reason == "leak":
+        return "No seeds would decide it. It takes features that never saw these images.", ""
+    if not verdict.is_open:
+        return "No seeds would decide it. It takes the claim's own data and settings.", ""
+    aim = claims_aim(verdict, result)
+    if aim.obstacle:
+        return obstacle_text(aim, verdict), ""
 
-    hardest = max(forecasts.values(), key=lambda each: (each.needs.images, each.needs.seeds))
-    advice = forecast_text(hardest)
-    if verdict.reason == "stand-in" and verdict.showed != "inconclusive":
-        advice += " To test the claim itself, use a profile without stand-ins."
-        return advice, rerun_command(result, PILOT_SEEDS, profile="paper")
-    if verdict.on_one_seed and verdict.showed != "inconclusive":
-        advice += f" {PILOT_SEEDS} seeds would test what one has shown."
-        return advice, rerun_command(result, PILOT_SEEDS)
-
-    needs = hardest.needs
-    if hardest.pilot.sides and not needs.is_split_too_small and needs.seeds <= MAX_SEEDS:
-        seeds_so_far = max(side.count for side in hardest.pilot.sides)
-        if verdict.on_one_seed or needs.seeds > seeds_so_far:
-            return advice, rerun_command(result, max(needs.seeds, seeds_so_far))
-        advice += " The difference is probably smaller than that."
-        effect = hardest.goal.effect / 2
-    else:
-        advice += " This command shows what a larger difference would take."
-        effect = 0.75 * hardest.detectable
-    options = ["--profile", result.profile, "--effect", f"{effect:.2g}"]
-    return advice, shlex.join(["bench", "power", result.name, *options])
+    seconds = sum(each.seconds for each in rounds)
+    line = f"About {duration(seconds)} of training, for all of this table's open claims."
+    if verdict.on_stand_ins:
+        line += f" {NOT_SUPPORTABLE}"
+    return line, decide_command(result, result.spent + seconds)
 
 
-def rerun_command(result: StudyResult, seeds: int, profile: str | None = None) -> str:
-    """Return the command that runs a table with so many seeds."""
+def obstacle_text(aim: Aim, verdict: Verdict) -> str:
+    """Say in one line why a claim gets no more seeds."""
+    margin = f"a margin of {aim.margin:.2f} {verdict.claim.metric}"
+    if verdict.claim.within is not None:
+        margin += f" from the claim's ±{verdict.claim.within:g}"
+    if aim.obstacle == "images":
+        return (
+            f"No seeds would decide it: the split's images cannot resolve {margin}, "
+            f"but only one above {aim.resolution:.2f}."
+        )
+    if aim.obstacle == "seeds":
+        return f"It is out of reach: {margin} would take more than {MOST_SEEDS} seeds."
+    if aim.obstacle == "not trained":
+        return "It takes more seeds of a row that is not trained here. Give that row more files."
+    return "Nothing varies between these rows, so more of the same would not decide it."
+
+
+def round_text(planned: Round, before: StudyResult) -> str:
+    """Say which rows a round gives how many seeds."""
+    grown = []
+    for place, seeds in planned.seeds.items():
+        if seeds > before.rows[place].seeds:
+            grown.append(f"{distinct_label(before.rows[place], before)} to {seeds}")
+    return f"Seeds: {'; '.join(grown)} (about {duration(planned.seconds)} of training)."
+
+
+def plan_lines(
+    result: StudyResult, rounds: Sequence[Round], seconds: float, budget: float
+) -> list[str]:
+    """Say what `--decide` would do. `seconds` are those of the runs that the store lacks."""
+    lines = _claim_lines(result, "It gets more seeds." if rounds else _over_budget(result, budget))
+    if not rounds:
+        return [*lines, "Nothing would be trained."]
+    for number, planned in enumerate(rounds, 1):
+        lines.append(f"Round {number}. {round_text(planned, result)}")
+    return [
+        *lines,
+        f"Time: about {duration(seconds)} of training, added up over the runs, by what these rows' "
+        "runs have taken. Decoding and scoring come on top.",
+        "Each round measures the margins again, so a claim may stop sooner, or go on within the "
+        f"budget of {duration(budget)}.",
+    ]
+
+
+def decision_lines(result: StudyResult, pilot: StudyResult, budget: float) -> list[str]:
+    """Say how `--decide` has left each claim, and what to write into the study's file."""
+    lines = _claim_lines(result, _over_budget(result, budget))
+    added = []
+    for row, before in zip(result.rows, pilot.rows, strict=True):
+        if row.seeds > before.seeds:
+            added.append(f"  {row.id or row.name}: `seeds: {row.seeds}`")
+    if not added:
+        return [*lines, "No seeds were added."]
+    return [
+        *lines,
+        "To keep these verdicts, give these rows their seeds in the study's file:",
+        *added,
+    ]
+
+
+def _over_budget(result: StudyResult, budget: float) -> str:
+    seconds = sum(each.seconds for each in plan_rounds(result))
+    return (
+        f"The budget of {duration(budget)} has no room for more seeds. "
+        f"It would take about {duration(result.spent + seconds)} in all."
+    )
+
+
+def _claim_lines(result: StudyResult, if_in_reach: str) -> list[str]:
+    """Return a line for each claim: what it shows, and why it gets no more seeds if it is open."""
+    lines = []
+    for verdict in result.verdicts:
+        found = outcome(verdict) if verdict.verdict == "inconclusive" else verdict.verdict
+        line = f"{verdict.claim.text}: {found}."
+        if verdict.is_open:
+            aim = claims_aim(verdict, result)
+            line += f" {obstacle_text(aim, verdict) if aim.obstacle else if_in_reach}"
+        if verdict.on_stand_ins:
+            line += f" {NOT_SUPPORTABLE}"
+        lines.append(line)
+    return lines
+
+
+def decide_command(result: StudyResult, seconds: float) -> str:
+    """Return the command that decides a table's claims, with a budget that covers `seconds`."""
+    command = f"{_ablate_command(result)} --decide"
+    if seconds > DEFAULT_BUDGET:
+        command += f" --budget {ceil(seconds / 3600)}h"
+    return command
+
+
+def pilot_command(result: StudyResult) -> str:
+    return f"{_ablate_command(result)} --seeds {PILOT_SEEDS}"
+
+
+def _ablate_command(result: StudyResult) -> str:
     arguments = shlex.join(result.arguments) or "..."  # an earlier version did not keep them
-    return f"bench ablate {arguments} --profile {profile or result.profile} --seeds {seeds}"
+    return f"bench ablate {arguments} --profile {result.profile}"
 
 
 def reach_note(margin: float, is_online: bool) -> str:

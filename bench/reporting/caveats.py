@@ -4,17 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from bench.config.overrides import shown
-from bench.evidence.facts import Caveat, CaveatKind, Verdict
+from bench.departures import Changed
+from bench.errors import first_few
+from bench.evidence.facts import LATER_CONFIDENCE, Caveat, CaveatKind, Verdict
 from bench.experiment.table import (
     SIGNIFICANT,
     ReadInput,
     ResultRow,
     StudyResult,
+    Trained,
     Training,
     varied_settings,
 )
 from bench.reporting.rows import shown_label, shown_setting
-from bench.reporting.wording import epochs_text
+from bench.reporting.wording import data_name, departure_text, epochs_text, toss_up
 
 _DIFFER: dict[CaveatKind, tuple[str, Callable[[Training], str]]] = {
     "features": ("The features differ", lambda each: _features_text(each.features)),
@@ -25,7 +28,22 @@ _DIFFER: dict[CaveatKind, tuple[str, Callable[[Training], str]]] = {
 }
 """These go on with each value, and the rows that have it."""
 
+_INSTEAD: dict[CaveatKind, str] = {
+    "other_features": "other features",
+    "frozen": "a frozen encoder",
+    "other_stage": "another last phase",
+    "stand_ins": "stand-ins",
+    "other_recipe": "another recipe",
+}
+"""What a claim was judged with, in place of what it speaks of."""
+
 _HOLDS: dict[CaveatKind, str] = {
+    "leaked": "There is no verdict, because the detector was trained on most of these very images",
+    "web_encoder": "The encoder may have seen these photos in its pretraining",
+    "added_seeds": (
+        f"The interval is one of {LATER_CONFIDENCE:.0%}, because seeds were added after a look"
+    ),
+    "other_features": "The features are not the paper's",
     "frozen": "The encoder is frozen, and not trained end to end",
     "frozen_at_random": "The encoder stays random, which is not training it from scratch",
     "files": "Nothing is known of the features, data or budget behind outside predictions",
@@ -46,38 +64,70 @@ def caveat_texts(verdict: Verdict, result: StudyResult) -> list[str]:
             "An earlier version judged this, and the store lacks the per-image scores to judge "
             "it again. Run the study again."
         )
-    for caveat in verdict.caveats:
-        if caveat.kind == "stand_ins":
-            tested = caveat.quoted or _what_was_tested(verdict, result)
-            texts.append(
-                "With stand-ins this is no test of the claim. "
-                f'What was tested is "{tested}". The result: {finding(verdict)}.'
-            )
+    gaps = _gaps(verdict)
+    if gaps and verdict.reason != "older rules":
+        texts.append(f"This is no test of the claim. It is {finding(verdict, result)}.")
     if verdict.on_one_seed:
         text = "A side has one seed, which cannot decide a claim about a method."
         if verdict.overturning_sd is not None:
             text += (
-                f" It is {finding(verdict)}: seeds that vary with an sd of "
+                f" It is {outcome(verdict)}: seeds that vary with an sd of "
                 f"{verdict.overturning_sd:.1f} {verdict.claim.metric} would overturn it."
             )
         texts.append(text)
     for caveat in verdict.caveats:
-        if caveat.kind != "stand_ins":
+        if caveat.kind == "stand_ins":
+            tested = caveat.quoted or _what_was_tested(verdict, result)
+            texts.append(f'With stand-ins, what was tested is "{tested}".')
+        elif caveat not in gaps or caveat.kind in ("other_features", "other_recipe"):
             texts.append(caveat.quoted or _caveat_text(caveat, verdict, result))
-    if verdict.claim.note:
+    if verdict.claim.note and verdict.verdict != "not run":
         texts.append(verdict.claim.note)
     return texts
 
 
-def finding(verdict: Verdict) -> str:
+def outcome(verdict: Verdict) -> str:
     """Say what the intervals show, in a few words."""
+    if verdict.reason in ("leak", "online", "older rules"):
+        return "without a verdict"
     if verdict.showed == "inconclusive":
-        words = "a toss-up"
+        words = toss_up(verdict.bound)
     elif verdict.claim.within is None:
         words = "ahead" if verdict.showed == "supported" else "behind"
     else:
         words = "close" if verdict.showed == "supported" else "apart"
     return f"{words}, on one seed" if verdict.on_one_seed else words
+
+
+def finding(verdict: Verdict, result: StudyResult) -> str:
+    """Say what was found and, if that is not what the claim speaks of, on what."""
+    basis = basis_of(verdict, result)
+    return f"{outcome(verdict)}, {basis}" if basis else outcome(verdict)
+
+
+def basis_of(verdict: Verdict, result: StudyResult) -> str:
+    """Say what a claim was judged on, as in "on flickr8k with a frozen encoder"."""
+    kinds = [gap.kind for gap in _gaps(verdict)]
+    rows = [result.rows[place] for place in result.rows_of(verdict.claim)]
+    words = dict(_INSTEAD)
+    if {row.source.stage for row in rows if isinstance(row.source, Trained)} == {"xe"}:
+        words["other_stage"] = "no SCST"
+
+    instead = [words[kind] for kind in kinds if kind in words]
+    if "fewer_images" in kinds:
+        fewest = min(row.train_images or result.data.images["train"] for row in rows)
+        instead.insert(0, f"{fewest:,} training images")
+    parts = [f"on {data_name(result.data)}"] if "other_data" in kinds else []
+    if instead:
+        *first, last = instead
+        parts.append(f"with {', '.join(first)} and {last}" if first else f"with {last}")
+    return " ".join(parts)
+
+
+def _gaps(verdict: Verdict) -> list[Caveat]:
+    """Return the caveats that make the rows no test of the claim."""
+    kinds = {*_INSTEAD, "other_data", "fewer_images"} if verdict.claim.paper else {"stand_ins"}
+    return [caveat for caveat in verdict.caveats if caveat.kind in kinds]
 
 
 def _caveat_text(caveat: Caveat, verdict: Verdict, result: StudyResult) -> str:
@@ -97,6 +147,18 @@ def _caveat_text(caveat: Caveat, verdict: Verdict, result: StudyResult) -> str:
             by_value[value_of(training)].append(label)
         parts = [f"{value} for {', '.join(own)}" for value, own in by_value.items()]
         return f"{opening}: {'; '.join(parts)}."
+    if caveat.kind == "other_recipe":
+        changed = first_few(caveat.settings) or "the model is a variant"
+        return f"The recipe is not the paper's: {changed}."
+    if caveat.kind == "own_phase":
+        changes = [*rows[0].departures, *rows[0].studys_changes]
+        own = [
+            each for each in changes if isinstance(each, Changed) and each.name in caveat.settings
+        ]
+        return (
+            f"What {named[0]} adds is not its paper's recipe, so the margin says nothing of that "
+            f"one: {', '.join(map(departure_text, own))}."
+        )
     if caveat.kind == "settings":
         return f"{' and '.join(named)} differ in several settings: {', '.join(caveat.settings)}."
     if caveat.kind == "still_improving":

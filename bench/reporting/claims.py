@@ -6,11 +6,20 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 from typing import Any
 
+from bench.config.schema import replaced
 from bench.evidence.facts import Verdict
-from bench.experiment.published import cell_values, is_online, published_margin, read_published
+from bench.experiment.deciding import plan_rounds
+from bench.experiment.published import (
+    by_server,
+    cell_values,
+    is_online,
+    published_margin,
+    read_published,
+    server_results,
+)
 from bench.experiment.table import Measured, ResultRow, StudyResult
 from bench.reporting.advice import next_step, reach_note
-from bench.reporting.caveats import caveat_texts, disagreement, finding
+from bench.reporting.caveats import basis_of, caveat_texts, disagreement, finding, outcome
 from bench.reporting.rows import distinct_label, pair_label, with_aliases
 from bench.store.workspace import Workspace
 
@@ -50,7 +59,8 @@ class ShownClaim:
         texts = caveat_texts(self.verdict, self.result)
         outdated = [distinct_label(row, self.result) for row in self.rows if row.is_outdated]
         if outdated and self.verdict.verdict != "not run":
-            texts.append(f"Made by outdated code: {', '.join(outdated)}.")
+            listed = "all these rows" if len(outdated) == len(self.rows) else ", ".join(outdated)
+            texts.append(f"Made by outdated code or settings: {listed}.")
         return texts
 
     @property
@@ -59,11 +69,29 @@ class ShownClaim:
 
     @property
     def finding(self) -> str:
-        return finding(self.verdict)
+        return finding(self.verdict, self.result)
+
+    @property
+    def outcome(self) -> str:
+        return outcome(self.verdict)
+
+    @property
+    def basis(self) -> str:
+        return basis_of(self.verdict, self.result)
+
+    @property
+    def counted_as(self) -> str:
+        """The heading of the tally under which it goes."""
+        verdict = self.verdict
+        if verdict.verdict != "inconclusive":
+            return verdict.verdict
+        if verdict.reason in ("leak", "online", "older rules"):
+            return "without a verdict"
+        return {"supported": "ahead", "contradicted": "behind"}.get(verdict.showed, "toss-up")
 
     @property
     def has_stand_ins(self) -> bool:
-        return self.verdict.has_caveat("stand_ins")
+        return self.verdict.on_stand_ins
 
     @property
     def features_differ(self) -> bool:
@@ -79,7 +107,11 @@ class ShownClaim:
         if self.verdict.on_one_seed:
             obstacles.append("one seed")
         if self.has_stand_ins:
-            obstacles.append("cheaper settings than the paper's")
+            obstacles.append(self.basis)
+        if self.verdict.reason == "leak":
+            obstacles.append("the features were trained on these images")
+        if self.verdict.reason == "online":
+            obstacles.append("the server's scores have no interval")
         if self.verdict.reason == "older rules":
             obstacles.append("judged by an earlier version")
         if self.features_differ:
@@ -88,6 +120,8 @@ class ShownClaim:
 
     def _why_not_run(self) -> str:
         claim = self.verdict.claim
+        if self.verdict.reason == "online":
+            return "it takes the COCO test server's scores of all its rows"
         for row in self.rows:
             scoring = row.scorings.get(claim.references)
             label = distinct_label(row, self.result)
@@ -135,26 +169,31 @@ class ShownClaim:
     def __str__(self) -> str:
         verdict = self.verdict
         claim = verdict.claim
-        outcome: str = verdict.verdict
-        if verdict.on_one_seed:
-            outcome += f" ({self.finding})"
+        judged: str = verdict.verdict
+        if verdict.verdict == "inconclusive":
+            judged += f" ({self.finding})"
         heading = f"{claim.paper}: {claim.text}" if claim.paper else claim.text
-        lines = [f"{heading}: {outcome}"]
+        lines = [f"{heading}: {judged}"]
         if verdict.verdict == "not run":
             lines[0] += f", because {self.obstacle}"
         if verdict.difference:
             lines.append(f"{verdict.difference} {claim.metric}: {self.comparison}.")
-        lines += [*self.caveats, self.disagreement, self.advice, self.command]
+        lines += [*self.caveats, self.disagreement, f"{self.advice} {self.command}".strip()]
         return "\n  ".join(filter(None, lines))
 
 
 def shown_claims(result: StudyResult, workspace: Workspace) -> list[ShownClaim]:
     result = with_aliases(result)
-    published = read_published(workspace.published, result) if result.verdicts else None
+    published = read_published(workspace.published, result.published) if result.verdicts else None
     values = cell_values(published)
+    servers = server_results(workspace, result.profile) if result.verdicts else []
+    result = replaced(
+        result, verdicts=[by_server(each, result, servers) for each in result.verdicts]
+    )
+    rounds = plan_rounds(result)
     shown = []
     for verdict in result.verdicts:
-        advice, command = next_step(verdict, result, values)
+        advice, command = next_step(verdict, result, rounds)
         margin = published_margin(verdict.claim, result, values)
         reach = ""
         if margin is not None and verdict.claim.metric == "CIDEr":
@@ -163,20 +202,21 @@ def shown_claims(result: StudyResult, workspace: Workspace) -> list[ShownClaim]:
     return shown
 
 
-def claims_as_json(result: StudyResult) -> list[dict[str, Any]]:
-    result = with_aliases(result)
-    claims = []
-    for verdict in result.verdicts:
-        fewest_seeds = min(result.rows[place].seeds for place in result.rows_of(verdict.claim))
+def claims_as_json(claims: Sequence[ShownClaim]) -> list[dict[str, Any]]:
+    found = []
+    for shown in claims:
+        verdict = shown.verdict
         claim = {
-            "study": result.name,
+            "study": shown.result.name,
+            "paper": verdict.claim.paper or None,
             "claim": verdict.claim.text,
             "verdict": verdict.verdict,
-            "seeds": verdict.seeds or fewest_seeds,
-            "caveats": caveat_texts(verdict, result),
+            "finding": None if verdict.verdict == "not run" else shown.finding,
+            "seeds": verdict.seeds or min(row.seeds for row in shown.rows),
+            "caveats": caveat_texts(verdict, shown.result),
         }
-        claims.append(claim)
-    return claims
+        found.append(claim)
+    return found
 
 
 _MOST_STEPS = 6

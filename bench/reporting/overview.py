@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from bench.evidence.facts import Judgement
 from bench.experiment.table import Budget, ResultRow, StudyResult
-from bench.reporting.claims import ShownClaim, forests
+from bench.reporting.claims import Forest, ShownClaim, forests
 from bench.reporting.rows import remarks_on
 from bench.reporting.site import Site
 from bench.reporting.tables import page_table, table_notes
@@ -33,6 +32,14 @@ class Subject(NamedTuple):
     budgets: list[ResultRow]
 
 
+class ClaimsPart(NamedTuple):
+    """Claims that are counted together."""
+
+    heading: str
+    findings: dict[str, list[ShownClaim]]
+    forests: list[Forest]
+
+
 def write_overview(
     site: Site,
     studies: Sequence[tuple[str, StudyResult]],
@@ -49,8 +56,8 @@ def write_overview(
     scored = [row for result in results for row in result.rows if row.is_decoded]
     by_run = {run: row.budget for row in scored for run in row.runs if row.budget}
     budgets = Counter(by_run.values())
-    tally = Counter(claim.verdict.verdict for claim in judged)
-
+    of_papers = [claim for claim in judged if claim.verdict.claim.paper]
+    ours = [claim for claim in judged if not claim.verdict.claim.paper]
     tables = []
     for page, result in studies:
         table = page_table(result)
@@ -71,10 +78,12 @@ def write_overview(
         budgets=[budget for budget, _ in budgets.most_common()],
         outdated=sorted({row.model for row in scored if row.model and row.is_outdated}),
         undertrained=sum(claim.verdict.has_caveat("still_improving") for claim in judged),
-        indecisive=sum(bool(claim.verdict.reason) for claim in judged),
-        tally={outcome: tally[outcome] for outcome in get_args(Judgement)},
-        findings=_by_finding(judged),
-        forests=forests(judged),
+        has_stand_ins=any(claim.has_stand_ins for claim in judged),
+        parts=[
+            ClaimsPart(heading, _by_finding(own), forests(own))
+            for heading, own in (("The papers' claims", of_papers), ("Our own claims", ours))
+            if own
+        ],
         judged=[(page, shown) for page, shown in claims.items() if shown],
         with_scenes=with_scenes,
         scenes=[
@@ -89,19 +98,11 @@ def write_overview(
 
 def _by_finding(claims: Sequence[ShownClaim]) -> dict[str, list[ShownClaim]]:
     """Group the claims by what a reader may conclude, from the firmest to the weakest."""
-    headings = {
-        ("supported", "supported"): "Supported",
-        ("contradicted", "contradicted"): "Contradicted",
-        ("inconclusive", "supported"): "Undecided, though the runs point the claim's way",
-        ("inconclusive", "contradicted"): "Undecided, though the runs point against the claim",
-        ("inconclusive", "inconclusive"): "Undecided, because the interval allows either answer",
-        ("not run", "not run"): "Not run",
-    }
-    groups: dict[str, list[ShownClaim]] = {heading: [] for heading in headings.values()}
-    for claim in claims:
-        heading = headings.get((claim.verdict.verdict, claim.verdict.showed), "Undecided")
-        groups.setdefault(heading, []).append(claim)
-    return {heading: group for heading, group in groups.items() if group}
+    always = ("supported", "contradicted", "ahead", "behind", "toss-up")
+    groups: dict[str, list[ShownClaim]] = {heading: [] for heading in always}
+    for claim in sorted(claims, key=lambda each: each.counted_as == "not run"):
+        groups.setdefault(claim.counted_as, []).append(claim)
+    return groups
 
 
 def _subjects(results: Sequence[StudyResult]) -> list[Subject]:

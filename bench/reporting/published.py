@@ -13,6 +13,7 @@ from bench.reporting.rows import PAPERS_ALIASES
 from bench.reporting.tables import measured_cell, row_table, score_columns
 
 NOT_PUBLISHED = "-"
+LEAKED = "leaked"
 
 
 def published_table(result: StudyResult, published: pd.DataFrame) -> ShownTable:
@@ -62,9 +63,14 @@ def difference_table(result: StudyResult, published: pd.DataFrame) -> ShownTable
         theirs = values.get(_key(row.name, column))
         if not isinstance(ours, Estimate):
             return ours
+        if result.is_leaked(row):
+            return LEAKED
         return NOT_PUBLISHED if theirs is None else ours.score - theirs
 
     table = replace(row_table(result, score_columns(result), difference), signed=True)
+    if any(map(result.is_leaked, result.rows)):
+        note = "Leaked: the detector was trained on most of these images, so nothing is compared."
+        table = replace(table, legend=f"{table.legend} {note}".strip())
     if result.left_out:
         note = (
             f"Training left out {result.left_out} of the Karpathy split's "

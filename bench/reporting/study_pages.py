@@ -106,7 +106,7 @@ def render_study(
     photo_note: str,
 ) -> None:
     """Write the page and its exports. `linked` has the runs with pages."""
-    published = read_published(workspace.published, result)
+    published = read_published(workspace.published, result.published)
     servers = server_results(workspace, result.profile) if is_online(published) else []
     comparison = comparison_table(result)
     difference = None if published is None else difference_table(result, published)

@@ -12,7 +12,7 @@ from bench.config.settings import Split
 from bench.doubts import Doubt
 from bench.evidence.facts import Difference, Estimate, Spread, lead
 from bench.experiment.table import SIGNIFICANT, StudyResult
-from bench.experiment.values import Projection, SplitResult
+from bench.experiment.values import Cost, Projection, SplitResult
 from bench.progress import duration, size
 from bench.reporting.claims import ShownClaim
 from bench.reporting.layout import by_metric, columns
@@ -182,10 +182,10 @@ def cached_note(outline: StudyResult, cached: Sequence[bool]) -> str:
     return f"{sum(rows)} of {len(rows)} rows are trained already."
 
 
-def cost_table(outline: StudyResult, cached: Sequence[bool], projection: Projection) -> str:
+def cost_table(outline: StudyResult, cached: Sequence[bool], costs: Sequence[Cost]) -> str:
     """Return the rows of a dry run, with short ids and readable units."""
     lines = []
-    for row, is_cached, cost in zip(outline.rows, cached, projection.rows, strict=True):
+    for row, is_cached, cost in zip(outline.rows, cached, costs, strict=True):
         if row.seeds:
             line = {"row": shown_label(row), "runs": " ".join(run[:8] for run in row.runs)}
             line["cached"] = "yes" if is_cached else "no"

@@ -318,13 +318,18 @@ def reading(interval: Difference, is_significant: bool, lone_seeds: int) -> str:
     if not interval.has_interval:
         return ""
     if not is_significant:
-        return "a toss-up"
+        return toss_up(interval.bound)
     side = "ahead" if interval.difference > 0 else "behind"
     if not lone_seeds:
         return side
     clearance = min(abs(interval.low), abs(interval.high))
     deviation = overturning_sd(interval, clearance, lone_seeds)
     return f"{side}, on one seed (overturned by a seed sd of {deviation:.1f})"
+
+
+def toss_up(bound: float | None) -> str:
+    """Say that neither side is shown to be ahead, and how large a difference is ruled out."""
+    return "a toss-up" if bound is None else f"a toss-up, within ±{bound:.1f}"
 
 
 def counted(count: int, noun: str) -> str:

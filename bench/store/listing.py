@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
-from bench.config.overrides import shown
-from bench.config.schema import diff
+from bench.config.overrides import short_name, shown
+from bench.config.params import Params
+from bench.config.schema import diff, flatten, validated
 from bench.errors import DamagedError
 from bench.store.chain import built_in_key, code_key
 from bench.store.files import WEIGHTS_FORMAT, open_tensors, read_json
@@ -169,7 +170,33 @@ def outdated_runs(workspace: Workspace, runs: Sequence[RunRecord]) -> set[str]:
     entries = Models(workspace.root).entries
     used = entries.keys() & {run.model for run in runs}
     todays = {name: _code_and_settings(workspace.store, entries[name]) for name in used}
-    return {run.id for run in runs if run.is_outdated(*todays.get(run.model, (run.code, [])))}
+    outdated = set()
+    for run in runs:
+        code, in_recipe = todays.get(run.model, (run.code, []))
+        if run.is_outdated(code, in_recipe) or _predates_its_profile(run, workspace.params):
+            outdated.add(run.id)
+    return outdated
+
+
+def _predates_its_profile(run: RunRecord, params: Params) -> bool:
+    """Tell whether a run's profile now sets, to some effect, what its phases had no setting for."""
+    if not run.predates or run.profile not in params.profiles:
+        return False
+    values: dict[str, Any] = {}
+    for profile in params.whole(run.profile).lineage.values():
+        values |= {short_name(name): value for name, value in flatten(profile.set).items()}
+    for name, phase in run.settings.phases_to_run().items():
+        newer = [field for field, _ in phase if f"phases.{name}.{field}" in run.predates]
+        changes = {
+            field: values[f"{name}.{field}"] for field in newer if f"{name}.{field}" in values
+        }
+        if (
+            changes
+            and validated(type(phase), dict(phase) | changes, "params.yaml").keyed()
+            != phase.keyed()
+        ):
+            return True
+    return False
 
 
 def stored_scores(store: Store, run: RunRecord) -> dict[str, dict[str, float]]:

@@ -286,7 +286,7 @@ def best_epoch(val_ciders: Sequence[float]) -> int:
 def is_finished(phase: Phase, epochs: int, val_ciders: Sequence[float]) -> bool:
     """Tell whether a phase has reached its last epoch, or `patience` epochs with no new best."""
     if epochs and phase.patience:
-        epochs_since_best = epochs - best_epoch(val_ciders)
-        if epochs_since_best >= phase.patience:
+        waited = epochs - max(best_epoch(val_ciders), phase.first_patient_epoch - 1)
+        if waited >= phase.patience:
             return True
     return epochs >= phase.epochs

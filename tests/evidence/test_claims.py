@@ -71,14 +71,14 @@ def test_the_margin_is_over_the_strongest_rival_and_not_the_noisiest(
     [
         (252, None, "ahead, on one seed"),
         (-3.7, None, "behind, on one seed"),
-        (0.5, None, "a toss-up, on one seed"),
+        (0.55, None, "a toss-up, within ±1.6, on one seed"),
         (0.5, 2, "close, on one seed"),
         (4, 2, "apart, on one seed"),
     ],
 )
 def test_one_seed_decides_nothing_but_says_what_it_showed(margin, within, finding):
     found = verdict([margin], 1, within, is_fixed=False)
-    assert (found.verdict, found.reason, caveats.finding(found)) == (
+    assert (found.verdict, found.reason, caveats.outcome(found)) == (
         "inconclusive",
         "one seed",
         finding,

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bench.evidence.facts import SeedSpread, Spread
+from bench.evidence.facts import Pool, SeedSpread, Spread
 from bench.evidence.power import RELATED_SYSTEMS_SD, Pilot
-from bench.evidence.statistics import difference, difference_spread, estimates, seed_spread
+from bench.evidence.statistics import as_table, difference, difference_spread, estimates
 from bench.reporting.advice import reach_note
 from bench.store.records import Scores
 from benchmarks.calibration import World, real_scores
@@ -39,23 +39,72 @@ def test_the_variance_of_a_mean_is_that_of_a_mixed_model():
     assert seeds.variance - seeds.interaction == pytest.approx(of_seeds, rel=0.03)
     error = np.sqrt(spread.image_variance + seeds.variance / 3)
     assert error == pytest.approx(fitted.bse_fe.iloc[0], rel=0.02)
-    assert seed_spread(ours) == seeds
 
 
 @pytest.mark.parametrize(
-    ("seeds", "seed_effect", "has_interaction"),
-    [(2, 0.0, True), (3, 0.0, True), (3, 0.7, False), (3, 3.0, True), (5, 0.7, True)],
+    ("seeds", "changes"),
+    [
+        (2, {}),
+        (3, {}),
+        (2, {"are_paired": True}),
+        (3, {"are_paired": True, "are_alike": True}),
+        pytest.param(2, {"rows": 6, "are_alike": True}, marks=pytest.mark.long),
+        pytest.param(3, {"rows": 6}, marks=pytest.mark.long),
+    ],
 )
-def test_a_true_null_is_rejected_about_as_often_as_it_says(seeds, seed_effect, has_interaction):
-    world = World(REAL, 300, seed_effect, has_interaction)
-    fewest = 0.02 if seeds == 2 else 0.03  # two seeds give about 3%, as docs/results.md shows
-    assert fewest <= world.rejections(seeds, 0.0, 2_000) <= 0.065
+def test_false_alarms_are_rare_even_among_seeds_that_agree(seeds, changes):
+    rates = World(REAL, **changes).rejections(seeds, 0.0, 1_500)
+    assert rates.overall <= 0.05
+    assert rates.among_agreeing <= 0.06
+
+
+@pytest.mark.parametrize("seeds", [3, 5])
+def test_where_seeds_outweigh_the_floor_the_test_is_not_idle(seeds):
+    world = World(REAL, 300, seed_effect=3.0)
+    assert 0.025 <= world.rejections(seeds, 0.0, 1_500).overall <= 0.06
+
+
+@pytest.mark.long
+def test_rounds_of_seeds_keep_false_alarms_rare_and_add_power():
+    world = World(REAL, rows=4, are_alike=True)
+    assert world.decisions(2, 0.0, 600)[0] <= 0.06
+    assert world.decisions(2, 3.0, 100)[0] > 0.8 > 0.5 > world.rejections(2, 3.0, 300).overall
 
 
 def test_the_named_seeds_have_the_promised_power():
-    world = World(REAL, 1_000, 3.0, has_interaction=True)
-    named = world.named_seeds(6.0, pilot_seeds=3, pilots=61)
-    assert 0.75 <= world.rejections(named[30], 6.0, 1_000) <= 0.9
+    world = World(REAL, seed_effect=3.0)
+    named = world.named_seeds(6.0, pilot_seeds=3, pilots=41)
+    assert 0.75 <= world.rejections(named[20], 6.0, 1_000).overall <= 0.9
+
+
+def test_two_seeds_that_agree_by_chance_give_no_less_than_the_images_do():
+    """Real seeds, moved to one mean, so that nothing but their interaction shows their luck."""
+    agreeing = [REAL[method, :2] - REAL[method, :2].mean(1, keepdims=True) for method in (0, 1)]
+    gains = (agreeing[0] - agreeing[1]).mean(0)
+    of_images = 1.96 * gains.std() / np.sqrt(len(gains))
+    for parents in ("ab", ""):
+        found = difference(*(system(*side, parents=parents) for side in agreeing))
+        assert (found.high - found.low) / 2 > of_images
+
+
+def test_a_row_takes_its_tables_spread_of_seeds_but_keeps_a_larger_one_of_its_own():
+    images = np.linspace(0, 100, 2_000)
+    deviations = (0.01, 2.0, 2.0, 6.0)
+    table = as_table([system(images - each, images + each) for each in deviations])
+    pool = 2 * np.mean(np.square(deviations))
+    for row, variance in ((0, pool), (3, 2 * 6.0**2)):
+        found = estimates(table[row])["CIDEr"]
+        of_images = images.var(ddof=1) / len(images)
+        total = of_images + variance / 2
+        degrees = total**2 / (of_images**2 / 1_999 + (variance / 2) ** 2 / 4)
+        expected = stats.t.ppf(0.975, degrees) * np.sqrt(total)
+        assert found.high - found.score == pytest.approx(expected, rel=0.01)
+
+
+def test_rows_of_the_same_checkpoints_add_no_degrees_of_freedom():
+    rows = [system(*(REAL[0] + shift), parents="abc") for shift in (0, 0, 1, 2)]
+    (pools,) = as_table([*rows, system(*REAL[1], parents="def")])[0].pools.values()
+    assert (pools.of_scores.freedom, pools.of_gains.freedom) == (2 + 2, 2 * 2)
 
 
 def test_runs_with_one_parent_are_paired_by_seed_in_any_order():
@@ -74,12 +123,14 @@ def test_seeds_narrow_an_interval_as_far_as_their_luck_averages_out():
         return estimate.high - estimate.low
 
     centred = REAL[0] - REAL[0].mean(1, keepdims=True) + 50
-    assert width(*centred) < width(centred.mean(0)) < width(centred[0])
+    assert width(centred.mean(0)) < width(*centred) < width(centred[0])
 
 
 def pilot(image_variance, variance=1.0, interaction=0.5):
     side = SeedSpread(count=3, variance=variance, interaction=interaction)
-    return Pilot.of(Spread(images=1000, image_variance=image_variance, seeds=[side, side]), None)
+    pool = Pool(variance=variance, interaction=interaction, freedom=4)
+    spread = Spread(images=1000, image_variance=image_variance, seeds=[side, side], pool=pool)
+    return Pilot.of(spread)
 
 
 def test_the_named_seeds_are_the_fewest_that_do():
@@ -97,6 +148,11 @@ def test_a_split_that_is_too_small_is_answered_with_images():
     assert needs.is_split_too_small
     assert needs.images > 1000 * (2.8 / 0.4) ** 2
     assert found.with_images(needs.images).with_seeds(needs.seeds).power(0.4) >= 0.8
+
+
+def test_no_answer_has_more_seeds_than_a_study_can():
+    assert pilot(0.0, interaction=0.01).needs(0.01) is None
+    assert 50 < pilot(0.0, interaction=0.4).needs(0.3).seeds <= 100
 
 
 def test_the_spread_between_related_systems_is_the_snapshots():

@@ -57,10 +57,10 @@ def test_with_one_seed_a_mean_gets_the_paired_t_test():
     assert estimates(system(a))["CIDEr"].deviation is None
 
 
-def test_when_only_seeds_vary_it_is_welchs_test():
-    images, a, b = np.linspace(50, 150, 20), [3.0, 5.5, 4.0], [1.0, 2.0, -4.0, 0.5]
+def test_when_only_seeds_vary_and_alike_it_is_students_test():
+    images, a, b = np.linspace(50, 150, 20), [3.0, 5.5, 4.0], [-1.0, 0.0, 1.5]
     first, second = (system(*(images + shift for shift in seeds)) for seeds in (a, b))
-    expected, ours = stats.ttest_ind(a, b, equal_var=False), differences(first, second)["CIDEr"]
+    expected, ours = stats.ttest_ind(a, b), differences(first, second)["CIDEr"]
     assert (ours.low, ours.high, ours.p) == pytest.approx(
         (*expected.confidence_interval(), expected.pvalue)
     )

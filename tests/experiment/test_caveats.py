@@ -53,14 +53,14 @@ def released_verdicts(released):
 def test_a_stand_in_is_no_test_of_the_papers_claim(released_verdicts):
     resolution = released_verdicts["384 pixels beat 224"]
     assert (resolution.verdict.verdict, resolution.verdict.showed) == ("inconclusive", "supported")
-    assert 'tested is "resolution 224 beats 112, encoder frozen' in resolution.caveats[0]
+    assert 'tested is "resolution 224 beats 112, encoder frozen' in resolution.caveats[1]
     assert any("still improving" in caveat for caveat in resolution.caveats)
     assert any("stays random" in c for c in released_verdicts["Pretraining is vital"].caveats)
 
 
 def test_a_verdict_says_why_the_table_has_no_mark(released_verdicts):
     verdict = released_verdicts["Fine-tuning the ViT on ImageNet 2012 helps"]
-    assert (verdict.verdict.verdict, verdict.finding) == ("inconclusive", "ahead, on one seed")
+    assert (verdict.verdict.verdict, verdict.outcome) == ("inconclusive", "ahead, on one seed")
     assert verdict.disagreement.startswith("The table does not mark this difference (Holm p")
 
 
@@ -81,7 +81,7 @@ def test_the_committed_pages_show_every_verdict_with_its_caveats():
         if "one seed" in claim.text:
             assert verdict == "inconclusive"
         if verdict == "inconclusive":
-            assert claim.select_one(".advice code").text.startswith("bench ")
+            assert len(claim.select(".advice")) == 1
     (lead,) = (claim for claim in claims if "CNN+RNN" in claim.text)
     assert "The features differ: patches of a ViT" in lead.text
 
@@ -113,7 +113,16 @@ def test_from_one_seed_to_a_verdict_by_the_pages_own_command(workspace, bench):
     (workspace / "ablations/mine.yaml").write_text(STUDY)
     assert "on one seed" in bench("ablate", "mine").out
     (claim,) = bench("report", "--json").json
-    assert claim.keys() == {"study", "claim", "verdict", "seeds", "caveats", "notes"}
+    assert claim.keys() == {
+        "study",
+        "paper",
+        "claim",
+        "verdict",
+        "finding",
+        "seeds",
+        "caveats",
+        "notes",
+    }
     assert (claim["claim"], claim["verdict"], claim["seeds"]) == ("Mine", "inconclusive", 1)
     caveats = " ".join(claim["caveats"])
     assert "training images differ: 16 for A; 8 for B" in caveats
@@ -124,14 +133,13 @@ def test_from_one_seed_to_a_verdict_by_the_pages_own_command(workspace, bench):
     (page,) = workspace.glob("reports/sweeps/*/index.html")
     command = BeautifulSoup(page.read_text(), "html.parser").select_one(".advice code").text
     rows = bench(*shlex.split(command)[1:], "--json").json
-    assert max(claim["seeds"] for claim in bench("report", "--json").json) == 3
-
+    assert max(claim["seeds"] for claim in bench("report", "--json").json) >= 3
     (large,) = bench("power", "mine", "--effect", 500, "--json").json
     (small,) = bench("power", "mine", "--effect", 0.01, "--json").json
     assert large.keys() == {"comparison", "detectable", "seeds", "images", "notes"}
     assert (large["comparison"], large["seeds"], large["images"]) == ("A minus B", 2, 6)
     assert small["detectable"] == large["detectable"] > 0
-    assert small["seeds"] is None or small["seeds"] > 1000
+    assert small["seeds"] is None
 
     sides = [row["run"].replace(" ", ",") for row in rows]
     (direct,) = bench("power", *sides, "--split", "val", "--effect", 500, "--json").json
@@ -200,7 +208,7 @@ def caveats_if_the_rival_had(**changes):
     _, rival = result.rows_of(verdict.claim)
     values = nested(runs[rival][0].settings.model_dump(mode="json"), changes)
     runs[rival] = [replaced(run, settings=RunSettings(**values)) for run in runs[rival]]
-    findings = Findings(training=training_of(runs[rival], result, Store(DATA)))
+    findings = Findings(training=training_of(runs[rival], 3, result, Store(DATA)))
     result = with_row(result, rival, findings=findings)
     return " ".join(caveat_texts(with_caveats(verdict, result, runs), result))
 

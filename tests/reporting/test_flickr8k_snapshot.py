@@ -15,6 +15,7 @@ from bench.experiment.expand.rows import resolve_rows
 from bench.experiment.resources import Resources
 from bench.experiment.study import load_study
 from bench.store.chain import code_key
+from bench.store.listing import outdated_runs
 from bench.store.records import Checkpoint, Predictions, RunRecord, Scores
 from bench.store.workspace import Workspace
 from bench.workspace.models import Models
@@ -72,20 +73,60 @@ def test_its_runs_are_those_of_todays_profile(tmp_path):
             entry = resources.models.entry(row.model)
             todays = deciding_settings(today.first_run.settings, today.first_run)
             where = f"{name}: {row.name}"
-            assert deciding_settings(run.settings, today.first_run) == todays, where
+            recorded = deciding_settings(run.settings, today.first_run)
+            # A setting that is newer than the run may differ. If it does, the run is marked.
+            changed = {name for name in todays if recorded[name] != todays[name]}
+            assert recorded.keys() == todays.keys() and changed <= set(run.predates), where
+            phases = zip(
+                run.settings.phases_to_run().values(),
+                today.first_run.settings.phases.values(),
+                strict=False,
+            )
+            has_other_key = any(then.keyed() != now.keyed() for then, now in phases)
+            assert bool(outdated_runs(resources.workspace, [run])) == has_other_key, where
             assert {"vocabulary.prior", "decode.beam"} <= todays.keys()
             assert not run.is_outdated(code_key(entry), entry.setting_names), where
             assert row.seeds == today.result.seeds, where
 
 
-def test_no_claim_rests_on_one_seed_and_only_those_on_40_references_are_not_run():
+def test_no_claim_rests_on_one_seed_and_only_the_online_ones_are_not_run():
     for study in STUDIES.values():
         for verdict in study.verdicts:
-            if verdict.claim.references == "c40":
+            if verdict.claim.references:
                 assert verdict.verdict == "not run"
             else:
                 assert verdict.verdict != "not run"
                 assert verdict.seeds >= 2
+
+
+def test_it_decides_no_claim_of_a_paper():
+    verdicts = [each for study in STUDIES.values() for each in study.verdicts if each.claim.paper]
+    assert {each.verdict for each in verdicts} == {"inconclusive", "not run"}
+
+
+def test_no_row_is_wider_than_6_and_no_difference_narrower_than_over_its_images():
+    def per_image(row, label):
+        seeds = [load(Scores, "scores", key) for (key,) in row.scorings[label].by_seed]
+        return 100 * np.mean([np.ravel(seed.statistics["CIDEr"]) for seed in seeds], axis=0)
+
+    compared = 0
+    for study in STUDIES.values():
+        for place, row in enumerate(study.rows):
+            for label, measured in row.measured.items():
+                assert all(each.high - each.low < 12 for each in measured.scores.values())
+                found = measured.against_control
+                if found and row.seeds > 1:
+                    control = study.rows[study.control_of(place)]
+                    gains = per_image(row, label) - per_image(control, label)
+                    assert found.high - found.difference > 1.96 * gains.std() / len(gains) ** 0.5
+                    compared += 1
+    assert compared > 60
+
+
+def test_the_best_captioners_scst_has_no_star():
+    _, scst = csv.DictReader((FOLDER / "best_captioner.csv").read_text().splitlines())
+    assert float(scst["CIDEr difference"]) == pytest.approx(1.85, abs=0.01)
+    assert scst["CIDEr mark"] == ""
 
 
 def test_it_is_small_enough_for_git():

@@ -4,7 +4,7 @@ It checks every setting, reads the dataset and names every run by its keys. It s
 caption. It does import torch, because a model's file is what declares that model's settings.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bench.config.folding import Layer, Origin
@@ -31,6 +31,7 @@ from bench.experiment.expand.rows import (
     resolve_rows,
     with_controls,
 )
+from bench.experiment.expand.seeds import with_ensembles_seeds, with_own_seeds
 from bench.experiment.expand.settings import (
     Resolved,
     Values,
@@ -65,8 +66,12 @@ def expand(
     resources: Resources,
     grid: Grid | None = None,
     typed: Values | None = None,
+    added: Mapping[int, int] | None = None,
 ) -> Experiment:
-    """Return the study's table, crossed with `grid`, with the captions of each row named."""
+    """Return the study's table, crossed with `grid`, with the captions of each row named.
+
+    `added` gives some rows, by their places, another number of seeds.
+    """
     workspace = resources.workspace
     metrics = metric_columns(study, resources)
     known = by_column(resources.scorer.known)
@@ -74,6 +79,9 @@ def expand(
     if _scores_files_and_trains_nothing(study):
         typed.setdefault("data.default_split", study.split)  # nothing needs images to be held out
     rows = resolve_rows(study, grid or {}, typed, resources)
+    if name in workspace.studies and not grid:
+        rows = with_ensembles_seeds(rows, study, resources)
+    rows = with_own_seeds(rows, added or {})
     warn_of_ignored(first_runs(rows), typed)
     warn_of_unscaled_copies([run.model for run in first_runs(rows)], resources)
 

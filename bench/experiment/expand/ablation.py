@@ -1,6 +1,7 @@
 """The study behind a `bench ablate` command, and the name of its page."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,11 +31,13 @@ class Ablation:
     metric: str | None = None
 
 
-def expand_ablation(ablation: Ablation, resources: Resources) -> Experiment:
+def expand_ablation(
+    ablation: Ablation, resources: Resources, added: Mapping[int, int] | None = None
+) -> Experiment:
     """Expand a sweep under a name that its runs decide, so that no other replaces its page."""
     study = _study(ablation, resources)
     subject = Path(ablation.study).stem if ablation.study else str(study.model)
-    experiment = expand(subject, study, resources, ablation.grid, ablation.typed)
+    experiment = expand(subject, study, resources, ablation.grid, ablation.typed, added)
 
     words = "-".join([resources.workspace.profile_name, subject, *ablation.grid])
     safe_words = re.sub(r"[^A-Za-z0-9_]+", "-", words)[:80]
@@ -47,12 +50,14 @@ def expand_ablation(ablation: Ablation, resources: Resources) -> Experiment:
 
 
 def _arguments(ablation: Ablation) -> list[str]:
-    """Return the arguments of the command that asks for this sweep, apart from `--seeds`."""
+    """Return the arguments of the command that asks for this sweep."""
     arguments = [ablation.study] if ablation.study else []
     if ablation.model:
         arguments += ["--model", ablation.model]
     for name, values in ablation.grid.items():
         arguments += ["--grid", f"{name}={','.join(map(shown, values))}"]
+    if ablation.seeds:
+        arguments += ["--seeds", str(ablation.seeds)]
     if ablation.metric:
         arguments += ["--metric", ablation.metric]
     if ablation.one_at_a_time:
@@ -83,8 +88,8 @@ def _study(ablation: Ablation, resources: Resources) -> Study:
         rows = [row for row in rows if (row.model or model) == ablation.model]
         if not rows:
             raise UserError(f"The study {name} has no row of the model {ablation.model!r}.")
-    if ablation.seeds:  # a typed number is literal, so the main rows get no more
-        rows = [replaced(row, main=False) for row in rows]
+    if ablation.seeds:  # a typed number is literal, so no row gets more
+        rows = [replaced(row, main=False, seeds=None) for row in rows]
 
     title = study.title
     if ablation.grid:

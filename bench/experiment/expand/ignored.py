@@ -60,7 +60,9 @@ def why_ignored(run: Resolved, dotted: str) -> str | None:
         phase = name.partition(".")[0]
         if phase not in settings.phases_to_run():
             return f"the run ends before that phase. Add --set stage={phase}"
-
+        own = settings.phases[phase]
+        if name.endswith(".patience_after_decay") and not (own.patience and own.decay):
+            return "the phase has no patience, or no decay"
     has_graphs = bool(settings.graphs and settings.graphs.images)
     inputs = possible_inputs(run.model_settings)
     supplied = [each for each in inputs if each != "relations" or has_graphs]

@@ -6,10 +6,11 @@ from math import prod
 from typing import Any, NamedTuple
 
 from bench.config.folding import Layer, Origin
-from bench.config.overrides import Typed
+from bench.config.overrides import Typed, short_name
 from bench.config.params import StudyScale
 from bench.config.schema import flatten, replaced
 from bench.config.settings import role_of
+from bench.departures import Changed
 from bench.errors import UserError, unknown
 from bench.experiment.captioners import captioner_departures, captioner_settings
 from bench.experiment.expand.departures import import_doubts
@@ -25,6 +26,7 @@ from bench.experiment.expand.settings import (
     study_origin,
     study_settings,
 )
+from bench.experiment.published import read_published
 from bench.experiment.resources import Resources
 from bench.experiment.study import Row, Study
 from bench.experiment.table import ResultRow
@@ -108,13 +110,14 @@ def _distinct_axes(grid: Grid) -> Grid:
 def _check_size(study: Study, rows: list[Row], axes: Grid, scale: StudyScale) -> None:
     sizes = [len(values) for values in axes.values()]
     points = 1 + sum(sizes) if study.one_at_a_time else prod(sizes)
-    seeds = sum(_seed_count(study, row, scale) for row in rows)
+    seeds = sum(row.seeds or _seed_count(study, row, scale) for row in rows)
     runs = points * seeds * study.ensemble
     if runs > MAX_RUNS:
         raise UserError(f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}.")
 
 
 def _seed_count(study: Study, row: Row, scale: StudyScale) -> int:
+    """Return the seeds that the study and the profile plan for a row. `seeds.py` may add some."""
     if row.fixed or row.runs or row.captioner:
         return 1
     if not study.scaled:
@@ -241,7 +244,25 @@ def _trained_row(
         departures=resolved.departures,
         doubts=resolved.doubts,
     )
-    return ResolvedRow(row, line, (resolved,))
+    changes = _beyond_the_paper(line, resolved, study, resources)
+    return ResolvedRow(row, replaced(line, studys_changes=changes), (resolved,))
+
+
+def _beyond_the_paper(
+    line: ResultRow, resolved: Resolved, study: Study, resources: Resources
+) -> list[Changed]:
+    """Return what a study changes in a row's recipe, unless its published table does the same."""
+    changes = resolved.studys_changes
+    published = read_published(resources.workspace.published, study.published) if changes else None
+    if published is None:
+        return changes
+    printed = published[published["row"] == line.name]
+    if printed.empty:
+        return changes
+    in_its_name = {short_name(resolved.dotted(name)) for name in line.settings}
+    if resolved.settings.stage in set(printed["stage"]):
+        in_its_name.add("stage")
+    return [change for change in changes if change.name not in in_its_name]
 
 
 def with_controls(rows: Sequence[ResultRow], declared: Sequence[Row]) -> list[ResultRow]:

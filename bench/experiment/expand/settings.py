@@ -51,6 +51,8 @@ class Resolved:
     departures: list[Departure]
     folded: Mapping[str, Folded] = field(default_factory=dict, repr=False, compare=False)
     """Where the values came from."""
+    studys_changes: list[Changed] = field(default_factory=list)
+    """The values that a study gives in place of the recipe's. They are not among `departures`."""
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -114,16 +116,28 @@ def resolve(
     folded = fold(layers)
     settings, own_settings = checked_settings(entry, nested(recipe, values_of(folded)))
     departures = model_departures(entry, settings) + input_departures(settings, own_settings)
-    paper = flatten(recipe) | from_paper
-    for name, value in diff(used_settings(settings, own_settings), paper).items():
+    used = used_settings(settings, own_settings)
+    departures += _changes(used, flatten(recipe) | from_paper, folded)
+    by_study = [each for each in _changes(used, flatten(recipe), folded) if each.origin == "study"]
+    return Resolved(model, settings, own_settings, departures, folded, by_study)
+
+
+def _changes(used: Values, expected: Values, folded: Mapping[str, Folded]) -> list[Changed]:
+    """Return the settings that a paper would state, and that are not as expected."""
+    changes = []
+    for name, value in diff(used, expected).items():
         if role_of(name).is_in_papers:
             kind, place = _folded_for(name, folded).origin
-            departures.append(
+            changes.append(
                 Changed(
-                    name=short_name(name), value=value, recipe=paper[name], origin=kind, place=place
+                    name=short_name(name),
+                    value=value,
+                    recipe=expected[name],
+                    origin=kind,
+                    place=place,
                 )
             )
-    return Resolved(model, settings, own_settings, departures, folded)
+    return changes
 
 
 def setting_names(entry: ModelEntry) -> Names:

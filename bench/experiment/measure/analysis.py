@@ -3,22 +3,22 @@
 It reads nothing but the store, so any stored table can be analysed again by newer rules.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
 
 from bench.config.schema import replaced
 from bench.errors import DamagedError, UserError
-from bench.evidence.facts import Estimate
+from bench.evidence.facts import CONFIDENCE, LATER_CONFIDENCE, Estimate, Verdict
 from bench.evidence.statistics import (
     Resampled,
+    as_table,
     difference,
     difference_spread,
     estimates,
     gain_over_shuffled,
     resample,
-    seed_spread,
 )
 from bench.evidence.variance import holm
 from bench.evidence.verdicts import judge
@@ -59,18 +59,20 @@ def analyse(result: StudyResult, store: Store, known: Metrics) -> StudyResult:
     """Return the table with all that follows from the scores which its rows name."""
     cells: dict[_Cell, Measured] = {}
     systems: dict[_Cell, Resampled] = {}
-    for place, row in enumerate(result.rows):
-        for label, scoring in row.scorings.items():
-            if scoring.by_seed:
-                seeds = [load_scores(store, keys) for keys in scoring.by_seed]
-                systems[place, label] = _resampled(row, seeds, result, store, known)
-                cells[place, label] = Measured(
-                    scores=estimates(systems[place, label]),
-                    by_seed=[seed.scores["CIDEr"] for seed in seeds],
-                    checks=means([seed.checks for seed in seeds]),
-                    against_shuffled=gain_over_shuffled(seeds),
-                    seed_spread=seed_spread(systems[place, label], result.metric),
-                )
+    for label in result.references:
+        by_row = {}
+        for place, row in enumerate(result.rows):
+            if label in row.scorings and row.scorings[label].by_seed:
+                by_row[place] = [load_scores(store, keys) for keys in row.scorings[label].by_seed]
+        alone = [_resampled(result.rows[at], by_row[at], result, store, known) for at in by_row]
+        for (place, seeds), system in zip(by_row.items(), as_table(alone), strict=True):
+            systems[place, label] = system
+            cells[place, label] = Measured(
+                scores=estimates(system),
+                by_seed=[seed.scores["CIDEr"] for seed in seeds],
+                checks=means([seed.checks for seed in seeds]),
+                against_shuffled=gain_over_shuffled(seeds),
+            )
     cells |= _compared_with_controls(cells, systems, result)
 
     rows = []
@@ -85,12 +87,22 @@ def analyse(result: StudyResult, store: Store, known: Metrics) -> StudyResult:
 
     verdicts = []
     for claim in result.claims:
-        by_row = [systems.get((place, claim.references)) for place in range(len(rows))]
-        verdict = judge(claim, result.rows_of(claim), by_row)
+        places = result.rows_of(claim)
+        if claim.is_online:
+            verdicts.append(Verdict(claim=claim, reason="online"))
+            continue
+        of_rows = [systems.get((place, claim.references)) for place in range(len(rows))]
+        verdict = judge(claim, places, of_rows, _confidence(places, result))
         if verdict.showed != "not run":
             verdict = with_caveats(verdict, result, runs)
         verdicts.append(verdict)
     return replaced(result, verdicts=verdicts)
+
+
+def _confidence(places: Iterable[int], result: StudyResult) -> float:
+    """Return the confidence that a comparison of these rows takes."""
+    is_later_look = any(result.rows[place].has_added_seeds for place in places)
+    return LATER_CONFIDENCE if is_later_look else CONFIDENCE
 
 
 def up_to_date(result: StudyResult, store: Store, known: Metrics) -> StudyResult:
@@ -100,9 +112,15 @@ def up_to_date(result: StudyResult, store: Store, known: Metrics) -> StudyResult
     try:
         return analyse(result, store, known)
     except (DamagedError, _UnknownMetric) as error:
-        kept = "tests, and no verdict" if result.has_older_tests else "analysis"
-        warn(f"{result.name} keeps an earlier version's {kept}. {error}")
-        return result
+        warn(f"{result.name} keeps an earlier version's tests, and no verdict. {error}")
+        verdicts = []
+        for verdict in result.verdicts:
+            if verdict.verdict != "not run":
+                verdict = replaced(
+                    verdict, verdict="inconclusive", showed="inconclusive", reason="older rules"
+                )
+            verdicts.append(verdict)
+        return replaced(result, verdicts=verdicts)
 
 
 def run_estimates(run: RunRecord, store: Store) -> dict[str, dict[str, Estimate]]:
@@ -154,7 +172,7 @@ def _findings(
     training = None
     if isinstance(row.source, Trained):
         entries += [("checkpoints", key) for run in runs for key in run.checkpoints.values()]
-        training = training_of(runs, result, store)
+        training = training_of(runs, row.seeds, result, store)
     return Findings(
         measured=measured,
         training=training,
@@ -174,7 +192,13 @@ def _compared_with_controls(
             pairs[place, label] = (system, systems[control, label])
 
     found = {cell: difference(*pair, result.metric) for cell, pair in pairs.items()}
-    corrected = holm([each.p for each in found.values()])
+    p_values = []
+    for (place, _), each in found.items():
+        control = result.control_of(place)
+        assert control is not None
+        stricter = (1 - CONFIDENCE) / (1 - _confidence([place, control], result))
+        p_values.append(each.p * stricter)
+    corrected = holm(p_values)
     compared = {}
     for cell, p in zip(found, corrected, strict=True):
         spread = difference_spread(*pairs[cell], result.metric)

@@ -56,6 +56,7 @@ set:
   xe.clip_norm: 1.0
   xe.clip_value: null
   xe.patience: null
+  xe.patience_after_decay: false
   xe.select: "best"
   xe.val_beam: 3
   xe.pretraining: false
@@ -76,6 +77,7 @@ set:
   scst.clip_norm: 1.0
   scst.clip_value: null
   scst.patience: null
+  scst.patience_after_decay: false
   scst.select: "last"
   scst.val_beam: 3
   scst.pretraining: false

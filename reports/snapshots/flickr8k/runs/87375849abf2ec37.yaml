@@ -64,6 +64,7 @@ set:
   xe.clip_norm: 1.0
   xe.clip_value: null
   xe.patience: 2
+  xe.patience_after_decay: false
   xe.select: "best"
   xe.val_beam: 1
   xe.pretraining: false
@@ -84,6 +85,7 @@ set:
   scst.clip_norm: 1.0
   scst.clip_value: null
   scst.patience: 5
+  scst.patience_after_decay: false
   scst.select: "best"
   scst.val_beam: 1
   scst.pretraining: false

@@ -62,6 +62,7 @@ set:
   sentences.clip_norm: null
   sentences.clip_value: 0.1
   sentences.patience: null
+  sentences.patience_after_decay: false
   sentences.select: "last"
   sentences.val_beam: 1
   sentences.pretraining: true
@@ -82,6 +83,7 @@ set:
   dictionary.clip_norm: null
   dictionary.clip_value: 0.1
   dictionary.patience: null
+  dictionary.patience_after_decay: false
   dictionary.select: "last"
   dictionary.val_beam: 1
   dictionary.pretraining: true
@@ -102,6 +104,7 @@ set:
   xe.clip_norm: 1.0
   xe.clip_value: 0.1
   xe.patience: 2
+  xe.patience_after_decay: false
   xe.select: "best"
   xe.val_beam: 1
   xe.pretraining: false
@@ -122,6 +125,7 @@ set:
   scst.clip_norm: 1.0
   scst.clip_value: 0.1
   scst.patience: null
+  scst.patience_after_decay: false
   scst.select: "best"
   scst.val_beam: 1
   scst.pretraining: false

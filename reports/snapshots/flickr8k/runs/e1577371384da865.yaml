@@ -62,6 +62,7 @@ set:
   xe.clip_norm: 1.0
   xe.clip_value: 0.1
   xe.patience: 2
+  xe.patience_after_decay: false
   xe.select: "best"
   xe.val_beam: 1
   xe.pretraining: false
@@ -82,6 +83,7 @@ set:
   scst.clip_norm: 1.0
   scst.clip_value: 0.1
   scst.patience: null
+  scst.patience_after_decay: false
   scst.select: "best"
   scst.val_beam: 1
   scst.pretraining: false
