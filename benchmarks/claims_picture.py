@@ -1,4 +1,4 @@
-"""The README's picture: the forest plot of the committed Flickr8k report, as a browser draws it.
+"""The README's picture: the forest plots of the committed Flickr8k report, as a browser draws it.
 
 Run it with `python -m benchmarks.claims_picture` after the snapshot has changed. It needs Chromium.
 """
@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 CHECKOUT = Path(__file__).parents[1]
 PAGE = CHECKOUT / "reports/snapshots/flickr8k/index.html"
 PICTURE = CHECKOUT / "docs/claims.png"
-PLOT = "figure.forest"
+PLOT = ".parts"
 
 
 def plotted_text() -> str:

@@ -10,7 +10,7 @@ from math import ceil, sqrt
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import chdtri, ndtr, stdtrit
 
 from bench.config.params import MAX_SEEDS
 from bench.config.schema import replaced
@@ -62,10 +62,19 @@ class Pilot:
         sides = [*spread.seeds, *[lone] * spread.lone_seeds]
         # A lone seed hides its interaction among the images.
         image_variance = max(0.0, spread.image_variance - spread.lone_seeds * pool.interaction)
+
+        # What seeds vary by beyond the floor is more often underestimated than not, so it is raised
+        # to the value that is as likely to be too high as too low.
+        to_median = pool.freedom / float(chdtri(pool.freedom, 0.5))
+        for place, side in enumerate(sides):
+            floor = FLOOR * side.interaction
+            sides[place] = replaced(
+                side, variance=floor + to_median * (guarded(side, pool) - floor)
+            )
         return cls(
             spread.images,
             image_variance,
-            tuple(replaced(side, variance=guarded(side, pool)) for side in sides),
+            tuple(sides),
             max(0, pool.freedom - sum(side.count - 1 for side in spread.seeds)),
             confidence,
         )

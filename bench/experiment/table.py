@@ -175,8 +175,8 @@ class ResultRow(Frozen):
     against: int | None = None
     """The place of its own control row."""
     departures: list[Departure] = []
-    studys_changes: list[Changed] = []
-    """Where its study departs from the recipe, but for what the published table does too."""
+    unlike_paper: list[Changed] | None = None
+    """Its settings that are not the paper's. Unlike `departures`, this counts a study's own."""
     doubts: list[Doubt] = []
 
     captions: list[str] = []
@@ -247,6 +247,13 @@ class ResultRow(Frozen):
     def has_lone_seed(self) -> bool:
         """Whether it stands for a method, of which it shows a single seed."""
         return self.seeds == 1 and not self.fixed
+
+    @property
+    def changes(self) -> list[Changed]:
+        """`unlike_paper`, or as much of it as an earlier version has stored."""
+        if self.unlike_paper is not None:
+            return self.unlike_paper
+        return [each for each in self.departures if isinstance(each, Changed)]
 
     def has_remark(self, *kinds: RemarkKind) -> bool:
         return any(each.kind in kinds for each in self.departures)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from bench.config.overrides import shown
-from bench.departures import Changed
 from bench.errors import first_few
 from bench.evidence.facts import LATER_CONFIDENCE, Caveat, CaveatKind, Verdict
 from bench.experiment.table import (
@@ -151,10 +150,7 @@ def _caveat_text(caveat: Caveat, verdict: Verdict, result: StudyResult) -> str:
         changed = first_few(caveat.settings) or "the model is a variant"
         return f"The recipe is not the paper's: {changed}."
     if caveat.kind == "own_phase":
-        changes = [*rows[0].departures, *rows[0].studys_changes]
-        own = [
-            each for each in changes if isinstance(each, Changed) and each.name in caveat.settings
-        ]
+        own = [each for each in rows[0].changes if each.name in caveat.settings]
         return (
             f"What {named[0]} adds is not its paper's recipe, so the margin says nothing of that "
             f"one: {', '.join(map(departure_text, own))}."

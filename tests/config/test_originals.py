@@ -15,7 +15,7 @@ from tests.helpers.tiny import MODELS
 
 AS_RELEASED = "8c0ef611dfeee4e0"
 """Of every original but those in `SINCE`, to which a new setting's name is added."""
-SINCE = set()
+SINCE = {"patience_after_decay"}
 
 
 def keyed_classes():

@@ -89,7 +89,7 @@ def test_two_seeds_that_agree_by_chance_give_no_less_than_the_images_do():
 
 def test_a_row_takes_its_tables_spread_of_seeds_but_keeps_a_larger_one_of_its_own():
     images = np.linspace(0, 100, 2_000)
-    deviations = (0.01, 2.0, 2.0, 6.0)
+    deviations = (0.01, 2.0, 2.5, 6.0)
     table = as_table([system(images - each, images + each) for each in deviations])
     pool = 2 * np.mean(np.square(deviations))
     for row, variance in ((0, pool), (3, 2 * 6.0**2)):
@@ -152,7 +152,7 @@ def test_a_split_that_is_too_small_is_answered_with_images():
 
 def test_no_answer_has_more_seeds_than_a_study_can():
     assert pilot(0.0, interaction=0.01).needs(0.01) is None
-    assert 50 < pilot(0.0, interaction=0.4).needs(0.3).seeds <= 100
+    assert 50 < pilot(0.0, interaction=0.4).needs(0.5).seeds <= 100
 
 
 def test_the_spread_between_related_systems_is_the_snapshots():

@@ -15,7 +15,7 @@ from bench.experiment.measure.analysis import analyse, up_to_date
 from bench.experiment.measure.caveats import training_of, with_caveats
 from bench.experiment.table import ALL_REFERENCES, Findings, Scoring, StudyResult
 from bench.metrics.registry import metrics_of
-from bench.reporting.caveats import caveat_texts
+from bench.reporting.caveats import caveat_texts, disagreement
 from bench.reporting.claims import shown_claims
 from bench.store.archives import opened_archive, snapshot_data
 from bench.store.records import load_record
@@ -61,7 +61,11 @@ def test_a_stand_in_is_no_test_of_the_papers_claim(released_verdicts):
 def test_a_verdict_says_why_the_table_has_no_mark(released_verdicts):
     verdict = released_verdicts["Fine-tuning the ViT on ImageNet 2012 helps"]
     assert (verdict.verdict.verdict, verdict.outcome) == ("inconclusive", "ahead, on one seed")
-    assert verdict.disagreement.startswith("The table does not mark this difference (Holm p")
+    assert verdict.disagreement == ""  # its Holm p is 0.046
+    cell = replaced(verdict.result.rows[1].measured[""], holm_p=0.07)
+    unmarked = with_row(verdict.result, 1, findings=Findings(measured={"": cell}))
+    text = disagreement(verdict.verdict, unmarked)
+    assert text.startswith("The table does not mark this difference (Holm p = 0.070)")
 
 
 def test_an_older_verdict_counts_for_nothing_without_its_scores(released, tmp_path, capsys):

@@ -16,6 +16,7 @@ from bench.experiment.deciding import plan_rounds, price, seeds_of
 from bench.experiment.measure.analysis import analyse
 from bench.experiment.table import StudyResult
 from bench.metrics.registry import metrics_of
+from bench.progress import duration
 from bench.reporting.claims import shown_claims
 from bench.store.store import Store
 from bench.store.workspace import Workspace
@@ -84,12 +85,13 @@ def test_the_plan_has_the_claims_rows_alone_and_keeps_to_the_budget(open_claim):
 
 
 def test_the_page_has_the_command_with_a_budget_that_covers_its_cost(open_claim):
-    (shown,) = shown_claims(open_claim, Workspace.open("flickr8k", FOLDER.parents[2]))
-    hours = sum(each.seconds for each in plan_rounds(open_claim)) / 3600
-    start, budget = shown.command.split(" --budget ")
-    assert start == "bench ablate fpdt_components --profile flickr8k --decide"
-    assert hours <= _seconds(budget) / 3600 < hours + 1
-    assert shown.advice.startswith(f"About {hours:.1f} h of training")
+    workspace = Workspace.open("flickr8k", FOLDER.parents[2])
+    (shown,) = shown_claims(open_claim, workspace)
+    seconds = sum(each.seconds for each in plan_rounds(open_claim))
+    assert shown.command == "bench ablate fpdt_components --profile flickr8k --decide"
+    assert shown.advice.startswith(f"About {duration(seconds)} of training")
+    (later,) = shown_claims(replaced(open_claim, spent=5 * 3600 + 1 - seconds), workspace)
+    assert later.command == f"{shown.command} --budget 6h"
 
 
 def test_a_phase_that_two_rows_share_is_priced_once():

@@ -35,7 +35,7 @@ def as_if_on_coco(root, name, typed=None, images=KARPATHY_SPLIT):
     runs = {}
     for place, today in enumerate(resolve_rows(study, {}, typed or {}, resources)):
         row = stored.rows[place]
-        facts = ("departures", "studys_changes", "settings", "stands_for")
+        facts = ("departures", "unlike_paper", "settings", "stands_for")
         rows.append(replaced(row, **{fact: getattr(today.result, fact) for fact in facts}))
         if row.runs:
             run = load_record(Store(DATA), row.runs[0])
@@ -61,6 +61,7 @@ def test_the_papers_own_experiment_can_support_its_claim(paper, name):
     [
         ("fpdt_table2", {"stage": "xe"}, "no SCST"),
         ("fpdt_table2", {"xe.epochs": 2}, "another recipe"),
+        ("cptr_table3", {"stage": "scst"}, "another last phase"),
         ("cptr_table3", {"vit.frozen": True}, "a frozen encoder"),
         ("cptr_table3", {"data.train_images": 1500}, "1,500 training images"),
         ("cptr_table2", {}, "other features"),  # no semantic graphs, and our own parser's

@@ -56,9 +56,9 @@ def test_the_headline_rows_are_those_of_bench_train(workspace):
 def test_main_rows_get_more_seeds_unless_the_user_gives_a_number(workspace):
     resources = scaled(workspace)
     seeds = [
-        [row.seeds for row in sweep(resources, "fpdt_table2", n).outline.rows] for n in (None, 2)
+        [row.seeds for row in sweep(resources, "cptr_table2", n).outline.rows] for n in (None, 2)
     ]
-    assert seeds == [[1] * 9 + [3], [2] * 10]
+    assert seeds == [[1] * 10 + [3], [2] * 11]
 
 
 def test_the_profiles_seeds_are_for_scaled_studies_that_give_no_number(workspace):
@@ -67,7 +67,8 @@ def test_the_profiles_seeds_are_for_scaled_studies_that_give_no_number(workspace
     def seeds(study, typed=None):
         return [row.seeds for row in sweep(resources, study, typed).outline.rows]
 
-    assert seeds("fpdt_table2") == [2] * 9 + [3]
+    assert seeds("cptr_table2") == [2] * 10 + [3]
+    assert seeds("fpdt_table2") == [2] * 9 + [8]  # those of its two ensembles
     assert seeds("fpdt_table2", 1) == [1] * 10
     assert seeds("learning_rates") == [1] * 15
     assert seeds("headline") == [1, 1]

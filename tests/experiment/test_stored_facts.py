@@ -26,8 +26,10 @@ def test_every_kind_of_caveat_has_a_sentence(kind):
     result = STUDIES["scst"]
     verdict = result.verdicts[0]
     caveat = Caveat(kind=kind, rows=result.rows_of(verdict.claim), settings=["x"])
-    (text,) = caveat_texts(replaced(verdict, caveats=[caveat]), result)
-    assert len(text.split()) > 4
+    claim = replaced(verdict.claim, paper="CPTR")
+    texts = caveat_texts(replaced(verdict, claim=claim, caveats=[caveat]), result)
+    assert len(texts[-1].split()) > 4
+    assert not texts[-1].endswith("It is ahead.")
 
 
 @pytest.mark.parametrize("kind", get_args(DoubtKind))

@@ -76,7 +76,8 @@ def test_its_runs_are_those_of_todays_profile(tmp_path):
             recorded = deciding_settings(run.settings, today.first_run)
             # A setting that is newer than the run may differ. If it does, the run is marked.
             changed = {name for name in todays if recorded[name] != todays[name]}
-            assert recorded.keys() == todays.keys() and changed <= set(run.predates), where
+            assert recorded.keys() == todays.keys(), where
+            assert changed <= set(run.predates), where
             phases = zip(
                 run.settings.phases_to_run().values(),
                 today.first_run.settings.phases.values(),

@@ -20,15 +20,25 @@ def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason(
     assert page.h2.text == "What it found"
     assert [cite.text[:14] for cite in page("cite")] == ["CPTR: Full Tra", "Feature-Fusion"]
     verdicts = [verdict.text for verdict in page.select(".claims .verdict")]
-    for count in page.select(".count"):
-        number, _, outcome = count.text.partition(" ")
-        assert verdicts.count(outcome) == int(number)
+    theirs, ours = (
+        [count.text for count in tally.select(".count")] for tally in page.select(".tally")
+    )
+    assert theirs == [
+        "0 supported",
+        "0 contradicted",
+        "5 ahead",
+        "0 behind",
+        "5 toss-up",
+        "4 not run",
+    ]
+    assert ours == ["4 supported", "0 contradicted", "0 ahead", "0 behind", "3 toss-up"]
 
     lines = [line.small.text.strip() for line in page.select(".forest .line:not(.top)")]
     assert [line.split(" ·")[0].split(":")[0] for line in lines] == verdicts
     assert all("1,500 training images" in line for line in lines if "not run" not in line)
+    assert all("within ±" in line for line in lines if "toss-up" in line)
     assert {line for line in lines if "not run" in line} == {
-        "not run: each image needs 40 references, and this dataset has fewer"
+        "not run: it takes the COCO test server's scores of all its rows"
     }
     assert [name.text for name in page.select(".departures h3")] == ["CPTR", "FPDT"]
     assert "does not rank their architectures" in page.text

@@ -78,6 +78,21 @@ def test_fpdt_stops_after_five_epochs_without_a_new_best(name):
     assert not is_finished(phase, 7, [*scores[:6], 5.1])
 
 
+def test_patience_can_wait_for_the_last_drop_of_the_rate():
+    changes = {"epochs": 12, "patience": 2, "decay": ((5, 0.4), (7, 0.1))}
+    early = XE.model_copy(update=changes)
+    late = XE.model_copy(update=changes | {"patience_after_decay": True})
+
+    def last_epoch(phase, scores):
+        return next(n for n in range(13) if is_finished(phase, n, scores[:n]))
+
+    for best, ends in ((3, (5, 8)), (7, (9, 9))):
+        scores = [-abs(epoch - best) for epoch in range(1, 13)]
+        assert (last_epoch(early, scores), last_epoch(late, scores)) == ends
+    assert early.keyed() != late.keyed()
+    assert XE.model_copy(update={"patience_after_decay": True}).keyed() == XE.keyed()
+
+
 @pytest.mark.parametrize(("select", "epochs"), [("best", 2), ("last", 3)])
 def test_selection_keeps_the_right_epochs_weights(select, epochs, tmp_path):
     chosen = trainer(XE.model_copy(update={"select": select}), tmp_path / "a", scores=[1, 3, 2])

@@ -6,11 +6,10 @@ from math import prod
 from typing import Any, NamedTuple
 
 from bench.config.folding import Layer, Origin
-from bench.config.overrides import Typed, short_name
+from bench.config.overrides import Typed
 from bench.config.params import StudyScale
 from bench.config.schema import flatten, replaced
 from bench.config.settings import role_of
-from bench.departures import Changed
 from bench.errors import UserError, unknown
 from bench.experiment.captioners import captioner_departures, captioner_settings
 from bench.experiment.expand.departures import import_doubts
@@ -244,25 +243,20 @@ def _trained_row(
         departures=resolved.departures,
         doubts=resolved.doubts,
     )
-    changes = _beyond_the_paper(line, resolved, study, resources)
-    return ResolvedRow(row, replaced(line, studys_changes=changes), (resolved,))
+    changes = resolved.changes(_published_values(line, resolved, study, resources))
+    return ResolvedRow(row, replaced(line, unlike_paper=changes), (resolved,))
 
 
-def _beyond_the_paper(
+def _published_values(
     line: ResultRow, resolved: Resolved, study: Study, resources: Resources
-) -> list[Changed]:
-    """Return what a study changes in a row's recipe, unless its published table does the same."""
-    changes = resolved.studys_changes
-    published = read_published(resources.workspace.published, study.published) if changes else None
-    if published is None:
-        return changes
-    printed = published[published["row"] == line.name]
-    if printed.empty:
-        return changes
-    in_its_name = {short_name(resolved.dotted(name)) for name in line.settings}
-    if resolved.settings.stage in set(printed["stage"]):
-        in_its_name.add("stage")
-    return [change for change in changes if change.name not in in_its_name]
+) -> Values:
+    """Return what the paper's table says of a row: its stage, and the settings in its name."""
+    published = read_published(resources.workspace.published, study.published)
+    stages = [] if published is None else list(published["stage"][published["row"] == line.name])
+    if not stages:
+        return {}
+    named = line.settings | line.stands_for
+    return {"stage": stages[0]} | {resolved.dotted(name): value for name, value in named.items()}
 
 
 def with_controls(rows: Sequence[ResultRow], declared: Sequence[Row]) -> list[ResultRow]:

@@ -51,8 +51,8 @@ class Resolved:
     departures: list[Departure]
     folded: Mapping[str, Folded] = field(default_factory=dict, repr=False, compare=False)
     """Where the values came from."""
-    studys_changes: list[Changed] = field(default_factory=list)
-    """The values that a study gives in place of the recipe's. They are not among `departures`."""
+    recipe: Values = field(default_factory=dict, repr=False, compare=False)
+    """The published values, by their dotted names."""
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -67,6 +67,26 @@ class Resolved:
 
     def with_seed(self, seed: int) -> Self:
         return replace(self, settings=replaced(self.settings, seed=seed))
+
+    def changes(self, instead: Values) -> list[Changed]:
+        """Return what a paper would state and is not as the recipe has it, or `instead` does."""
+        expected = {**self.recipe, **instead}
+        changes = []
+        for name, value in diff(
+            used_settings(self.settings, self.model_settings), expected
+        ).items():
+            if role_of(name).is_in_papers:
+                kind, place = _folded_for(name, self.folded).origin
+                changes.append(
+                    Changed(
+                        name=short_name(name),
+                        value=value,
+                        recipe=expected[name],
+                        origin=kind,
+                        place=place,
+                    )
+                )
+        return changes
 
     def explained(self) -> dict[str, Folded]:
         """Return every value that the run uses, with its origin."""
@@ -116,28 +136,8 @@ def resolve(
     folded = fold(layers)
     settings, own_settings = checked_settings(entry, nested(recipe, values_of(folded)))
     departures = model_departures(entry, settings) + input_departures(settings, own_settings)
-    used = used_settings(settings, own_settings)
-    departures += _changes(used, flatten(recipe) | from_paper, folded)
-    by_study = [each for each in _changes(used, flatten(recipe), folded) if each.origin == "study"]
-    return Resolved(model, settings, own_settings, departures, folded, by_study)
-
-
-def _changes(used: Values, expected: Values, folded: Mapping[str, Folded]) -> list[Changed]:
-    """Return the settings that a paper would state, and that are not as expected."""
-    changes = []
-    for name, value in diff(used, expected).items():
-        if role_of(name).is_in_papers:
-            kind, place = _folded_for(name, folded).origin
-            changes.append(
-                Changed(
-                    name=short_name(name),
-                    value=value,
-                    recipe=expected[name],
-                    origin=kind,
-                    place=place,
-                )
-            )
-    return changes
+    resolved = Resolved(model, settings, own_settings, departures, folded, flatten(recipe))
+    return replace(resolved, departures=[*departures, *resolved.changes(from_paper)])
 
 
 def setting_names(entry: ModelEntry) -> Names:

@@ -156,13 +156,14 @@ def _unlike_the_paper(
 
     Where the paper has no such table, what the study varies between the rows is the claim itself.
     """
-    changes = [each for each in row.departures if isinstance(each, Changed)]
-    for change in row.studys_changes:
-        values = [{each.name: each.value for each in other.studys_changes} for other in compared]
+    values = [{each.name: each.value for each in other.changes} for other in compared]
+    changes = []
+    for change in row.changes:
         is_varied = any(own.get(change.name) != change.value for own in values)
-        if result.published or not is_varied:
+        is_subject = is_varied and change.origin == "study" and not result.published
+        if not is_subject and change.name != "imported.unreadable":
             changes.append(change)
-    return [each for each in changes if each.name != "imported.unreadable"]
+    return changes
 
 
 def _varied_stand_ins(rows: Mapping[int, ResultRow]) -> list[Caveat]:
@@ -182,9 +183,7 @@ def _own_phases(rows: Mapping[int, ResultRow], sides: Mapping[int, _Side]) -> li
         for other in sides.values():
             if other.model == side.model:
                 added |= phases - other.settings.phases_to_run().keys()
-        changes = [*rows[place].departures, *rows[place].studys_changes]
-        names = [each.name for each in changes if isinstance(each, Changed)]
-        names = [name for name in names if name.split(".")[0] in added]
+        names = [each.name for each in rows[place].changes if each.name.split(".")[0] in added]
         if names:
             caveats.append(Caveat(kind="own_phase", rows=[place], settings=names))
     return caveats
