@@ -21,7 +21,7 @@ studies:
   - scst
 # These models' rows are trained first, and can be read in the report while the baselines train.
 first: [cptr, fpdt]
-
+only: null # [cptr] would train CPTR's rows alone, and show the others as not run
 # A profile changes data, sizes and schedules. It overrides the models' recipes in this order:
 #   set        for every model
 #   baselines  for every baseline, each of which takes the settings that it has
@@ -81,6 +81,12 @@ profiles:
         dictionary_size: 100
         sentences: {epochs: 2, lr: 4e-3, batch_captions: 50}
         dictionary: {epochs: 2, lr: 4e-3, batch_captions: 50}
+      clipcap:
+        pretrain: vit21k+2012
+        resolution: 64
+        vocabulary.tokenizer: distilbert/distilgpt2
+        mapping_layers: 1
+        xe: {epochs: 1, lr: 5e-4}
       # These three need more epochs before they use the image.
       lstm, lstm_a, gcn_lstm: {xe.epochs: 12, xe.decay: [[11, 0.3]]}
     stand_ins:
@@ -137,6 +143,7 @@ profiles:
         dictionary_size: 1000
         sentences: {epochs: 1, lr: 4e-3, batch_captions: 50}
         dictionary: {epochs: 1, lr: 4e-3, batch_captions: 50}
+      clipcap: {vocabulary.tokenizer: distilbert/distilgpt2, mapping_layers: 2, xe.lr: 3e-4}
     # ablations/learning_rates.yaml has the trials that chose the rates below.
     more_studies: [learning_rates, architectures, encoders, best_captioner]
     # docs/results.md gives the reasons for this design.
@@ -161,6 +168,7 @@ profiles:
         cptr: {decoder_dim: 128, head_dim: 32, xe.lr: 7.5e-4}
         fpdt: {decoder_dim: 128}
         xtransformer: {xe.lr: 7.5e-4}
+        clipcap: {vocabulary.prior: false, xe.lr: 3e-4} # GPT-2's head has no bias
         # The papers' own SCST gains nothing on so short a schedule (docs/results.md).
         cptr, fpdt:
           scst: {baseline: leave_one_out, samples: 8, batch_images: 10, epochs: 5, lr: 3e-4, decay: [[5, 0.3]]}
@@ -172,6 +180,7 @@ profiles:
   paper:
     description: The papers' own settings, on COCO's Karpathy split. It needs GPUs.
     data: {path: data/coco/dataset_coco.json}
+    more_studies: [fpdt_end_token]
     set:
       # The features of Jiang et al., as DLCT publishes them. null uses the built-in detector.
       imported: {path: data/coco/coco_all_align.hdf5}

@@ -1,4 +1,4 @@
-"""Follow docs/extending.md in the current workspace: save its files, and run its commands."""
+"""Follow a page of the manual in the current workspace: save its files, and run its commands."""
 
 import re
 import shlex
@@ -12,12 +12,27 @@ _STEP = re.compile(
 )
 _DIRECT = re.compile(r"as\s`(models/direct\.\w+)`:\n\n```\w+\n(.*?)```", re.DOTALL)
 
-# The page's feature extractor feeds the first model of the page on models.
-for path, text in _DIRECT.findall(Path(sys.argv[1]).with_name("models.md").read_text("utf-8")):
-    Path(path).write_text(text.replace('"grid"', '"colours"'))
+_EXPECTED = {
+    "extending.md": [
+        *("facebook/vit-mae-base", "gated over gate", "SmolVLM (pretrained)"),
+        *("Novelty difference", "val Novelty", "Grounded", "RefSigLipScore"),
+    ],
+    "training.md": [
+        "xe.encoder_lr = 5e-05",
+        "over scst.reward.Length",
+        "over xe.losses.Confidence",
+    ],
+}
+page = Path(sys.argv[1])
+is_extending = page.name == "extending.md"
+
+# That page's feature extractor feeds the first model of the page on models.
+if is_extending:
+    for path, text in _DIRECT.findall(page.with_name("models.md").read_text("utf-8")):
+        Path(path).write_text(text.replace('"grid"', '"colours"'))
 
 printed = ""
-for step in _STEP.finditer(Path(sys.argv[1]).read_text("utf-8")):
+for step in _STEP.finditer(page.read_text("utf-8")):
     if step["path"]:
         Path(step["path"]).parent.mkdir(exist_ok=True)
         Path(step["path"]).write_text(step["text"])
@@ -28,10 +43,9 @@ for step in _STEP.finditer(Path(sys.argv[1]).read_text("utf-8")):
     result.check_returncode()
     printed += result.stdout
 
-expected = ["facebook/vit-mae-base", "gated over gate", "SmolVLM (pretrained)"]
-expected += ["Novelty difference", "val Novelty", "Grounded", "RefSigLipScore"]
-missing = [text for text in expected if text not in printed]
-missing += [name for name in ("steps.jsonl", "events.*") if not any(Path("logs").rglob(name))]
+missing = [text for text in _EXPECTED[page.name] if text not in printed]
+if is_extending:
+    missing += [name for name in ("steps.jsonl", "events.*") if not any(Path("logs").rglob(name))]
 if missing:
     sys.exit(f"The manual's examples did not give: {missing}")
 print("The manual's examples work.")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from bench.config.settings import SpiceSettings
     from bench.features.extractor import FeatureExtractor
+    from bench.layers.objectives import Loss, Reward
     from bench.metrics.clipscore import ClipScore
     from bench.metrics.registry import Metric
     from bench.readers.reader import Reader
@@ -31,8 +32,10 @@ __all__ = [
     "ClipScore",
     "FeatureExtractor",
     "Logger",
+    "Loss",
     "Metric",
     "Reader",
+    "Reward",
     "SpiceSettings",
     "UserError",
     "ablate",
@@ -52,6 +55,8 @@ _MODULES = {
     "FeatureExtractor": "bench.features.extractor",
     "Reader": "bench.readers.reader",
     "Logger": "bench.training.loggers",
+    "Loss": "bench.layers.objectives",
+    "Reward": "bench.layers.objectives",
     "Metric": "bench.metrics.registry",
     "SpiceSettings": "bench.config.settings",
 }

@@ -3,6 +3,7 @@ about:
   revision: 1
   standing: Written from the paper alone
   vocabulary: 9488 # the paper gives none; this is the usual size for the Karpathy split
+  earlier: {phases.scst.samples: 1}
   departures:
     - The ViT, if CPTR reads one, is pre-norm like its weights; the paper's Eq. 4 is post-norm.
     - Word embeddings are multiplied by the root of their width, on which the paper is silent.
@@ -33,7 +34,7 @@ phases:
     decay: [[3, 0.5]]
     batch_images: 40
     baseline: greedy
-    samples: 1
+    samples: 5 # the paper gives no number, and the encoder's cost is the same
     select: last
     val_beam: 3
 decode: {beam: 3}

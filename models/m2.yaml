@@ -9,7 +9,7 @@ about:
       Faults of the authors' code are not reproduced. Here the position table stays sinusoidal,
       padding is masked, and repeated words stay in the captions.
     - >-
-      The SCST reward counts the end token and has one document an image. Beams are drawn without
+      The SCST reward has one document an image. Beams are drawn without
       dropout, and a caption's log-probability is not divided by 20.
 stage: scst
 detector: {weights: facebook/detr-resnet-50, resolution: 384}
@@ -42,6 +42,7 @@ phases:
     batch_images: 10
     baseline: beam_mean
     samples: 5
+    reward_end: false
     dropout: true
     patience: 5
     val_beam: 5

@@ -19,6 +19,7 @@ from bench.api.outcomes import (
 )
 from bench.config.overrides import RecipeFile, short_name
 from bench.config.settings import Split
+from bench.data.vocabulary import Vocabulary
 from bench.doctor.checks import examine
 from bench.doctor.cost import Estimator, project_cost
 from bench.errors import UserError
@@ -182,7 +183,8 @@ def describe_model(entry: ModelEntry, root: Path = Path()) -> dict[str, Any]:
     widths = {name: source.usual_width() for name, source in sources.stored.items()}
     widths["caption_graphs"] = entry.about.vocabulary  # a label for each word
     with torch.device("meta"):
-        context = sources.context(entry.about.vocabulary, widths, pretrained=False)
+        vocabulary = Vocabulary([str(number) for number in range(entry.about.vocabulary)])
+        context = sources.context(vocabulary, widths, pretrained=False)
         model = build_model(entry, own_settings, context)
     departures = model_departures(entry, recipe) + input_departures(recipe, own_settings)
     return {

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
+from functools import reduce
 from typing import Any, Literal, NamedTuple
 
+from bench.config.schema import MAPPED, mapped_setting
 from bench.config.settings import DataSettings, Role
 
 OriginKind = Literal["default", "recipe", "profile", "study", "stand-in", "typed"]
@@ -37,8 +39,24 @@ def fold(layers: Iterable[Layer]) -> dict[str, Folded]:
     folded: dict[str, Folded] = {}
     for origin, values in layers:
         for name, value in values.items():
+            whole = mapped_setting(name)
+            if whole and whole != name:
+                value = _with_entry(folded[whole].value if whole in folded else None, name, value)
+                name = whole
             folded[name] = Folded(value, origin, folded.get(name))
     return folded
+
+
+def _with_entry(mapping: Any, name: str, value: Any) -> dict[str, Any]:
+    """Return a reward or losses with one term's weight, or one of its settings, changed."""
+    whole = str(mapped_setting(name))
+    terms = dict(mapping if isinstance(mapping, Mapping) else MAPPED[whole.rpartition(".")[2]])
+    term, _, setting = name.removeprefix(f"{whole}.").partition(".")
+    given = terms.get(term, {})
+    given = given if isinstance(given, Mapping) else {"weight": given}
+    if isinstance(value, Mapping) and not setting:
+        return terms | {term: {**given, **value}}
+    return terms | {term: {**given, setting or "weight": value}}
 
 
 def values_of(folded: Mapping[str, Folded]) -> dict[str, Any]:
@@ -68,6 +86,14 @@ def nested(settings: Mapping[str, Any], dotted: Mapping[str, Any]) -> dict[str, 
     from bench.config.engine import Config  # mmengine takes a while to import
 
     config = Config(deepcopy(dict(settings)))
-    config.merge_from_dict(dict(dotted))
+    config.merge_from_dict({name: v for name, v in dotted.items() if not mapped_setting(name)})
     merged: dict[str, Any] = config.to_dict()
+
+    # mmengine would merge a mapping with the one that it is to replace.
+    for name, value in dotted.items():
+        whole = mapped_setting(name)
+        if whole:
+            *path, last = whole.split(".")
+            section = reduce(lambda parent, key: parent.setdefault(key, {}), path, merged)
+            section[last] = value if name == whole else _with_entry(section.get(last), name, value)
     return merged

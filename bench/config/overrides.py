@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from bench.config.schema import Section, flatten, validated
+from bench.config.schema import Section, flatten, mapped_setting, validated
 from bench.config.settings import RunSettings, takes_text
 from bench.config.text import parse_yaml, read_yaml
 from bench.errors import UserError, unknown
@@ -42,8 +42,15 @@ def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:
     """Return the values of `NAME=A,B,C` arguments, as a list for each name."""
     grid = {}
     for name, listed in parse_assignments(axes, "--grid").items():
-        values = [value.strip() for value in listed.split(",")]
-        grid[name] = [Typed(value) for value in values if value]
+        values = [""]
+        depth = 0  # a comma inside a list or a mapping is part of that value
+        for character in listed:
+            depth += (character in "[{") - (character in "]}")
+            if character == "," and depth <= 0:
+                values.append("")
+            else:
+                values[-1] += character
+        grid[name] = [Typed(value.strip()) for value in values if value.strip()]
     return grid
 
 
@@ -84,7 +91,7 @@ class Names:
                 self._names[alias] = dotted
 
     def __contains__(self, name: str) -> bool:
-        return name in self._names
+        return (mapped_setting(name) or name) in self._names
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -93,6 +100,9 @@ class Names:
         """Return a setting's full dotted name. An unknown name is refused, with a suggestion."""
         if name in self._names:
             return self._names[name]
+        whole = mapped_setting(name)
+        if whole in self._names:
+            return self._names[whole] + name.removeprefix(whole)
 
         # Such a name is right for some other model, so it is no misspelling.
         if name in ALIASES or name in map(short_name, ALIASES.values()):

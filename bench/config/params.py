@@ -154,6 +154,8 @@ class Params(Section):
     studies: list[Name]
     first: list[str] | None = None
     """The models that `dvc repro` trains and reports before the others. None is all of them."""
+    only: list[str] | None = None
+    """The models whose rows a study's file has trained. None is all of them."""
     profiles: dict[Name, Profile]
 
     def whole(self, name: str) -> WholeProfile:

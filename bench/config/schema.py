@@ -14,6 +14,9 @@ Whole = Annotated[int, Field(ge=0, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
 
+MAPPED: dict[str, dict[str, Any]] = {"reward": {"CIDEr": 1.0}, "losses": {}}
+"""The settings of a phase whose one value is a mapping with any keys, and their defaults."""
+
 STORED = "stored"
 """The context in which a stored document is validated."""
 
@@ -112,11 +115,20 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Return the values of nested sections as one mapping, by dotted name."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and mapped_setting(f"{prefix}{name}") != f"{prefix}{name}":
             flat |= flatten(value, f"{prefix}{name}.")
         else:
             flat[f"{prefix}{name}"] = value
     return flat
+
+
+def mapped_setting(name: str) -> str | None:
+    """Return the name of the `MAPPED` setting that a name is, or is an entry of."""
+    parts = name.split(".")
+    place = 2 if parts[0] == "phases" else 1
+    if parts[0] != "model" and len(parts) > place and parts[place] in MAPPED:
+        return ".".join(parts[: place + 1])
+    return None
 
 
 def diff(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:

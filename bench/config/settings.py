@@ -4,17 +4,29 @@ Each optional field also has an original value, in `originals.py`.
 """
 
 from enum import Enum
+from math import isfinite
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 from pydantic.fields import FieldInfo
 
-from bench.config.schema import Count, Positive, Section, Share, Whole, check_multiple, flatten
+from bench.config.schema import (
+    MAPPED,
+    Count,
+    Positive,
+    Section,
+    Share,
+    Whole,
+    check_multiple,
+    flatten,
+)
 
 Split = Literal["train", "val", "test"]
 Precision = Literal["bf16", "float32"]
 PrecisionSetting = Literal["auto", "bf16", "float32"]
 Resolution = Annotated[int, Field(ge=32, le=2048, strict=True)]
+NonNegative = Annotated[float, Field(ge=0, strict=True)]
+Augmentation = Literal["crop", "flip", "colour", "randaugment"]
 Beta = Annotated[Share, Field(lt=1)]
 
 DEMO = "demo"
@@ -61,6 +73,36 @@ class Role(Enum):
         return not self.is_of_data and self not in (Role.SEED, Role.COMPUTATION)
 
 
+def _checked_terms(terms: dict[str, Any]) -> dict[str, Any]:
+    """Return each term as its weight alone or, if it has settings, as those with its `weight`."""
+    checked = {}
+    for name, term in terms.items():
+        settings = dict(term) if isinstance(term, dict) else {"weight": term}
+        weight = settings.pop("weight", 1.0)
+        if type(weight) not in (int, float) or not isfinite(weight):
+            raise ValueError(
+                f"{name} needs a number for its weight, as in {{CIDEr: 1, BLEU-4: 0.5}}"
+            )
+        checked[name] = {"weight": float(weight), **settings} if settings else float(weight)
+    return checked
+
+
+Terms = Annotated[dict[str, JsonValue], Field(max_length=32), AfterValidator(_checked_terms)]
+"""Rewards or losses by name."""
+
+
+def weighted(terms: Terms) -> dict[str, tuple[float, dict[str, Any]]]:
+    """Return the weight and the settings of each term that counts, in the order of their names."""
+    found = {}
+    for name in sorted(terms):
+        term = terms[name]
+        settings: dict[str, Any] = dict(term) if isinstance(term, dict) else {"weight": term}
+        weight = settings.pop("weight")
+        if weight:
+            found[name] = (weight, settings)
+    return found
+
+
 class Phase(Section):
     """One stretch of training with its own optimizer, schedule and stopping rule."""
 
@@ -68,7 +110,15 @@ class Phase(Section):
     """The most epochs."""
     lr: Positive
     """The learning rate."""
-    optimizer: Literal["adam", "radam"] = "adam"
+    encoder_lr: Positive | None = None
+    """That of a trained ViT. The default is [one that it bears](training.md#fine-tuning)."""
+    frozen_epochs: Whole = 0
+    """Such a ViT stays frozen for so many epochs first."""
+    augment: tuple[Augmentation, ...] = ()
+    """[Changes](training.md#augmentation) to the photos that such a ViT is trained on."""
+    optimizer: Literal["adam", "adamw", "radam"] = "adam"
+    weight_decay: NonNegative = 0.0
+    """Spares norms and biases. It is decoupled in `adamw`, and else an L2 penalty."""
     betas: tuple[Beta, Beta] = (0.9, 0.999)
     """The optimizer's."""
     epsilon: Positive = 1e-8
@@ -79,6 +129,8 @@ class Phase(Section):
     """The same in steps."""
     inverse_sqrt: bool = False
     """With `warmup_steps`, this is Noam's schedule, and `lr` its peak."""
+    schedule: Literal["steps", "cosine"] = "steps"
+    """`cosine` falls to 0 after the warm-up, in place of `inverse_sqrt` and both decays."""
     decay: tuple[tuple[Count, Positive], ...] = ()
     """Pairs of an epoch and a factor. From that epoch on, the rate is `lr` times the factor."""
     decay_every: tuple[Count, Positive] | None = None
@@ -97,21 +149,29 @@ class Phase(Section):
     """The beam of validation. It is apart from `decode.beam`, which so retrains nothing."""
     pretraining: bool = False
     """The model cannot caption images yet, so the phase is not validated and is no `stage`."""
+    losses: Terms = MAPPED["losses"]
+    """The weights of [further losses](training.md#a-loss)."""
 
     @property
     def first_patient_epoch(self) -> int:
         """The first epoch that counts toward `patience`. The very first is always a best one."""
-        drops = [epoch for epoch, _ in self.decay] if self.patience_after_decay else []
-        return max([2, *drops])
+        drops = [self.epochs] if self.schedule == "cosine" else [epoch for epoch, _ in self.decay]
+        return max([2, *drops]) if self.patience_after_decay else 2
 
     def keyed(self, *without: str) -> dict[str, Any]:
+        """Leave out what changes nothing. The terms of `MAPPED` have keys of their own."""
+        idle = list(MAPPED)
         can_stop = self.patience is not None and 1 + self.patience < self.epochs
-        if can_stop and self.first_patient_epoch > 2:
-            return super().keyed(*without)
-        return super().keyed("patience_after_decay", *without)  # it changes nothing
+        if not can_stop or self.first_patient_epoch == 2:
+            idle.append("patience_after_decay")
+        if self.schedule == "cosine":
+            idle += ["inverse_sqrt", "decay", "decay_every"]
+        return super().keyed(*idle, *without)
 
     @model_validator(mode="after")
     def _check_schedule_and_selection(self) -> Self:
+        if self.frozen_epochs > self.epochs:
+            raise ValueError(f"frozen_epochs {self.frozen_epochs} is above epochs {self.epochs}")
         if self.inverse_sqrt and not self.warmup_steps:
             raise ValueError("inverse_sqrt needs warmup_steps")
         if self.pretraining and (self.patience or self.select == "best"):
@@ -150,6 +210,10 @@ class ScstPhase(Phase):
     """The subtracted reward: the greedy caption's, the beams' mean, or the other samples' mean."""
     samples: Annotated[Count, Field(le=1024)]
     """The samples or beams for each image."""
+    reward: Terms = MAPPED["reward"]
+    """The weights of [metrics and rewards](training.md#a-reward)."""
+    reward_end: bool = True
+    """Whether CIDEr's reward counts the end token as a word, which penalises bad endings."""
     dropout: bool = False
     """Uses dropout in the pass that computes the gradient."""
     mean_over: Literal["captions", "words"] = "captions"
@@ -157,6 +221,8 @@ class ScstPhase(Phase):
 
     @model_validator(mode="after")
     def _check_enough_samples(self) -> Self:
+        if not weighted(self.reward):
+            raise ValueError("the reward needs a term whose weight is not 0")
         if self.baseline != "greedy" and self.samples < 2:
             raise ValueError(f"the {self.baseline} baseline needs samples of 2 or more")
         return self
@@ -197,9 +263,16 @@ class VocabularySettings(Section):
     min_count: Count = 5
     """How often a word must occur."""
     max_words: Annotated[Count, Field(le=256)] = 20
-    """The longest caption, up to 256."""
+    """The longest caption, up to 256. With a tokenizer it counts subwords."""
+    tokenizer: str | None = None
+    """A hub id or a folder, whose [subwords](training.md#subwords) replace the training words."""
     prior: bool = False
     """Starts the output bias at the words' log frequencies, or a short schedule can stall there."""
+
+    def keyed(self, *without: str) -> dict[str, Any]:
+        """A tokenizer is in the keys by its file, and not by its name."""
+        idle = ["tokenizer", "min_count"] if self.tokenizer else ["tokenizer"]
+        return super().keyed(*idle, *without)
 
 
 class VitSettings(Section):
@@ -210,9 +283,20 @@ class VitSettings(Section):
     resolution: Resolution
     """In pixels, from 32 to 2048. For the paper's three sources, a multiple of 16."""
     frozen: bool = False
-    """Caches the ViT's output. A trained ViT needs [a low rate](results.md#end-to-end-training)."""
+    """Caches the ViT's output. Otherwise it is [fine-tuned](training.md#fine-tuning)."""
     dropout: Share = 0.0
     """While it is trained: on its input tokens, its sublayers' outputs and inside its MLPs."""
+
+    def bearable_lr(self, objective: str) -> float:
+        """Return the highest rate at which the ViT trains, unless the user names one.
+
+        The paper's ViTs and timm's supervised ones bear more than DINOv2, which is the most
+        delicate that was measured, and so sets the rate of all others. SCST's gradient is noisier.
+        """
+        is_sturdy = self.pretrain in VIT_SOURCES or ".augreg" in self.pretrain
+        if objective == "scst":
+            return 1e-5 if is_sturdy else 1e-6
+        return 5e-5 if is_sturdy else 5e-6
 
     @model_validator(mode="after")
     def _check_whole_patches(self) -> Self:
@@ -308,12 +392,42 @@ class SpiceSettings(Section):
 
 
 class DecodeSettings(Section):
-    """The beam search that captions a split."""
+    """How a trained model captions a split."""
 
     beam: Annotated[Count, Field(le=1024), Role.USE]
     """The beam's width."""
     batch_images: Annotated[Count, Role.COMPUTATION] = 50
     """Images that are decoded together. It changes no caption."""
+    length_penalty: Annotated[float, Field(ge=-10, le=10, strict=True), Role.USE] = 0.0
+    """Divides a caption's log-probability by its length to this power. Above 0 lengthens."""
+    no_repeat_ngram: Annotated[Whole, Role.USE] = 0
+    """No run of so many words may occur twice."""
+    min_words: Annotated[Whole, Field(le=256), Role.USE] = 0
+    """The shortest caption."""
+    max_words: Annotated[Count | None, Field(le=256), Role.USE] = None
+    """The longest, if it is not `vocabulary.max_words`."""
+    temperature: Annotated[Annotated[float, Field(ge=0.01, strict=True)] | None, Role.USE] = None
+    """Draws each word at this temperature, in place of the beam search."""
+    top_p: Annotated[Positive, Field(le=1), Role.USE] = 1.0
+    """Below 1, draws it from the likeliest words that have this much probability."""
+    seed: Annotated[Whole, Role.USE] = 0
+    """Of those draws."""
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.temperature is not None or self.top_p < 1
+
+    def unused(self) -> dict[str, str]:
+        """Return the settings that change no caption, each with the reason."""
+        if self.is_sampled:
+            return dict.fromkeys(("beam", "length_penalty"), "the captions are sampled")
+        unused = {"seed": "nothing is sampled. Add --set decode.temperature=1"}
+        if self.beam == 1:
+            unused["length_penalty"] = "a beam of 1 has no captions to choose from"
+        return unused
+
+    def keyed(self, *without: str) -> dict[str, Any]:
+        return super().keyed(*self.unused(), *without)
 
 
 class ScoreSettings(Section):
@@ -354,6 +468,8 @@ class RunSettings(PassSettings):
     """Of the initial weights, the order of batches, dropout and sampling."""
     stage: str
     """The last phase to run: `xe` (cross-entropy) or `scst` (self-critical training)."""
+    start_from: str | None = None
+    """A run whose [weights and words](training.md#starting-from-a-run) training starts with."""
     data: DataSettings
     vocabulary: VocabularySettings = VocabularySettings()
     vit: VitSettings | None = None
@@ -378,6 +494,13 @@ class RunSettings(PassSettings):
             raise ValueError(f"stage {self.stage!r} is not one of {', '.join(self.phases)}")
         if self.phases[self.stage].pretraining:
             raise ValueError(f"stage {self.stage!r} is pretraining, which captions no images")
+        return self
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        longest = self.decode.max_words or self.vocabulary.max_words
+        if self.decode.min_words > longest:
+            raise ValueError(f"decode.min_words is above the longest caption, {longest}")
         return self
 
     def phases_to_run(self) -> dict[str, XePhase | ScstPhase]:

@@ -41,6 +41,10 @@ class Vocabulary:
     def decode(self, numbers: Iterable[int]) -> str:
         return " ".join(self.words[number] for number in numbers if number not in (PAD, END))
 
+    def tokenized(self, caption: str) -> str:
+        """Return a decoded caption in the form of the references, as far as that needs no Java."""
+        return caption
+
 
 def stack_padded(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Stack along a new first axis. Every other axis grows to the longest, and to at least 1."""

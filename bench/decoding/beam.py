@@ -1,12 +1,14 @@
-"""Batched beam search, with no length penalty."""
+"""Batched beam search."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from bench.data.vocabulary import END, PAD
 from bench.decoding.policy import Policy, never_emitted, reorder
+from bench.decoding.rules import NO_RULES, Rules
 
 _SHRINK_AT = 0.75
 """Finished images leave the batch once no more than this share of it is still active.
@@ -32,7 +34,9 @@ class Beams(NamedTuple):
 
 
 @torch.no_grad()
-def beam_search(policy: Policy, width: int, max_words: int, only_best: bool = False) -> Beams:
+def beam_search(
+    policy: Policy, width: int, max_words: int, only_best: bool = False, rules: Rules = NO_RULES
+) -> Beams:
     """Search for the `width` most probable captions of each image.
 
     A finished beam keeps its score and competes for its place with the growing ones. Scores only
@@ -56,7 +60,7 @@ def beam_search(policy: Policy, width: int, max_words: int, only_best: bool = Fa
 
     for length in range(1, max_words + 1):
         log_probs, states = policy.step(states, words)  # [B, K, V]
-        allowed = log_probs.index_fill(-1, banned, -torch.inf)
+        allowed = rules.applied(log_probs.index_fill(-1, banned, -torch.inf), captions)
         scores, parents, words = _best_continuations(allowed, scores, done, width)
 
         prefixes = captions.take_along_dim(parents[..., None], 1)
@@ -114,6 +118,55 @@ def _best_continuations(
     return new_scores, parents, words
 
 
-def best_captions(policy: Policy, width: int, max_words: int) -> Tensor:
+def best_captions(
+    policy: Policy, width: int, max_words: int, rules: Rules = NO_RULES, length_penalty: float = 0.0
+) -> Tensor:
     """Return the best caption of each image, [B, T]. A width of 1 is greedy decoding."""
-    return beam_search(policy, width, max_words, only_best=True).best()
+    if length_penalty and width > 1:
+        return _best_by_length(policy, width, max_words, rules, length_penalty)
+    return beam_search(policy, width, max_words, only_best=True, rules=rules).best()
+
+
+@torch.no_grad()
+def _best_by_length(
+    policy: Policy, width: int, max_words: int, rules: Rules, penalty: float
+) -> Tensor:
+    """Return the captions whose log-probability over their length to the `penalty` is the highest.
+
+    A finished caption's score no longer compares with a growing one's. So, as in transformers, it
+    is set aside and leaves its place to another, and a caption that is cut off counts as finished.
+    """
+    words = policy.first_words
+    states = policy.init_states()
+    images = len(words)
+    banned = never_emitted(words.device)
+    best = words.new_zeros(images, max_words)
+    best_scores = torch.full((images,), -torch.inf, device=words.device)
+    captions = words.new_zeros(images, 1, 0)  # [B, K, T]
+    scores = torch.zeros(words.shape, device=words.device)  # [B, K]
+
+    for length in range(1, max_words + 1):
+        log_probs, states = policy.step(states, words)
+        allowed = rules.applied(log_probs.index_fill(-1, banned, -torch.inf), captions)
+        none_done = torch.zeros_like(words, dtype=torch.bool)
+
+        # Of the best continuations, those that end here may beat the best caption so far.
+        totals, parents, words = _best_continuations(allowed, scores, none_done, width)
+        if length < max_words:
+            totals = totals.masked_fill(words != END, -torch.inf)
+        total, place = (totals / length**penalty).max(1, keepdim=True)  # [B, 1]
+        prefix = captions.take_along_dim(parents.gather(1, place)[..., None], 1)[:, 0]
+        ended = pad(torch.cat([prefix, words.gather(1, place)], -1), (0, max_words - length))
+        best = torch.where(total > best_scores[:, None], ended, best)
+        best_scores = torch.maximum(best_scores, total[:, 0])
+
+        allowed[..., END] = -torch.inf
+        scores, parents, words = _best_continuations(allowed, scores, none_done, width)
+        captions = torch.cat([captions.take_along_dim(parents[..., None], 1), words[..., None]], -1)
+        states = reorder(states, parents)
+
+        # A log-probability only falls, so this is the most that a growing beam could still score.
+        reachable = scores[:, 0] / max(length**penalty, max_words**penalty)
+        if (reachable <= best_scores).all():
+            break
+    return best

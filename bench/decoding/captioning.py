@@ -9,11 +9,14 @@ from bench.config.settings import DecodeSettings, Precision
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.beam import best_captions
 from bench.decoding.policy import Policy
+from bench.decoding.rules import Rules
+from bench.decoding.sampling import sample_seeded
 from bench.features.inputs import InputReader
 from bench.launch import ranks
 from bench.launch.device import autocast, casting_once
 from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar
+from bench.store.keys import derived_seed
 
 
 class Member(NamedTuple):
@@ -28,17 +31,28 @@ def caption_batch(
     models: Sequence[Captioner[Any]],
     inputs: Sequence[Inputs],
     vocabulary: Vocabulary,
-    beam: int,
+    decode: DecodeSettings,
     max_words: int,
     precision: Precision = "float32",
+    seeds: Sequence[int] = (),
 ) -> list[str]:
-    """Return a caption for each image, from a model or an ensemble. Each model has its inputs."""
+    """Return a caption for each image, from a model or an ensemble. Each model has its inputs.
+
+    `max_words` is the vocabulary's. Sampling needs `seeds`, one for each image.
+    """
+    max_words = decode.max_words or max_words
+    rules = Rules(decode.min_words, decode.no_repeat_ngram)
     for model in models:
         model.eval()
     device = next(models[0].parameters()).device
     with autocast(device, precision), casting_once():
         policy = Policy.encoding(models, inputs)
-        captions = best_captions(policy, beam, max_words)
+        if decode.is_sampled:
+            seeds = [derived_seed(decode.seed, each) for each in seeds]
+            temperature = decode.temperature or 1.0
+            captions = sample_seeded(policy, max_words, seeds, rules, temperature, decode.top_p)
+        else:
+            captions = best_captions(policy, decode.beam, max_words, rules, decode.length_penalty)
     return [vocabulary.decode(caption) for caption in captions.tolist()]
 
 
@@ -50,10 +64,12 @@ def caption_rows(
     decode: DecodeSettings,
     max_words: int,
     precision: Precision = "float32",
+    seed: int = 0,
 ) -> tuple[list[str], dict[str, float]]:
     """Return a caption for each manifest row, and the means of a single model's diagnostics.
 
-    Ranks take turns at the batches of a single process, so no image is added or left out.
+    Ranks take turns at the batches of a single process, so no image is added or left out. `seed` is
+    the run's, so that two runs do not sample with the same luck.
     """
     models = [member.model for member in members]
     device = next(models[0].parameters()).device
@@ -65,8 +81,9 @@ def caption_rows(
     own_results = []
     with progress_bar("Decoding", own_images, "image") as bar:
         loaders = [member.reader.batches(own_batches, device) for member in members]
-        for inputs in zip(*loaders, strict=True):
-            texts = caption_batch(models, inputs, vocabulary, decode.beam, max_words, precision)
+        for batch, *inputs in zip(own_batches, *loaders, strict=True):
+            seeds = [derived_seed(seed, row) for row in batch]
+            texts = caption_batch(models, inputs, vocabulary, decode, max_words, precision, seeds)
             sums = {}
             if len(models) == 1:
                 for name, values in models[0].diagnostics(inputs[0]).items():

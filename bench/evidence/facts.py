@@ -262,3 +262,8 @@ def overturning_sd(
     half_width = (interval.high - interval.low) / 2
     added = (half_width + clearance) ** 2 - half_width**2
     return sqrt(added / lone_seeds) / float(ndtri((1 + confidence) / 2))
+
+
+def widened_confidence(confidence: float, comparisons: int) -> float:
+    """Return the confidence at which one of so many comparisons can contradict a claim."""
+    return 1 - (1 - confidence) / comparisons

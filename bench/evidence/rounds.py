@@ -10,9 +10,8 @@ from typing import Literal, NamedTuple
 
 from scipy.special import ndtri
 
-from bench.evidence.facts import LATER_CONFIDENCE, Verdict
+from bench.evidence.facts import LATER_CONFIDENCE, Verdict, widened_confidence
 from bench.evidence.power import POWER, Pilot
-from bench.evidence.verdicts import widened_confidence
 
 PILOT_SEEDS = 3
 """What a row gets first if nothing says how much seeds vary."""

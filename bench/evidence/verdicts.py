@@ -9,6 +9,7 @@ from bench.evidence.facts import (
     Verdict,
     lead,
     overturning_sd,
+    widened_confidence,
 )
 from bench.evidence.statistics import Resampled, difference, difference_spread
 
@@ -85,8 +86,3 @@ def judge(
         on_one_seed=on_one_seed,
         overturning_sd=min(undoing, default=None),
     )
-
-
-def widened_confidence(confidence: float, comparisons: int) -> float:
-    """Return the confidence at which one of so many comparisons can contradict a claim."""
-    return 1 - (1 - confidence) / comparisons

@@ -5,14 +5,24 @@ from dataclasses import dataclass
 
 from bench.config.settings import AUTHORS, RunSettings, Split
 from bench.data.manifest import Dataset
+from bench.doubts import Doubt, doubt_of
 from bench.errors import UserError
 from bench.experiment.resources import Resources
+from bench.experiment.terms import PhaseTerms, terms_of
 from bench.features.source import TrainingSet
 from bench.features.sources import Sources
 from bench.layers import ModelSettings
 from bench.layers.registry import settings_of_run
 from bench.store.chain import MemberIdentity, checkpoint_keys, code_key, key_in_precision
-from bench.store.records import RunSpec
+from bench.store.manifests import load_manifest
+from bench.store.records import (
+    RunRecord,
+    RunSpec,
+    find_run,
+    is_stored,
+    load_record,
+    untrained_phases,
+)
 from bench.store.store import Store
 from bench.workspace.models import ModelEntry
 
@@ -29,6 +39,10 @@ class RunInputs:
     val_rows: list[int]
     sources: Sources
     store: Store
+    terms: dict[str, PhaseTerms]
+    """By phase."""
+    start: RunRecord | None
+    """The run whose weights training starts from."""
 
     def rows(self, splits: Iterable[Split] = ()) -> list[int]:
         """Return the images that the run reads to train, and then to decode these splits."""
@@ -56,6 +70,8 @@ class RunInputs:
             in_precision=lambda key, earlier: key_in_precision(
                 self.store, "checkpoints", key, asked, planned, earlier
             ),
+            start=self.start.checkpoint if self.start else None,
+            terms={name: terms.keys for name, terms in self.terms.items()},
         )
 
     def identity(self) -> MemberIdentity:
@@ -74,8 +90,23 @@ def open_inputs(model: str, settings: RunSettings, resources: Resources) -> RunI
     sources = Sources(
         own_settings, settings, resources.store, training, root=resources.workspace.root
     )
+    terms = {}
+    for name, phase in settings.phases.items():
+        terms[name] = terms_of(name, phase, resources.workspace.root, lambda: resources.scorer)
+    start = find_run(resources.store, settings.start_from) if settings.start_from else None
+    if start and untrained_phases(resources.store, start):
+        raise UserError(f"start_from names run {start.id}, which is not finished.")
     return RunInputs(
-        entry, settings, own_settings, dataset, train_rows, val_rows, sources, resources.store
+        entry,
+        settings,
+        own_settings,
+        dataset,
+        train_rows,
+        val_rows,
+        sources,
+        resources.store,
+        terms,
+        start,
     )
 
 
@@ -107,3 +138,27 @@ def feature_needs(
             images["train"] = max(images["train"], len(inputs.train_rows))
             images[split] = len(inputs.dataset.rows(split))
     return dict(sorted(needs.items()))
+
+
+def seen_images(run: RunSpec, dataset: Dataset, split: Split, store: Store) -> list[Doubt]:
+    """Return the doubts about a split's images that a run, or its start, was trained on."""
+    doubts = []
+    if run.settings.start_from and is_stored(store, "runs", run.settings.start_from):
+        doubts += seen_images(load_record(store, run.settings.start_from), dataset, split, store)
+    if run.settings.authors or (run.data == dataset.key and split != "train"):
+        return doubts
+
+    trained_on = load_manifest(store, run.data)
+    learnt = [image for image in trained_on.images if image.split == "train"]
+    checksums = {image.checksum for image in learnt} - {""}
+    # An image that was resized keeps its references. Without its file, only its id is left.
+    references = {(image.id, *image.references) for image in learnt if image.references}
+    ids = {image.id for image in learnt}
+
+    images = [dataset.manifest.images[row] for row in dataset.rows(split)]
+    seen = []
+    for image in images:
+        is_same = image.checksum in checksums if image.checksum and checksums else image.id in ids
+        if is_same or (image.id, *image.references) in references:
+            seen.append(image.id)
+    return doubts + doubt_of("seen_images", seen, run.id, len(images))

@@ -89,7 +89,7 @@ def _is_whole(folder: Path) -> bool:
     if not are_whole or not all(are_whole):
         return False
     is_of_timm = "architecture" in read_json(folder / CONFIG)
-    return is_of_timm or any(folder.glob("*processor_config.json"))
+    return is_of_timm or any([*folder.glob("*processor_config.json"), *folder.glob("tokenizer*")])
 
 
 def commit_of(folder: Path) -> str | None:

@@ -45,7 +45,8 @@ def member_files(path: Path) -> list[Path]:
     """Return the file itself, or else a folder's files of the first format that it holds."""
     if not path.exists():
         raise UserError(
-            f"The features {path} do not exist. With imported.path=null the detector makes them."
+            f"The features {path} do not exist. With imported.path=null the detector makes them. "
+            "`only: [cptr]` in params.yaml runs CPTR's rows alone, which need none."
         )
     candidates = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
     for suffixes in (HDF5_SUFFIXES, (".tsv",), _ARRAY_SUFFIXES):

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,10 @@ class PatchEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         tokens: Tensor = self.vit.forward_features(self.normalise(pixels))
         return tokens[:, self.vit.num_prefix_tokens :]
+
+    def train(self, mode: bool = True) -> Self:
+        """While it is frozen, it has no dropout."""
+        return super().train(mode and any(weight.requires_grad for weight in self.parameters()))
 
     @property
     def blocks(self) -> list[nn.Module]:

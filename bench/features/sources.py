@@ -10,18 +10,20 @@ import torch
 
 from bench.config.settings import Precision, RunSettings
 from bench.data.manifest import Dataset
+from bench.data.vocabulary import Vocabulary
 from bench.features.caption_graphs import CaptionGraphs
 from bench.features.extraction import Extracted
 from bench.features.extractor import FeatureExtractor, declared_weights, files_at
 from bench.features.inputs import InputReader, Photos, collate, on_device
 from bench.features.source import NewPhotos, Request, Source, Supplier, TrainingSet
 from bench.features.store import SHARD_IMAGES
+from bench.features.subwords import PretrainedDecoder, tokenizer_identity
 from bench.features.vit import Vit
 from bench.layers import Context, Inputs, ModelSettings
 from bench.store.store import Store
 from bench.workspace.plugins import Plugins, plugin_code
 
-TRAINING_ONLY = {"pixels", "caption_graphs"}
+TRAINING_ONLY = {"pixels", "caption_graphs", "tokenizer", "language_model"}
 """These names are in a checkpoint's identities, but decoding reads no stored input for them."""
 
 SUPPLIERS = Plugins("model input", Supplier, "bench.features", "features")
@@ -33,6 +35,7 @@ class Sources:
     Attributes:
         stored: The sources whose arrays the feature store keeps, one array for each image.
         trained_vit: The ViT that is trained with the model. It reads pixels, so nothing is stored.
+        decoder: The pretrained language model, if the model has one.
         per_caption: The sources that describe training captions. Decoding does not read them.
     """
 
@@ -56,12 +59,15 @@ class Sources:
 
         self.stored: dict[str, Source] = {}
         self.trained_vit: Vit | None = None
+        self.decoder: PretrainedDecoder | None = None
         self.per_caption: dict[str, CaptionGraphs] = {}
 
         for input_name in _input_names(model, settings, suppliers):
             for name, source in replace(self._request, name=input_name).supplied().items():
                 if isinstance(source, Vit):
                     self.trained_vit = source
+                elif isinstance(source, PretrainedDecoder):
+                    self.decoder = source
                 elif isinstance(source, CaptionGraphs):
                     self.per_caption[name] = source
                 else:
@@ -92,6 +98,15 @@ class Sources:
             identities["pixels"] = self.trained_vit.identity()
         for name, source in self.per_caption.items():
             identities[name] = source.identity()
+        return identities | self.text_identities()
+
+    def text_identities(self) -> dict[str, dict[str, Any]]:
+        """Return those of the tokenizer and the pretrained decoder, which no checkpoint copies."""
+        identities = {}
+        if self._settings.vocabulary.tokenizer:
+            identities["tokenizer"] = tokenizer_identity(self._settings.vocabulary.tokenizer)
+        if self.decoder:
+            identities["language_model"] = self.decoder.identity()
         return identities
 
     def precisions(self, dataset: Dataset) -> dict[str, Precision]:
@@ -114,6 +129,7 @@ class Sources:
         """Download the pretrained weights that are not cached."""
         if self.trained_vit:
             self.trained_vit.identity()  # it takes the weights' checksum, so it downloads them
+        self.text_identities()
         for source in self.stored.values():
             source.fetch_weights()
 
@@ -156,13 +172,17 @@ class Sources:
             widths[name] = len(graphs.labels) + 1  # the rare labels share one more number
         return widths
 
-    def context(self, vocabulary: int, widths: dict[str, int], pretrained: bool) -> Context:
-        """Return what a model is built from, including the ViT if it trains one."""
-        word_prior = self._settings.vocabulary.prior
-        if self.trained_vit is None:
-            return Context(vocabulary, widths, word_prior=word_prior)
-        encoder = self.trained_vit.build(pretrained)
-        return Context(vocabulary, widths | {"patches": encoder.width}, encoder, word_prior)
+    def context(self, vocabulary: Vocabulary, widths: dict[str, int], pretrained: bool) -> Context:
+        """Return what a model is built from. Only with `pretrained` does its ViT get weights."""
+        encoder = self.trained_vit.build(pretrained) if self.trained_vit else None
+        return Context(
+            vocabulary=len(vocabulary),
+            widths=widths | {"patches": encoder.width} if encoder else widths,
+            vit=encoder,
+            word_prior=self._settings.vocabulary.prior,
+            words=vocabulary.words,
+            language_model=self.decoder.build(vocabulary) if self.decoder else None,
+        )
 
     def from_photos(self, files: Sequence[Path], device: torch.device) -> Iterator[Inputs]:
         """Yield batches of inputs for photos that belong to no dataset. Nothing is stored."""

@@ -16,6 +16,7 @@ from bench.layers.interface import Batch, Captioner, Context, Inputs, ModelSetti
 from bench.layers.lstm import AdditiveAttention, Attendable, Lstm, rectified
 from bench.layers.packing import Packing
 from bench.layers.pre_norm import PreNormDecoderLayer, PreNormEncoderLayer
+from bench.layers.pretrained import LanguageModel
 from bench.layers.recurrent import RecurrentCaptioner, RecurrentSettings
 from bench.layers.xavier import start_at_xavier
 
@@ -39,6 +40,7 @@ __all__ = [
     "EncoderLayer",
     "Inputs",
     "KeysValues",
+    "LanguageModel",
     "LayerSizes",
     "Lstm",
     "ModelSettings",

@@ -5,7 +5,7 @@ Captions are [B, K, T] word numbers that end in END and are filled with PAD. The
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -15,6 +15,7 @@ from torch.nn.functional import nll_loss
 
 from bench.config.schema import Section
 from bench.layers.packing import Packing
+from bench.layers.pretrained import LanguageModel
 
 
 class Tokens(NamedTuple):
@@ -58,12 +59,16 @@ class Batch(NamedTuple):
     """Tokens [B, K, N, ...] of each caption, which exist only in training."""
     smoothing: float = 0.0
     """The phase's label smoothing."""
+    predicted: list[Tensor] | None = None
+    """If the phase has further losses, `cross_entropy` keeps its predictions here for them."""
 
     def cross_entropy(self, log_probs: Tensor, counted: Tensor | None = None) -> Tensor:
         """Return the mean cross-entropy of packed predictions [words, V] against the captions.
 
         Words for which `counted` [words] is false add no loss, but still count in the divisor.
         """
+        if self.predicted is not None:
+            self.predicted.append(log_probs)
         targets = Packing(self.captions).pack(self.captions)  # [words]
         losses = nll_loss(log_probs, targets, reduction="none")
         if self.smoothing:
@@ -89,6 +94,10 @@ class Context:
     the encoder's cached output, `patches`, instead. `widths` has `patches` in both cases."""
     word_prior: bool = False
     """Whether `vocabulary.prior` is set, for which the output layer needs a bias."""
+    words: Sequence[str] = ()
+    """The known words or subwords, by their numbers."""
+    language_model: LanguageModel | None = None
+    """The pretrained decoder, for a model that has `language_model` among its inputs."""
 
 
 class ModelSettings(Section, ABC):

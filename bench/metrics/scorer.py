@@ -92,6 +92,13 @@ class Scorer:
         for metric in self._metrics.values():
             metric.close()
 
+    def by_column(self) -> dict[str, Metric]:
+        """Return the metric of each column that can be computed."""
+        found: dict[str, Metric] = {}
+        for name, metric in self._metrics.items():
+            found |= dict.fromkeys(columns_of(name, type(metric)), metric)
+        return found
+
     def further_metrics(self, columns: Collection[str] | None = None) -> dict[str, Metric]:
         """Return the metrics beyond the official ones: all, or those that give these columns."""
         chosen = {}

@@ -339,9 +339,7 @@ def table_notes(result: StudyResult, table: ShownTable) -> list[str]:
     notes += [table.left_out, "Scores are x100, and the best is bold.", interval_note(result)]
     notes.append(table.legend)
     if not all(row.seeds for row in result.rows):
-        notes.append(
-            "Not run: the study names no model for the row, or the profile leaves out its ensemble."
-        )
+        notes.append("Not run: the study names no model for the row, or params.yaml leaves it out.")
     if any(row.is_outdated for row in result.rows):
         notes.append(OUTDATED)
     return [note for note in notes if note]

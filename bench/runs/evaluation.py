@@ -8,7 +8,7 @@ from bench.config.schema import flatten, replaced
 from bench.config.settings import DataSettings, PassSettings, RunSettings, ScoreSettings, Split
 from bench.data.manifest import Dataset
 from bench.data.prepare import prepare_listing
-from bench.doubts import Doubt, doubt_of, settle
+from bench.doubts import Doubt, settle
 from bench.errors import UserError
 from bench.experiment.execute.captions import TrainedRun, decode_split
 from bench.experiment.execute.training import record_run
@@ -16,6 +16,7 @@ from bench.experiment.expand.departures import import_doubts
 from bench.experiment.expand.ignored import warn_of_ignored
 from bench.experiment.expand.naming import name_run
 from bench.experiment.expand.settings import Resolved, Values, changed_settings, resolve_imported
+from bench.experiment.inputs import seen_images
 from bench.experiment.resources import Resources
 from bench.launch import ranks
 from bench.layers.registry import settings_of_run
@@ -23,7 +24,6 @@ from bench.metrics.submission import LISTS, check_name, write_submission
 from bench.progress import note
 from bench.readers.datasets import read_listing
 from bench.store.chain import code_key
-from bench.store.manifests import load_manifest
 from bench.store.records import RunSpec, load_predictions
 from bench.store.removal import claim
 from bench.store.store import Store
@@ -71,7 +71,9 @@ def evaluate_split(
     """Caption a split with the data and decoding of `settings`."""
     members = load_members(runs, settings, resources)
     dataset = resources.dataset(settings.data)
-    doubts = [doubt for run in runs for doubt in _seen_images(run, dataset, split, resources)]
+    if any(run.data != dataset.key and not run.settings.authors for run in runs):
+        note("This is not the dataset that the run was trained on.")
+    doubts = [doubt for run in runs for doubt in seen_images(run, dataset, split, resources.store)]
     settle(doubts, resources.as_is)
 
     # A run's own captions keep the key that its record gives them.
@@ -102,28 +104,6 @@ def _redirected(run: RunSpec, first: RunSpec, settings: RunSettings) -> RunSpec:
         if getattr(run.settings, section) == getattr(first.settings, section):
             changes[section] = getattr(settings, section)
     return replaced(run, settings=replaced(run.settings, **changes))
-
-
-def _seen_images(run: RunSpec, dataset: Dataset, split: Split, resources: Resources) -> list[Doubt]:
-    """Return the doubt about those of a split's images that a run was trained on."""
-    if run.settings.authors or (run.data == dataset.key and split != "train"):
-        return []
-    if run.data != dataset.key:
-        note("This is not the dataset that the run was trained on.")
-    trained_on = load_manifest(resources.store, run.data)
-    learnt = [image for image in trained_on.images if image.split == "train"]
-    checksums = {image.checksum for image in learnt} - {""}
-    # An image that was resized keeps its references. Without its file, only its id is left.
-    references = {(image.id, *image.references) for image in learnt if image.references}
-    ids = {image.id for image in learnt}
-
-    images = [dataset.manifest.images[row] for row in dataset.rows(split)]
-    seen = []
-    for image in images:
-        is_same = image.checksum in checksums if image.checksum and checksums else image.id in ids
-        if is_same or (image.id, *image.references) in references:
-            seen.append(image.id)
-    return doubt_of("seen_images", seen, run.id, len(images))
 
 
 def caption_for_server(

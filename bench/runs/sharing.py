@@ -122,7 +122,7 @@ def _own_files(
 
 
 def _code_files(runs: Sequence[RunRecord], workspace: Workspace) -> list[Path]:
-    """Return the workspace's files of the runs' models, and of the extractors that those read."""
+    """Return the workspace's files of the runs' models, extractors, rewards and losses."""
     models = Models(workspace.root).entries
     files = set()
     for run in (run for run in runs if run.model in models):
@@ -133,6 +133,13 @@ def _code_files(runs: Sequence[RunRecord], workspace: Workspace) -> list[Path]:
             from bench.layers.registry import settings_of_run
 
             files.update(input_files(settings_of_run(entry, run.settings), workspace.root).code)
+    for run in runs:
+        for phase in run.settings.phases_to_run().values():
+            names = {*phase.losses, *getattr(phase, "reward", ())} - {"CIDEr"}
+            if names:
+                from bench.experiment.terms import term_files
+
+                files.update(term_files(names, workspace.root))
     return sorted(files)
 
 

@@ -56,19 +56,25 @@ def checkpoint_keys(
     code: str,
     model: Mapping[str, Any],
     in_precision: Callable[[str, list[str]], str],
+    start: str | None,
+    terms: Mapping[str, Sequence[str]],
 ) -> dict[str, str]:
     """Return the key of each phase's checkpoint. A later phase changes no earlier key.
 
-    `in_precision` takes a key and those before it, and returns the key in the run's precision.
+    `start` is the checkpoint that training starts from, and `terms` has the keys of each phase's
+    own rewards and losses. `in_precision` takes a key and those before it, and returns the key
+    in the run's precision.
     """
     parent = digest(
         [data, train_images, features],
         [code, model],
         [settings.vocabulary.keyed(), settings.seed, revision("xe")],
     )
+    if start:
+        parent = digest(parent, start)
     keys: dict[str, str] = {}
     for name, phase in settings.phases_to_run().items():
-        key = digest(parent, name, phase.keyed(), revision(phase.objective))
+        key = digest(parent, name, phase.keyed(), revision(phase.objective), *terms[name])
         keys[name] = in_precision(key, list(keys.values()))
         parent = keys[name]
     return keys

@@ -172,8 +172,9 @@ def outdated_runs(workspace: Workspace, runs: Sequence[RunRecord]) -> set[str]:
     todays = {name: _code_and_settings(workspace.store, entries[name]) for name in used}
     outdated = set()
     for run in runs:
-        code, in_recipe = todays.get(run.model, (run.code, []))
-        if run.is_outdated(code, in_recipe) or _predates_its_profile(run, workspace.params):
+        code, in_recipe, earlier = todays.get(run.model, (run.code, [], {}))
+        has_older_settings = run.took_any(earlier) or _predates_its_profile(run, workspace.params)
+        if run.is_outdated(code, in_recipe) or has_older_settings:
             outdated.add(run.id)
     return outdated
 
@@ -220,14 +221,19 @@ def stored_scores(store: Store, run: RunRecord) -> dict[str, dict[str, float]]:
     return totals
 
 
-def _code_and_settings(store: Store, entry: ModelEntry) -> tuple[str, list[str]]:
-    """Return a model's code key and settings. Parsing each recipe would double a command's time."""
+def _code_and_settings(store: Store, entry: ModelEntry) -> tuple[str, list[str], dict[str, Any]]:
+    """Return a model's code key, its settings' names and their earlier values.
+
+    The store remembers them, because parsing each recipe would double a command's time.
+    """
     if not entry.is_built_in or not entry.code_file.is_file():
-        return code_key(entry), entry.setting_names
-    number, names = store.remembered(
-        "revisions", [entry.recipe_file], lambda: (entry.about.revision, entry.setting_names)
+        return code_key(entry), entry.setting_names, entry.about.earlier
+    number, names, earlier = store.remembered(
+        "recipes",
+        [entry.recipe_file],
+        lambda: (entry.about.revision, entry.setting_names, entry.about.earlier),
     )
-    return built_in_key(entry.name, number), names
+    return built_in_key(entry.name, number), names, earlier
 
 
 def _setback(store: Store, run: RunRecord) -> Setback | None:

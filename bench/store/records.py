@@ -1,6 +1,6 @@
 """What the store keeps of runs: records, checkpoints, captions and scores. It needs no torch."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidatorFunctionWrapHandler, model_validator
 
+from bench.config.overrides import short_name
 from bench.config.schema import flatten, replaced
 from bench.config.settings import Precision, RunSettings, Split
-from bench.departures import Departure, from_sentence
+from bench.departures import Changed, Departure, from_sentence
 from bench.doubts import AS_IS, Doubt
 from bench.errors import UserError, first_few
 from bench.store.files import (
@@ -142,8 +143,21 @@ class RunSpec(Frozen):
         used = ["model.", *(f"phases.{name}." for name in settings.phases_to_run())]
         if settings.vit and not settings.vit.frozen:
             used.append("vit.")
+            for name, phase in settings.phases_to_run().items():
+                is_too_fast = phase.lr > settings.vit.bearable_lr(phase.objective)
+                if is_too_fast and f"phases.{name}.encoder_lr" in self.predates:
+                    return True
         recorded = flatten(settings.model_dump()).keys() - set(self.predates)
         return any(name.startswith(tuple(used)) and name not in recorded for name in in_recipe)
+
+    def took_any(self, recipe: Mapping[str, Any]) -> bool:
+        """Tell whether it has one of these values because its recipe had, and not by choice."""
+        chosen = {each.name for each in self.departures if isinstance(each, Changed)}
+        used = self.settings.used()
+        if self.settings.vit and self.settings.vit.frozen:
+            del used["vit.dropout"]
+        names = [name for name in recipe if name in used and short_name(name) not in chosen]
+        return any(used[name] == recipe[name] for name in names)
 
     @model_validator(mode="wrap")
     @classmethod

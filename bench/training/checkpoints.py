@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from bench.config.settings import Precision
-from bench.errors import UserError
+from bench.errors import UserError, first_few
 from bench.store.files import (
     RESUME_FORMAT,
     WEIGHTS_FORMAT,
@@ -96,3 +96,18 @@ def finished_epochs(path: Path) -> int:
         return 0
     state = read_resume(path, mmap=True)
     return len(state["progress"]["history"])
+
+
+def start_with_weights(model: nn.Module, path: Path, run: str) -> list[str]:
+    """Load another run's weights into the model, and return the names of those that it lacks."""
+    tensors = read_tensors(path, WEIGHTS_FORMAT, "pt")
+    own = model.state_dict()
+    misfits = [
+        name for name in tensors if name not in own or own[name].shape != tensors[name].shape
+    ]
+    if misfits:
+        raise UserError(
+            f"This model has no place for weights of run {run}: {first_few(misfits, 3)}. "
+            "Give it that run's sizes, and train the ViT if that run did."
+        )
+    return list(model.load_state_dict(tensors, strict=False).missing_keys)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
-from bench.config.settings import PassSettings, Precision
+from bench.config.settings import Augmentation, PassSettings, Precision
 from bench.errors import BenchError
 from bench.features.patch_encoder import PatchEncoder
 from bench.launch import ranks, stopping
@@ -23,6 +23,7 @@ from bench.layers import Captioner, DecoderLayer, Inputs
 from bench.layers.encoder import EncoderLayer
 from bench.progress import warn
 from bench.training.checkpoints import Progress
+from bench.training.encoder import augmented
 from bench.training.objectives import DIVISOR, BatchPart, Item, Objective, SelfCritical
 
 
@@ -119,8 +120,13 @@ class Gradients:
     """Computes the gradient of a whole batch, however it is split over passes and ranks."""
 
     def __init__(
-        self, model: Captioner[Any], objective: Objective, micro_batch: int | None
+        self,
+        model: Captioner[Any],
+        objective: Objective,
+        micro_batch: int | None,
+        augment: Sequence[Augmentation] = (),
     ) -> None:
+        self._augment = augment
         self.objective = objective
         self.micro_batch = micro_batch
         self.device = next(model.parameters()).device
@@ -158,6 +164,8 @@ class Gradients:
             # A part's loss is a mean over that part, so it is weighted by its share of the batch.
             share = self.objective.size(batch[part.start : part.stop]) / batch_size
             inputs = next(loader)
+            if self._augment:
+                inputs = augmented(inputs, self._augment, seed, part.start)
             torch.manual_seed(seed)
 
             # The ranks exchange their gradients only once, in the last pass.

@@ -1,4 +1,4 @@
-"""The one training loop, for every model and phase, with its learning rates and stopping rules."""
+"""The one training loop, for every model and phase, with its stopping rules."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle, islice
-from math import sqrt
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,11 @@ from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar, say
 from bench.store.keys import derived_seed
 from bench.training.checkpoints import Progress, copy_weights, load_resume, save_resume
+from bench.training.encoder import WATCH_EVERY_STEPS, WATCHED_PHOTOS, TrainedEncoder, encoders_of
 from bench.training.gradients import Gradients, OnStep, Tally, prepare_blocks
 from bench.training.loggers import Loggers
 from bench.training.objectives import Item, Objective
+from bench.training.optimizers import build_optimizer, learning_rate, set_rate
 
 SAVE_EVERY_SECONDS = 300.0
 
@@ -52,16 +53,27 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self._weights = [weight for weight in self.model.parameters() if weight.requires_grad]
-        self._optimizer = _build_optimizer(self.phase, self._weights)
+        self._optimizer = build_optimizer(self.phase, self.model)
         prepare_blocks(self.model, self.passes)
-        self._gradients = Gradients(self.model, self.objective, self.passes.micro_batch)
+        self._gradients = Gradients(
+            self.model, self.objective, self.passes.micro_batch, self.phase.augment
+        )
         self._tally = Tally(self.label, self._gradients.device)
         self._precision = choose_precision(self.passes.precision, self._gradients.device)
+        batches = self.objective.batches(np.random.default_rng(0))
+        self._steps_per_epoch = len(batches)
+
+        self._encoders = []
+        for encoder in encoders_of(self.model):
+            images = sorted({item.image for batch in batches for item in batch})[:WATCHED_PHOTOS]
+            (inputs,) = self.load([images])
+            self._encoders.append(TrainedEncoder(encoder, inputs["pixels"].values))
 
     def run(self) -> Progress:
         """Train to the end of the phase, and leave the selected weights in the model."""
+        spreads = [encoder.spread() for encoder in self._encoders]  # before any weights resume
         progress = self._resume()
-        steps_per_epoch = len(self.objective.batches(np.random.default_rng(0)))
+        steps_per_epoch = self._steps_per_epoch
         loggers = self.open_loggers(len(progress.history) * steps_per_epoch + progress.step + 1)
         log_step = partial(self._log_step, loggers, progress, steps_per_epoch)
         saver = _Saver(self.resume_file, self.model, self._optimizer, loggers)
@@ -73,7 +85,8 @@ class Trainer:
                 epoch = len(progress.history) + 1
                 rng = np.random.default_rng(derived_seed(self.seed, epoch))
                 batches = self.objective.batches(rng)
-
+                for encoder in self._encoders:
+                    encoder.hold(epoch <= self.phase.frozen_epochs)
                 # A resumed epoch skips the batches that it has learned.
                 remaining = batches[progress.step :]
                 loader = self.load(self._gradients.images(remaining))
@@ -88,9 +101,12 @@ class Trainer:
                         step += 1
                         self._train_step(batch, loader, epoch, step, epochs_done)
                         bar.update()
-                        if self._tally.due or step == epoch * steps_per_epoch:
+                        is_last = step == epoch * steps_per_epoch
+                        if is_last or step % WATCH_EVERY_STEPS == 0:
+                            for encoder, at_first in zip(self._encoders, spreads, strict=True):
+                                encoder.check(at_first, f"{self.label}, step {step}")
+                        if is_last or self._tally.due:
                             self._read_and_save(progress, saver, log_step)
-
                 self._finish_epoch(epoch, steps_per_epoch, progress, saver, loggers)
 
         if progress.best_weights is not None:
@@ -125,9 +141,7 @@ class Trainer:
 
         The loss stays on the device until the tally is read, so that a GPU is not waited for.
         """
-        for group in self._optimizer.param_groups:
-            group["lr"] = learning_rate(self.phase, epoch, step)
-
+        set_rate(self._optimizer, learning_rate(self.phase, epoch, step, self._steps_per_epoch))
         self._optimizer.zero_grad()
         seed = derived_seed(self.seed, "step", step)
         loss, statistics = self._gradients.accumulate(
@@ -151,7 +165,7 @@ class Trainer:
         """Log the step that `progress` has just counted."""
         epoch = len(progress.history) + 1
         step = (epoch - 1) * steps_per_epoch + progress.step
-        loggers.log(step, figures | {"lr": learning_rate(self.phase, epoch, step)})
+        loggers.log(step, figures | {"lr": learning_rate(self.phase, epoch, step, steps_per_epoch)})
 
     def _read_and_save(self, progress: Progress, saver: "_Saver", log_step: OnStep) -> None:
         """Count the latest steps in `progress`, save if that is due, and stop if a signal came."""
@@ -244,38 +258,10 @@ class _Saver:
         self._saved_at = time.monotonic()
 
 
-def _build_optimizer(phase: Phase, weights: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
-    if phase.optimizer == "radam":
-        return torch.optim.RAdam(weights, phase.lr, phase.betas, phase.epsilon, foreach=True)
-    return torch.optim.Adam(weights, phase.lr, phase.betas, phase.epsilon, fused=True)
-
-
 def describe_epoch(epoch: int, figures: dict[str, float]) -> str:
     """Return an epoch's line in the log, such as `epoch 2: xe 2.24, lr 0.003`."""
     values = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
     return f"epoch {epoch}: {values}"
-
-
-def learning_rate(phase: Phase, epoch: int, step: int) -> float:
-    """Return the learning rate of a step. Epochs and steps count from 1 through the phase."""
-    rate = phase.lr
-
-    # Of the listed decays, only the latest that has begun applies.
-    begun = [(first_epoch, factor) for first_epoch, factor in phase.decay if first_epoch <= epoch]
-    if begun:
-        _, factor = max(begun)
-        rate *= factor
-    if phase.decay_every:
-        interval, factor = phase.decay_every
-        rate *= factor ** ((epoch - 1) // interval)
-    if phase.inverse_sqrt and step > phase.warmup_steps:
-        rate *= sqrt(phase.warmup_steps / step)
-
-    if epoch < phase.warmup_epochs:
-        rate *= epoch / phase.warmup_epochs
-    if step < phase.warmup_steps:
-        rate *= step / phase.warmup_steps
-    return rate
 
 
 def best_epoch(val_ciders: Sequence[float]) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,12 +15,13 @@ from bench.data.vocabulary import Vocabulary, pad_rows, stack_padded
 from bench.decoding.beam import beam_search, best_captions
 from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
-from bench.errors import UserError
+from bench.errors import BenchError, UserError
 from bench.launch.device import casting_once, to_device
 from bench.layers import Batch, Captioner, Inputs, Packing, Tokens
+from bench.layers.objectives import Loss, Predicted
 from bench.layers.packing import send
 from bench.store.keys import derived_seed
-from bench.training.reward import CiderReward
+from bench.training.reward import MixedReward, TextReward
 
 DIVISOR = "words"
 """The name of a statistic by whose mean, over the whole batch, the gradient is still to be divided.
@@ -38,6 +40,25 @@ class TrainingText:
     max_words: int
     per_caption: Mapping[str, Callable[[int], Sequence[NDArray[Any]]]] = field(default_factory=dict)
     """Readers of training-only inputs, by name. Each gives an image's tokens for each caption."""
+    photos: Sequence[Path] | None = None
+    """The file of each training image, unless the dataset has none."""
+
+
+class FurtherLoss(NamedTuple):
+    name: str
+    weight: float
+    source: Loss
+
+    def __call__(self, predicted: Predicted) -> Tensor:
+        """Return the weighted sum over the words."""
+        losses = self.source.per_word(predicted)
+        if not isinstance(losses, Tensor) or losses.shape != predicted.targets.shape:
+            raise BenchError(
+                f"The loss {self.name} must give a tensor with a number for each word."
+            )
+        if not losses.requires_grad:
+            raise BenchError(f"The loss {self.name} has no gradient, so it would train nothing.")
+        return self.weight * losses.float().sum()
 
 
 class Item(NamedTuple):
@@ -83,11 +104,17 @@ class Objective(Protocol):
         """Return the loss, `progress` epochs into the phase, and named statistics for the log."""
 
 
-def objective_for(name: str, phase: XePhase | ScstPhase, text: TrainingText) -> Objective:
+def objective_for(
+    name: str,
+    phase: XePhase | ScstPhase,
+    text: TrainingText,
+    losses: Sequence[FurtherLoss] = (),
+    rewards: Sequence[TextReward] = (),
+) -> Objective:
     """Build the objective of the phase that the recipe calls `name`."""
     if isinstance(phase, XePhase):
-        return CrossEntropy(name, phase, text)
-    return SelfCritical(phase, text)
+        return CrossEntropy(name, phase, text, losses)
+    return SelfCritical(phase, text, losses, rewards)
 
 
 def _shuffled_batches(items: list[Item], size: int, rng: np.random.Generator) -> list[list[Item]]:
@@ -106,6 +133,7 @@ class CrossEntropy:
     name: str
     phase: XePhase
     text: TrainingText
+    losses: Sequence[FurtherLoss] = ()
 
     def batches(self, rng: np.random.Generator) -> list[list[Item]]:
         per_image = self.phase.captions_per_image
@@ -150,10 +178,19 @@ class CrossEntropy:
         for name, read in self.text.per_caption.items():
             caption_inputs[name] = _caption_tokens(read, items, device)
         captions = send(self.captions(items), device)
-        batch = Batch(inputs, captions, caption_inputs, self.phase.label_smoothing)
-
+        kept: list[Tensor] | None = [] if self.losses else None
+        batch = Batch(inputs, captions, caption_inputs, self.phase.label_smoothing, kept)
         model.train()
         terms = model.loss(batch, self.name, progress)
+        if self.losses:
+            log_probs = kept[0] if kept else model.log_probs(model.encode(inputs), captions)
+            targets = Packing(captions).pack(captions)
+            words = self.text.vocabulary.words
+            predicted = Predicted(log_probs, targets, captions, words, model, inputs)
+            for term in self.losses:
+                if term.name in terms:
+                    raise UserError(f"The loss {term.name} is called like one of the model's own.")
+                terms[term.name] = term(predicted) / len(targets)
         loss = torch.stack(list(terms.values())).sum()
         return loss, terms
 
@@ -177,17 +214,24 @@ def _caption_tokens(
 
 
 class SelfCritical:
-    """Self-critical sequence training (SCST), with CIDEr-D as the reward.
+    """Self-critical sequence training (SCST).
 
     Captions are decoded without gradients, then scored in one teacher-forced pass. Dropout is off
     unless the phase asks for it, so the gradient is that of the very distribution that produced
     the captions.
     """
 
-    def __init__(self, phase: ScstPhase, text: TrainingText) -> None:
+    def __init__(
+        self,
+        phase: ScstPhase,
+        text: TrainingText,
+        losses: Sequence[FurtherLoss],
+        rewards: Sequence[TextReward],
+    ) -> None:
         self.phase = phase
         self.text = text
-        self.reward = CiderReward(text.references, text.vocabulary)
+        self.losses = losses
+        self.reward = MixedReward(phase, text.references, text.vocabulary, rewards, text.photos)
 
     def batches(self, rng: np.random.Generator) -> list[list[Item]]:
         items = [Item(image) for image in range(len(self.text.references))]
@@ -235,16 +279,19 @@ class SelfCritical:
         # Sent from the host, the captions can be packed without another wait for the device.
         captions = send(decoded, device)
         packing = Packing(captions)
-        log_probs = model.log_probs(memory, captions)  # [words, V]
-        if is_sampled:
-            log_probs = emittable(log_probs)
+        of_all_words = model.log_probs(memory, captions)  # [words, V]
+        log_probs = emittable(of_all_words) if is_sampled else of_all_words
         words = packing.pack(captions[..., None])  # [words, 1]
         word_log_probs = packing.pad(log_probs.gather(1, words))  # [B, K, T, 1]
         caption_log_probs = word_log_probs.sum((2, 3))  # [B, K]
 
         loss = -(to_device(advantages, device) * caption_log_probs).mean()
-        mean_cider = to_device(100 * rewards.mean(), device)
-        statistics = {"reward": mean_cider}
+        statistics = {"reward": to_device(100 * rewards.mean(), device)}
+        for term in self.losses:
+            known = self.text.vocabulary.words
+            predicted = Predicted(of_all_words, words[:, 0], captions, known, model, inputs)
+            statistics[term.name] = term(predicted) / rewards.numel()
+            loss = loss + statistics[term.name]
         if phase.mean_over == "words":
             statistics[DIVISOR] = packing.mask.sum(2).float().mean()
         return loss, statistics

@@ -1,13 +1,25 @@
-"""CIDEr-D on word numbers, for SCST. Reported scores come from `bench.metrics.cider` instead."""
+"""SCST's reward: CIDEr-D on word numbers, which is quick, and its mix with others on text.
+
+Reported scores come from `bench.metrics.cider` instead.
+"""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from bench.data.vocabulary import END, PAD, Vocabulary, pad_rows, stack_padded
+from bench.config.settings import ScstPhase, weighted
+from bench.data.vocabulary import END, PAD, SPECIAL, Vocabulary, pad_rows, stack_padded
+from bench.errors import BenchError, UserError
+from bench.features.subwords import Subwords
+from bench.launch.device import autocast, default_device
+from bench.layers.objectives import Reward
 from bench.metrics.cider import SIGMA
 from bench.metrics.ngrams import ORDERS
+from bench.metrics.registry import Metric, References
 
 _IMAGES_AT_ONCE = 256
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it loses no bits.
@@ -71,16 +83,20 @@ class _Grams:
 class CiderReward:
     """Scores captions of training images against their references.
 
-    Each training image is one document. END is a word in candidates and references alike.
+    Each training image is one document. With `counts_end`, END is a word in candidates and
+    references alike.
 
     References stay whole, and a word outside the vocabulary keeps a number of its own, so that
     the reward is the metric and not an easier version of it. Their word numbers, idf and norms
     are prepared once. Their n-grams are not kept: COCO's would take hundreds of megabytes.
     """
 
-    def __init__(self, references: Sequence[Sequence[str]], vocabulary: Vocabulary) -> None:
-        self._references = _word_numbers(references, vocabulary)
-
+    def __init__(
+        self, references: Sequence[Sequence[str]], vocabulary: Vocabulary, counts_end: bool = True
+    ) -> None:
+        self._ending = [END] if counts_end else []
+        self._numbers = dict(vocabulary.numbers)
+        self._references = [self.numbered(texts) for texts in references]
         seen = np.concatenate([grams.distinct_in_each_image() for grams in self._in_parts()])
         self._grams, document_frequencies = np.unique(seen, return_counts=True)
         # The extra entry, at index -1, serves every n-gram that is in no reference.
@@ -96,7 +112,7 @@ class CiderReward:
     def __call__(self, images: Sequence[int], captions: Integers) -> Reals:
         """Return the rewards [B, K] of captions [B, K, T]. As in pycocoevalcap, 1 is 100 CIDEr."""
         reference_words = [self._references[image] for image in images]
-        candidates = _Grams(captions)
+        candidates = _Grams(captions if self._ending else np.where(captions == END, PAD, captions))
         references = _Grams(stack_padded(reference_words))  # R for each image
 
         # For each occurrence in a candidate: its n-gram's count there, and in each reference.
@@ -127,6 +143,14 @@ class CiderReward:
         references_per_image = np.array([len(words) for words in reference_words])
         return np.asarray(10 * totals / references_per_image[:, None])
 
+    def numbered(self, texts: Sequence[str], are_ended: Sequence[bool] | None = None) -> Integers:
+        """Return tokenized texts as padded numbers [R, T]. Unknown words get new numbers."""
+        rows = []
+        for place, text in enumerate(texts):
+            row = [self._numbers.setdefault(word, len(self._numbers)) for word in text.split()]
+            rows.append(row + self._ending if are_ended is None or are_ended[place] else row)
+        return pad_rows(rows)
+
     def _in_parts(self) -> Iterator[_Grams]:
         """Yield the n-grams of all references, a few images at a time to save memory."""
         for start in range(0, len(self._references), _IMAGES_AT_ONCE):
@@ -140,18 +164,88 @@ class CiderReward:
         return idf_by_term[grams.term]
 
 
-def _word_numbers(references: Sequence[Sequence[str]], vocabulary: Vocabulary) -> list[Integers]:
-    """Return each image's references as padded numbers [R, T]. Unknown words get new numbers."""
-    numbers = dict(vocabulary.numbers)
-    by_image = []
-    for texts in references:
-        rows = []
-        for text in texts:
-            row = [numbers.setdefault(word, len(numbers)) for word in text.split()]
-            row.append(END)
-            rows.append(row)
-        by_image.append(pad_rows(rows))
-    return by_image
+class TextReward(NamedTuple):
+    """A term of the reward that reads captions as text."""
+
+    name: str
+    weight: float
+    source: Metric | Reward
+
+    def __call__(
+        self, candidates: Sequence[str], references: References, photos: Sequence[Path] | None
+    ) -> Reals:
+        """Return each candidate's reward. A metric's is 1 for 100 points, and higher if better."""
+        source = self.source
+        if isinstance(source, Reward):
+            more = {"photos": photos} if source.needs_photos else {}
+            values = np.asarray(source.per_image(candidates, references, **more), np.float64)
+        else:
+            statistics = source.measure(candidates, references, photos).statistics
+            column = source.columns.index(self.name) if source.columns else 0
+            values = (
+                source.from_sums(source.summable(statistics), 1)[:, column] * source.scale / 100
+            )
+            values = values if source.higher_is_better else -values
+        if values.shape != (len(candidates),) or not np.isfinite(values).all():
+            raise BenchError(f"The reward {self.name} must give a finite number for each caption.")
+        return values
+
+
+class MixedReward:
+    """The weighted sum of CIDEr and of any other terms."""
+
+    def __init__(
+        self,
+        phase: ScstPhase,
+        references: Sequence[Sequence[str]],
+        vocabulary: Vocabulary,
+        others: Sequence[TextReward] = (),
+        photos: Sequence[Path] | None = None,
+    ) -> None:
+        """`references` and `photos` are those of each training image."""
+        self._references = references
+        self._vocabulary = vocabulary
+        self._others = others
+        self._photos = photos
+        self._has_subwords = isinstance(vocabulary, Subwords)
+
+        self._weight, _ = weighted(phase.reward).get("CIDEr", (0.0, {}))
+        words = Vocabulary(SPECIAL) if self._has_subwords else vocabulary
+        self._cider = CiderReward(references, words, phase.reward_end) if self._weight else None
+        for term in others:
+            if term.source.needs_photos and photos is None:
+                raise UserError(
+                    f"The reward {term.name} needs photos, but data.without_images is set."
+                )
+            if isinstance(term.source, Metric):
+                term.source.start(references)
+
+    def __call__(self, images: Sequence[int], captions: Integers) -> Reals:
+        """Return the rewards [B, K] of captions [B, K, T]."""
+        if self._cider and not self._others and not self._has_subwords:
+            return self._weight * self._cider(images, captions)
+
+        shape = captions.shape[:2]
+        rows = captions.reshape(-1, captions.shape[-1])
+        written = [self._vocabulary.decode(row) for row in rows.tolist()]
+        tokenized = [self._vocabulary.tokenized(text) for text in written]
+        rewards = np.zeros(shape)
+        if self._cider:
+            if self._has_subwords:
+                are_ended = (rows == END).any(-1).tolist()
+                captions = self._cider.numbered(tokenized, are_ended).reshape(*shape, -1)
+            rewards += self._weight * self._cider(images, captions)
+
+        of_caption = np.repeat(images, shape[1])
+        references = [self._references[image] for image in of_caption]
+        photos = [self._photos[image] for image in of_caption] if self._photos else None
+        # A term may load or run a network, which must leave training's random numbers alone.
+        with torch.random.fork_rng(), torch.no_grad(), autocast(default_device(), "float32"):
+            for term in self._others:
+                is_raw = isinstance(term.source, Metric) and term.source.takes_raw_captions
+                values = term(written if is_raw else tokenized, references, photos)
+                rewards += term.weight * values.reshape(shape)
+        return rewards
 
 
 def _places(wanted: Hashes, ordered: Hashes) -> Integers:

@@ -33,6 +33,8 @@ class About(Section):
     vocabulary: Count = 10_000
     """The vocabulary size at which `bench models` counts parameters."""
     departures: list[str] = []
+    earlier: dict[str, Any] = {}
+    """Values that the recipe used to have, by their full names. Runs that took one are outdated."""
 
 
 @dataclass(frozen=True)

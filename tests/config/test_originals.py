@@ -15,7 +15,19 @@ from tests.helpers.tiny import MODELS
 
 AS_RELEASED = "8c0ef611dfeee4e0"
 """Of every original but those in `SINCE`, to which a new setting's name is added."""
-SINCE = {"patience_after_decay"}
+SINCE = {
+    "RunSettings": {"start_from"},
+    "VocabularySettings": {"tokenizer"},
+    "Phase": {
+        *("patience_after_decay", "encoder_lr", "frozen_epochs", "augment", "weight_decay"),
+        *("schedule", "losses"),
+    },
+    "ScstPhase": {"reward", "reward_end"},
+    "DecodeSettings": {
+        *("length_penalty", "no_repeat_ngram", "min_words", "max_words", "temperature", "top_p"),
+        "seed",
+    },
+}
 
 
 def keyed_classes():
@@ -35,7 +47,7 @@ def test_every_optional_setting_has_an_original(section):
 
 def test_no_original_changes():
     released = {
-        owner: {name: value for name, value in values.items() if name not in SINCE}
+        owner: {name: value for name, value in values.items() if name not in SINCE.get(owner, ())}
         for owner, values in ORIGINALS.items()
     }
     assert digest(released) == AS_RELEASED

@@ -18,7 +18,7 @@ from bench.store.records import Checkpoint, document_path, load_predictions, wei
 from tests.helpers import steps, tiny
 from tests.helpers.steps import departures_of, inputs_of
 
-BASELINES = sorted(set(tiny.MODELS.entries) - {"cptr", "fpdt", "transformer"})
+BASELINES = sorted(set(tiny.MODELS.entries) - {"cptr", "fpdt", "transformer", "clipcap"})
 
 
 def plan(resources, model, **typed):

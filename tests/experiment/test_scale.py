@@ -101,7 +101,7 @@ def test_no_features_are_made_for_a_split_that_no_study_reads(resources):
     assert splits == {32: {"train", "val"}, 48: {"train", "val", "test"}}
 
 
-@pytest.mark.parametrize("name", tiny.MODELS.entries)
+@pytest.mark.parametrize("name", sorted(tiny.MODELS.entries.keys() - {"clipcap"}))
 def test_the_prior_starts_a_model_at_the_word_frequencies(name):
     model, _ = tiny.build(name, len(TEXT.vocabulary), **tiny.AS_RELEASED.get(name, {}))
     start_at_word_frequencies(model, TEXT)

@@ -1,10 +1,12 @@
-"""The examples of docs/extending.md. `.ci/ship` also runs them as they stand, from the wheel."""
+"""The manual's examples. `.ci/ship` also runs them as they stand, from the wheel."""
 
 import re
 
 from bench.config.params import BUNDLED
 
-_TEXT = (BUNDLED / "docs/extending.md").read_text("utf-8")
+_TEXT = "".join(
+    (BUNDLED / f"docs/{page}.md").read_text("utf-8") for page in ("extending", "training")
+)
 FILES = dict(re.findall(r"as\s`([\w/]+\.\w+)`:\n\n```\w+\n(.*?)```", _TEXT, re.DOTALL))
 
 

@@ -7,7 +7,7 @@ from timm.models.vision_transformer import VisionTransformer
 from bench.features.extraction import Normalise
 from bench.features.inputs import collate
 from bench.features.patch_encoder import PatchEncoder
-from bench.layers import Context
+from bench.layers import SPECIAL, Context, LanguageModel
 from bench.layers.registry import build_model, model_settings
 from bench.workspace.models import Models
 
@@ -26,6 +26,9 @@ SMALL = {
     "review_steps": 2,
     "dictionary_size": 10,
     "attribute_words": 3,
+    "mapping_layers": 1,
+    "mapping_heads": 2,
+    "prefix_length": 4,
 }
 WIDTHS = dict.fromkeys(["grid", "regions", "patches", "cnn0"], WIDTH)
 WIDTHS |= {"cnn1": 10, "attributes": ATTRIBUTES, "caption_graphs": LABELS}
@@ -41,13 +44,13 @@ AS_RELEASED = {
 """The settings that the first release lacked, with the values that give its models."""
 
 
-def build(name, vocabulary=12, frozen=False, relations=False, seed=0, **changes):
+def build(name, vocabulary=12, frozen=False, relations=False, seed=0, decoder=None, **changes):
     """The model in evaluation mode and without dropout, and the names of its inputs."""
     recipe = MODELS.entry(name).recipe["model"]
     values = {key: 0.0 if "dropout" in key else SMALL.get(key, recipe[key]) for key in recipe}
     settings = model_settings(MODELS.entry(name), values | changes)
     renamed = {"pixels": ["patches" if frozen else "pixels"], "cnns": ["cnn0", "cnn1"]}
-    renamed["caption_graphs"] = []
+    renamed |= {"caption_graphs": [], "language_model": []}
     names = [new for old in settings.inputs() for new in renamed.get(old, [old])]
     names += ["relations"] * relations
     torch.manual_seed(seed)
@@ -57,8 +60,21 @@ def build(name, vocabulary=12, frozen=False, relations=False, seed=0, **changes)
             32, embed_dim=WIDTH, depth=1, num_heads=2, num_classes=0, global_pool=""
         )
         vit = PatchEncoder(network, Normalise([0.5] * 3, [0.5] * 3))
-    context = Context(vocabulary, WIDTHS | ({"relations": PREDICATES} if relations else {}), vit)
+    widths = WIDTHS | ({"relations": PREDICATES} if relations else {})
+    if decoder is None and "language_model" in settings.inputs():
+        decoder = LanguageModel(gpt2(vocabulary), range(1, vocabulary - len(SPECIAL) + 1))
+    context = Context(vocabulary, widths, vit, language_model=decoder)
     return build_model(MODELS.entry(name), settings, context).eval(), names
+
+
+def gpt2(pieces):
+    """With weights so large that a prefix can steer it, as it can a pretrained one."""
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    sizes = {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 64, "vocab_size": pieces}
+    dropouts = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), 0.0)
+    ends = {"bos_token_id": 0, "eos_token_id": 0}
+    return GPT2LMHeadModel(GPT2Config(**sizes, **dropouts, **ends, initializer_range=0.2))
 
 
 def images(names, count, seed=0):

@@ -18,7 +18,12 @@ CASES = {
     # 16 images in batches of 5 leave a last batch of one, so that a rank has nothing to do.
     "fpdt": {"xe.batch_captions": 25, "scst.batch_images": 5},
     # Sampling, unused weights, and a loss that is divided by the words of all ranks.
-    "sgae": {"xe.batch_captions": 25, "scst.batch_images": 5, "scst.mean_over": "words"},
+    "sgae": {
+        "xe.batch_captions": 25,
+        "scst.batch_images": 5,
+        "scst.mean_over": "words",
+        "scst.reward.BLEU-2": 2,
+    },
 }
 
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from bench.config.settings import DecodeSettings
 from bench.data.vocabulary import PAD, START, Vocabulary, pad_rows
 from bench.decoding.captioning import caption_batch
 from bench.decoding.policy import reorder
@@ -17,6 +18,7 @@ from tests.helpers.training import SENTENCES, VOCABULARY, random_captions
 
 VARIANTS = [
     ("cptr", {"frozen": True}),
+    ("clipcap", {"frozen": True, "train_decoder": True}),
     ("fpdt", {"fusion": False}),
     ("fpdt", {"fusion_rule": "pairs"}),
     ("fpdt", {"parallel_input": False}),
@@ -75,8 +77,11 @@ def test_padding_and_batch_size_change_nothing(name, changes):
     assert_close(model.log_probs(model.encode(padded), longer), torch.cat(alone), atol=1e-5, rtol=0)
 
     vocabulary = Vocabulary([str(number) for number in range(12)])
-    singly = [caption_batch([model], [collate([i])], vocabulary, 3, 6)[0] for i in images]
-    assert caption_batch([model], [padded], vocabulary, 3, 6) == singly
+    singly = [
+        caption_batch([model], [collate([i])], vocabulary, DecodeSettings(beam=3), 6)[0]
+        for i in images
+    ]
+    assert caption_batch([model], [padded], vocabulary, DecodeSettings(beam=3), 6) == singly
 
 
 def test_every_trainable_parameter_gets_a_gradient(name, changes):
@@ -111,7 +116,9 @@ def test_overfits_eight_images(name, changes):
             break
         sum(terms.values()).backward()
         optimizer.step()
-    assert caption_batch([model], [batch.inputs], VOCABULARY, 3, 8) == SENTENCES
+    assert (
+        caption_batch([model], [batch.inputs], VOCABULARY, DecodeSettings(beam=3), 8) == SENTENCES
+    )
 
 
 def test_trains_and_decodes_under_bf16_autocast(name, changes):

@@ -27,7 +27,7 @@ from tests.helpers.systems import aggregated
 def test_it_has_every_study_and_model():
     assert list(STUDIES) == Workspace.open("flickr8k", FOLDER.parents[2]).studies
     rows = [row for study in STUDIES.values() for row in study.rows if row.is_decoded]
-    assert {row.model for row in rows} == set(Models().entries)
+    assert {row.model for row in rows} == set(Models().entries) - {"clipcap"}  # in neither paper
 
 
 @pytest.mark.parametrize("name", STUDIES)

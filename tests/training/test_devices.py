@@ -17,7 +17,7 @@ from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 
-from bench.config.settings import PassSettings
+from bench.config.settings import DecodeSettings, PassSettings
 from bench.decoding.captioning import caption_batch
 from bench.errors import BenchError, UserError
 from bench.features import inputs as loading
@@ -157,7 +157,14 @@ def test_a_model_learns_and_decodes_in_the_devices_precision(device, name):
         loss.backward()
         optimizer.step()
     assert (
-        caption_batch([model], [inputs], VOCABULARY, 3, 8, choose_precision("auto", device))
+        caption_batch(
+            [model],
+            [inputs],
+            VOCABULARY,
+            DecodeSettings(beam=3),
+            8,
+            choose_precision("auto", device),
+        )
         == SENTENCES
     )
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from bench.config.settings import DecodeSettings
 from bench.decoding.captioning import caption_batch
 from bench.features.inputs import collate, on_device
 from bench.training.gradients import Gradients
@@ -31,7 +32,7 @@ def gradients_and_captions(name, device):
         weights = [weight for weight in model.parameters() if weight.grad is not None]
         assert {weight.grad.device.type for weight in weights} == {device.type}
         found.append(torch.cat([weight.grad.flatten() for weight in weights]).cpu())
-    return found, caption_batch([model], [inputs], TEXT.vocabulary, 3, 6)
+    return found, caption_batch([model], [inputs], TEXT.vocabulary, DecodeSettings(beam=3), 6)
 
 
 def test_the_fake_refuses_what_cuda_refuses():

@@ -9,9 +9,11 @@ from torch.testing import assert_close
 from bench.data.vocabulary import END, PAD, Vocabulary
 from bench.decoding.sampling import emittable
 from bench.features.inputs import collate
+from bench.metrics.bleu import Bleu
 from bench.training import objectives
 from bench.training.gradients import Gradients
 from bench.training.objectives import Item, TrainingText, objective_for
+from bench.training.reward import TextReward
 from tests.helpers import tiny
 from tests.helpers.training import TEXT, scst
 
@@ -33,11 +35,15 @@ def probability(model, inputs, caption):
 
 
 @pytest.mark.parametrize(("baseline", "samples"), [("greedy", 1), ("leave_one_out", 2)])
-def test_its_expectation_is_the_gradient_of_the_expected_reward(baseline, samples, monkeypatch):
+@pytest.mark.parametrize("bleu", [0, 5.0])
+def test_its_expectation_is_the_gradient_of_the_expected_reward(
+    baseline, samples, bleu, monkeypatch
+):
     model, names = tiny.build("cptr", len(TWO_WORDS.vocabulary), frozen=True)
     inputs = tiny.inputs(names, 1)
-    objective = objective_for("scst", scst(baseline, samples=samples), TWO_WORDS)
-
+    phase = scst(baseline, samples=samples, reward={"CIDEr": 1, "BLEU-2": bleu})
+    others = [TextReward("BLEU-2", bleu, Bleu())] if bleu else []
+    objective = objective_for("scst", phase, TWO_WORDS, rewards=others)
     chances = torch.stack([probability(model, inputs, caption) for caption in EVERY_CAPTION])
     assert chances.sum().item() == pytest.approx(1, abs=1e-5)
     rewards = torch.from_numpy(objective.reward([0], EVERY_CAPTION[None].numpy()))[0].float()

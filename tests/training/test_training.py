@@ -16,8 +16,9 @@ from bench.layers import Batch
 from bench.layers.registry import recipe_settings
 from bench.training import loop
 from bench.training.checkpoints import copy_weights
-from bench.training.loop import is_finished, learning_rate
+from bench.training.loop import is_finished
 from bench.training.objectives import Item, TrainingText, objective_for
+from bench.training.optimizers import learning_rate
 from tests.helpers import tiny
 from tests.helpers.training import TEXT, XE, scst, trainer
 
@@ -44,7 +45,7 @@ def test_each_epoch_has_the_papers_learning_rate(model, name, rates, tmp_path):
 def test_noams_schedule(model, dim, step):
     phase = recipe_settings(tiny.MODELS.entry(model))[0].phases["xe"]
     expected = dim**-0.5 * min(step**-0.5, step * 10_000**-1.5)
-    assert learning_rate(phase, 1, step) == pytest.approx(expected, rel=1e-3)
+    assert learning_rate(phase, 1, step, 10**6) == pytest.approx(expected, rel=1e-3)
 
 
 def test_label_smoothing_spreads_its_share_over_the_other_words():

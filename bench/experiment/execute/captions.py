@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from bench.config.settings import DecodeSettings, Precision, Split
+from bench.config.settings import DecodeSettings, Precision, ScstPhase, Split, weighted
 from bench.data.images import open_image
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import Vocabulary
@@ -15,14 +15,17 @@ from bench.experiment.execute.training import CHANGED
 from bench.experiment.resources import Resources
 from bench.experiment.values import Captioning
 from bench.features.sources import TRAINING_ONLY, Sources
+from bench.features.subwords import Subwords
 from bench.launch import ranks
 from bench.launch.device import choose_precision, default_device
 from bench.launch.ranks import making_together
 from bench.layers import Captioner
+from bench.layers.interface import Inputs
 from bench.layers.registry import build_model, settings_of_run
 from bench.progress import warn
 from bench.readers.listing import is_file_name
 from bench.store.chain import MemberIdentity, code_key, key_in_precision, predictions_key
+from bench.store.keys import derived_seed
 from bench.store.records import (
     Predictions,
     RunSpec,
@@ -38,6 +41,17 @@ from bench.workspace.models import Models
 
 # Features that differ only in these parts of their identity are still of the same kind.
 _NO_OTHER_KIND = {"revision": None, "code": None, "unreadable": None}
+_SIGNED = {
+    "beam": "beam",
+    "length_penalty": "length-penalty",
+    "temperature": "temperature",
+    "top_p": "top-p",
+    "seed": "seed",
+    "no_repeat_ngram": "no-repeat",
+    "min_words": "min-words",
+    "max_words": "max-words",
+}
+"""What a signature calls each setting of the decoding."""
 
 
 class TrainedRun:
@@ -54,13 +68,16 @@ class TrainedRun:
                 f"Run {run.id} came without its weights. Import an export that has them, or repeat "
                 "it with the `bench train` command on its page."
             )
-        self.vocabulary = Vocabulary(self.checkpoint.vocabulary)
         self.sources = Sources(
             self._settings, run.settings, store, None, self.checkpoint.sources, models.root
         )
 
         if not run.settings.authors:  # of their features, only the width is known
             self._check_sources()
+        tokenizer = run.settings.vocabulary.tokenizer
+        self.vocabulary = (
+            Subwords(tokenizer) if tokenizer else Vocabulary(self.checkpoint.vocabulary)
+        )
         if run.is_outdated(code_key(self._entry), self._entry.setting_names):
             warn(f"Run {run.id} was made by an older revision of the code.")
 
@@ -77,7 +94,7 @@ class TrainedRun:
     @cached_property
     def model(self) -> Captioner[Any]:
         widths = self.checkpoint.widths
-        context = self.sources.context(len(self.vocabulary), widths, pretrained=False)
+        context = self.sources.context(self.vocabulary, widths, pretrained=False)
         model = build_model(self._entry, self._settings, context)
         load_weights(model, weights_path(self.store, self.run.checkpoint))
         return model.to(default_device()).eval()
@@ -85,20 +102,37 @@ class TrainedRun:
     def caption_photos(self, files: Sequence[Path]) -> list[str]:
         for file in files:
             open_image(file)  # so that a bad file is named before the networks load
-        model = self.model
-        beam = self.run.settings.decode.beam
-        max_words = self.run.settings.vocabulary.max_words
-        captions = []
+        captions: list[str] = []
         for inputs in self.sources.from_photos(files, default_device()):
-            captions += caption_batch(
-                [model], [inputs], self.vocabulary, beam, max_words, self.precision
-            )
+            images = len(next(iter(inputs.values())).mask)
+            captions += self.caption_inputs(inputs, range(len(captions), len(captions) + images))
         return captions
+
+    def caption_inputs(self, inputs: Inputs, rows: Sequence[int]) -> list[str]:
+        """Caption one batch as the run decodes. The images' `rows` seed any sampling."""
+        settings = self.run.settings
+        max_words = settings.vocabulary.max_words
+        seeds = [derived_seed(settings.seed, row) for row in rows]
+        return caption_batch(
+            [self.model],
+            [inputs],
+            self.vocabulary,
+            settings.decode,
+            max_words,
+            self.precision,
+            seeds,
+        )
 
     def _check_sources(self) -> None:
         """Refuse features of another kind than those that the run was trained on."""
         run = self.run.id
         recorded = self.checkpoint.sources
+        for name, now in self.sources.text_identities().items():
+            if recorded.get(name) != now:
+                raise UserError(
+                    f"Run {run} was trained with other files than its vocabulary.tokenizer now "
+                    "has, and keeps only their checksum. Restore them, or train it again."
+                )
         odd = self.sources.stored.keys() ^ (recorded.keys() - TRAINING_ONLY)
         if odd:
             raise UserError(f"Run {run} keeps the inputs it was trained with: see {odd.pop()}.")
@@ -180,7 +214,10 @@ def _predict(
     vocabulary = members[0].vocabulary
     max_words = members[0].run.settings.vocabulary.max_words
     precision = members[0].precision
-    texts, diagnostics = caption_rows(ensemble, rows, vocabulary, settings, max_words, precision)
+    seed = min(member.run.settings.seed for member in members)
+    texts, diagnostics = caption_rows(
+        ensemble, rows, vocabulary, settings, max_words, precision, seed
+    )
 
     captions = {}
     files = {}
@@ -202,12 +239,21 @@ def _predict(
 
 def _signature(members: Sequence[TrainedRun], settings: DecodeSettings) -> str:
     """Return the decoding's part of a score's signature."""
-    objectives = set()
+    keyed = settings.keyed("batch_images")
+    parts = [f"{short}:{keyed[name]:g}" for name, short in _SIGNED.items() if name in keyed]
+    if settings.is_sampled:
+        parts.insert(0, "sampled")
+
+    endings = set()
     for member in members:
-        objectives |= {phase.objective for phase in member.run.settings.phases_to_run().values()}
-    parts = [f"beam:{settings.beam}", "eos:rewarded" if "scst" in objectives else "eos:xe"]
+        for phase in member.run.settings.phases_to_run().values():
+            if isinstance(phase, ScstPhase):
+                is_rewarded = phase.reward_end and "CIDEr" in weighted(phase.reward)
+                endings.add("rewarded" if is_rewarded else "unrewarded")
     if any(member.run.settings.authors for member in members):
-        parts[1] = "weights:authors"  # how they were trained is not known
+        parts.append("weights:authors")  # how they were trained is not known
+    else:
+        parts.append(f"eos:{'+'.join(sorted(endings)) or 'xe'}")
     if len(members) > 1:
         parts.append(f"ensemble:{len(members)}")
     return "|".join(parts)

@@ -11,7 +11,7 @@ from torch import Tensor
 from bench.config.schema import replaced
 from bench.data.images import open_image, square_pixels, thumbnail
 from bench.data.manifest import Dataset
-from bench.decoding.captioning import caption_batch
+from bench.data.vocabulary import END
 from bench.errors import UserError
 from bench.experiment.execute.captions import TrainedRun
 from bench.experiment.pictures import Figures, Fusion, PhotoFigures, side
@@ -60,9 +60,9 @@ class Inspection:
         """Yield the figures of photos that belong to no dataset."""
         for file in files:
             open_image(file)  # so that a bad file is named before the networks load
-        for file in files:
+        for row, file in enumerate(files):
             (inputs,) = self.sources.from_photos([file], self.device)
-            figures = self._figures(file.name, file, inputs)
+            figures = self._figures(file.name, row, file, inputs)
             if figures.is_empty:
                 raise UserError(f"This run of {self.trained.run.model} has no maps to draw.")
             yield replaced(figures, photo=thumbnail(file, True))
@@ -72,15 +72,11 @@ class Inspection:
         batches = self.sources.reader(dataset, rows).batches([[row] for row in rows], self.device)
         for row, inputs in zip(rows, batches, strict=True):
             file = dataset.files[row] if dataset.files else None
-            yield self._figures(dataset.manifest.images[row].id, file, inputs)
+            yield self._figures(dataset.manifest.images[row].id, row, file, inputs)
 
     @torch.no_grad()
-    def _figures(self, image: str, file: Path | None, inputs: Inputs) -> PhotoFigures:
-        beam = self.settings.decode.beam
-        max_words = self.settings.vocabulary.max_words
-        vocabulary = self.trained.vocabulary
-        precision = self.trained.precision
-        (caption,) = caption_batch([self.model], [inputs], vocabulary, beam, max_words, precision)
+    def _figures(self, image: str, row: int, file: Path | None, inputs: Inputs) -> PhotoFigures:
+        (caption,) = self.trained.caption_inputs(inputs, [row])
 
         maps = self._attention(caption, file, inputs)
         if self.fuses:
@@ -103,7 +99,8 @@ class Inspection:
             layers = {layer: _rounded(heads) for layer, heads in by_layer.items()}
 
         # There is one map more than there are words: that of the end token.
-        by_word = list(zip(caption.split(), _rounded(maps), strict=False))
+        texts = [self.trained.vocabulary.decode([word]) for word in words if word != END]
+        by_word = list(zip(texts, _rounded(maps), strict=False))
         return {"words": by_word, "patch": patch, "layers": layers}
 
     def _fusion(self, inputs: Inputs) -> dict[str, Any]:

@@ -11,8 +11,10 @@ import torch
 from bench.config.settings import DecodeSettings, PassSettings, Precision, ScstPhase, XePhase
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import Member, caption_rows
+from bench.errors import UserError, first_few
 from bench.experiment.inputs import RunInputs
 from bench.features.inputs import InputReader
+from bench.features.subwords import Subwords
 from bench.launch import ranks
 from bench.launch.device import default_device
 from bench.launch.environment import environment
@@ -20,6 +22,7 @@ from bench.layers import Captioner, Inputs
 from bench.layers.registry import build_model
 from bench.metrics.cider import cider
 from bench.metrics.ngrams import PreparedReferences, prepared
+from bench.progress import say
 from bench.store.files import write_text
 from bench.store.keys import derived_seed, file_checksum
 from bench.store.records import (
@@ -27,16 +30,24 @@ from bench.store.records import (
     RunSpec,
     document_path,
     is_stored,
+    load_checkpoint,
     resume_path,
     weights_of,
     weights_path,
 )
 from bench.store.removal import discard_results_of
 from bench.store.workspace import Workspace
-from bench.training.checkpoints import Progress, load_weights, save_weights
+from bench.training.checkpoints import Progress, load_weights, save_weights, start_with_weights
 from bench.training.loggers import LoggedPhase, Loggers, open_loggers
 from bench.training.loop import Trainer, best_epoch, describe_epoch
-from bench.training.objectives import TrainingText, objective_for, start_at_word_frequencies
+from bench.training.objectives import (
+    FurtherLoss,
+    Objective,
+    TrainingText,
+    objective_for,
+    start_at_word_frequencies,
+)
+from bench.training.reward import TextReward
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,7 @@ class PhaseSetup:
         """Return the model with its initial weights. `pretrained` loads those of its ViT."""
         settings = self.run.settings
         torch.manual_seed(derived_seed(settings.seed, "weights"))
-        context = self.inputs.sources.context(len(self.text.vocabulary), self.widths, pretrained)
+        context = self.inputs.sources.context(self.text.vocabulary, self.widths, pretrained)
         model = build_model(self.inputs.entry, self.inputs.model_settings, context)
         if settings.vocabulary.prior:
             start_at_word_frequencies(model, self.text)
@@ -72,7 +83,7 @@ class PhaseSetup:
             label=f"{self.run.model} {self.run.id[:8]} {self.name}",
             model=model,
             phase=self.phase,
-            objective=objective_for(self.name, self.phase, self.text),
+            objective=self._objective(),
             load=self._load,
             validate=partial(self.cider, model, self.inputs.val_rows, self.phase.val_beam),
             seed=derived_seed(self.run.settings.seed, self.name),
@@ -81,6 +92,13 @@ class PhaseSetup:
             before_epoch=before_epoch,
             open_loggers=open_loggers,
         )
+
+    def _objective(self) -> Objective:
+        terms = self.inputs.terms[self.name]
+        losses = [FurtherLoss(term.name, term.weight, term.build()) for term in terms.losses]
+        others = [term for term in terms.rewards if term.name != "CIDEr"]
+        rewards = [TextReward(term.name, term.weight, term.build()) for term in others]
+        return objective_for(self.name, self.phase, self.text, losses, rewards)
 
     def cider(
         self, model: Captioner[Any], rows: list[int], beam: int, precision: Precision
@@ -95,7 +113,7 @@ class PhaseSetup:
         references = (
             self._val_references if is_whole_split else self.inputs.dataset.references(rows)
         )
-        return cider(captions, references)
+        return cider([self.text.vocabulary.tokenized(each) for each in captions], references)
 
     @cached_property
     def _val_references(self) -> PreparedReferences:
@@ -117,11 +135,31 @@ def set_up_phase(
     widths = inputs.sources.widths(reader, inputs.train_rows[0])
 
     references = inputs.dataset.references(inputs.train_rows)
-    captions = (caption for of_image in references for caption in of_image)
-    vocabulary = Vocabulary.from_captions(captions, run.settings.vocabulary.min_count)
+    vocabulary = _vocabulary(inputs, references)
+    files = inputs.dataset.files
+    photos = [files[row] for row in inputs.train_rows] if files else None
     extra = {key: source.by_caption() for key, source in inputs.sources.per_caption.items()}
-    text = TrainingText(references, vocabulary, run.settings.vocabulary.max_words, extra)
+    text = TrainingText(references, vocabulary, run.settings.vocabulary.max_words, extra, photos)
     return PhaseSetup(run, name, run.settings.phases[name], inputs, reader, widths, text)
+
+
+def _vocabulary(inputs: RunInputs, references: Sequence[Sequence[str]]) -> Vocabulary:
+    """Return a tokenizer's subwords, the words of the run that it starts from, or else its own."""
+    settings = inputs.settings.vocabulary
+    subwords = Subwords(settings.tokenizer) if settings.tokenizer else None
+    if inputs.start is None:
+        captions = (caption for of_image in references for caption in of_image)
+        return subwords or Vocabulary.from_captions(captions, settings.min_count)
+
+    theirs = load_checkpoint(inputs.store, inputs.start.checkpoint)
+    identities = inputs.sources.identities()
+    if not theirs.has_weights:
+        raise UserError(f"start_from names run {inputs.start.id}, which came without its weights.")
+    if any(
+        theirs.sources.get(name) != identities.get(name) for name in ("tokenizer", "language_model")
+    ):
+        raise UserError(f"Run {inputs.start.id} has another vocabulary.tokenizer. Give the same.")
+    return subwords or Vocabulary(theirs.vocabulary)
 
 
 def train_phase(
@@ -136,6 +174,11 @@ def train_phase(
     model = setup.new_model(pretrained=not earlier_keys)
     if earlier_keys:
         load_weights(model, weights_path(store, earlier_keys[-1]))
+    elif setup.inputs.start:
+        start = setup.inputs.start
+        fresh = start_with_weights(model, weights_path(store, start.checkpoint), start.id)
+        if fresh:
+            say(f"Run {start.id} lacks {first_few(fresh, 3)}, which start as in a new run.")
     loggers = partial(_open_loggers, setup, workspace)
     progress = setup.trainer(model, resume_path(store, key), before_epoch, loggers).run()
 

@@ -253,6 +253,7 @@ def _named_row(
             start = settings.seed + place * study.ensemble
             members = [row.first_run.with_seed(start + each) for each in range(study.ensemble)]
             seeds.append(name_captioning(members, study.split, resources))
+        doubts += [each for each in seeds[0].runs[0].doubts if each.kind == "seen_images"]
         source = Trained(
             model=row.first_run.model,
             stage=settings.stage,

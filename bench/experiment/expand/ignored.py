@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from bench.config.overrides import short_name
 from bench.config.schema import replaced
-from bench.config.settings import DEMO, Role, RunSettings, role_of
+from bench.config.settings import DEMO, Role, RunSettings, ScstPhase, role_of, weighted
 from bench.errors import UserError
 from bench.experiment.expand.departures import detected_inputs, possible_inputs
 from bench.experiment.expand.settings import Resolved
@@ -61,8 +61,15 @@ def why_ignored(run: Resolved, dotted: str) -> str | None:
         if phase not in settings.phases_to_run():
             return f"the run ends before that phase. Add --set stage={phase}"
         own = settings.phases[phase]
-        if name.endswith(".patience_after_decay") and not (own.patience and own.decay):
-            return "the phase has no patience, or no decay"
+        if name.endswith(".patience_after_decay") and not own.patience:
+            return "the phase has no patience"
+        reason = _why_phase_ignores(run, phase, name.split(".")[1])
+        if reason:
+            return reason
+    if section == "decode":
+        return settings.decode.unused().get(name)
+    if dotted == "vocabulary.min_count" and (settings.vocabulary.tokenizer or settings.start_from):
+        return "the vocabulary is not made from the training captions"
     has_graphs = bool(settings.graphs and settings.graphs.images)
     inputs = possible_inputs(run.model_settings)
     supplied = [each for each in inputs if each != "relations" or has_graphs]
@@ -82,6 +89,21 @@ def why_ignored(run: Resolved, dotted: str) -> str | None:
         return f"{run.model} does not read {needed}"
     if dotted == "graphs.predicates" and not has_graphs:
         return "graphs.images names no file"
+    return None
+
+
+def _why_phase_ignores(run: Resolved, phase: str, name: str) -> str | None:
+    own = run.settings.phases[phase]
+    vit = run.settings.vit
+    if name in ("encoder_lr", "frozen_epochs", "augment"):
+        if vit is None or "pixels" not in possible_inputs(run.model_settings):
+            return f"{run.model} does not read pixels"
+        if vit.frozen:
+            return "the ViT is frozen, and its output stored. Add --set vit.frozen=false"
+    if name in ("inverse_sqrt", "decay", "decay_every") and own.schedule == "cosine":
+        return "the schedule is cosine"
+    if name == "reward_end" and isinstance(own, ScstPhase) and "CIDEr" not in weighted(own.reward):
+        return "the reward has no CIDEr"
     return None
 
 

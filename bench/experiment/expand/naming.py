@@ -5,11 +5,11 @@ from pathlib import Path
 
 from bench.config.settings import DEMO, RunSettings, Split
 from bench.data.manifest import Dataset
-from bench.doubts import Doubt
+from bench.doubts import Doubt, settle
 from bench.errors import UserError, first_few
 from bench.experiment.captioners import captioner_settings, pretrained_key
 from bench.experiment.expand.settings import Resolved
-from bench.experiment.inputs import RunInputs, open_inputs
+from bench.experiment.inputs import RunInputs, open_inputs, seen_images
 from bench.experiment.resources import Resources
 from bench.experiment.study import Row
 from bench.experiment.values import Captioning, FileCaptioning, HubCaptioning
@@ -34,7 +34,7 @@ def name_captioning(members: Sequence[Resolved], split: Split, resources: Resour
     inputs = [open_inputs(member.model, member.settings, resources) for member in members]
     runs = []
     for member, own_inputs in zip(members, inputs, strict=True):
-        runs.append(_run_spec(member, own_inputs, resources.workspace.profile_name))
+        runs.append(_run_spec(member, own_inputs, resources))
 
     identities = [own_inputs.identity() for own_inputs in inputs]
     key = _captions_key(identities, inputs[0], split)
@@ -44,7 +44,7 @@ def name_captioning(members: Sequence[Resolved], split: Split, resources: Resour
 def name_run(resolved: Resolved, resources: Resources) -> RunSpec:
     """Name one run. Nothing is computed."""
     inputs = open_inputs(resolved.model, resolved.settings, resources)
-    return _run_spec(resolved, inputs, resources.workspace.profile_name)
+    return _run_spec(resolved, inputs, resources)
 
 
 def own_captioning(run: RunSpec, split: Split) -> Captioning:
@@ -52,7 +52,7 @@ def own_captioning(run: RunSpec, split: Split) -> Captioning:
     return Captioning(runs=[run], split=split, key=run.predictions[split])
 
 
-def _run_spec(resolved: Resolved, inputs: RunInputs, profile: str) -> RunSpec:
+def _run_spec(resolved: Resolved, inputs: RunInputs, resources: Resources) -> RunSpec:
     settings = resolved.settings
     identity = inputs.identity()
     predictions = {}
@@ -61,10 +61,16 @@ def _run_spec(resolved: Resolved, inputs: RunInputs, profile: str) -> RunSpec:
         predictions[split] = _captions_key([identity], inputs, split)
         scores[split] = scores_key(predictions[split], settings.score.max_refs)
 
+    seen = []
+    if inputs.start:
+        for split in HELD_OUT:
+            seen += seen_images(inputs.start, inputs.dataset, split, inputs.store)
+    settle(seen, resources.as_is)
+
     return RunSpec(
         id=run_id(scores),
         model=resolved.model,
-        profile=profile,
+        profile=resources.workspace.profile_name,
         settings=settings,
         departures=resolved.departures,
         code=identity.code,
@@ -73,7 +79,7 @@ def _run_spec(resolved: Resolved, inputs: RunInputs, profile: str) -> RunSpec:
         checkpoints=inputs.checkpoint_keys(),
         predictions=predictions,
         scores=scores,
-        doubts=[*inputs.dataset.doubts, *resolved.doubts],
+        doubts=[*inputs.dataset.doubts, *resolved.doubts, *seen],
     )
 
 

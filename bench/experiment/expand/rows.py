@@ -57,7 +57,9 @@ def resolve_rows(
 ) -> list[ResolvedRow]:
     """Return every row of the study at every point of its own grid and of the user's."""
     scale = resources.workspace.profile.scale
-    for name in [*study.models, *(scale.ensembles or [])]:
+    # A grid's and a search's model is the one that the command asks for.
+    only = resources.workspace.params.only if "rows" in study.written_in else None
+    for name in [*study.models, *(scale.ensembles or []), *(only or [])]:
         resources.models.entry(name)  # refuses a misspelt name
 
     declared_rows = study.rows or [Row()]
@@ -67,7 +69,7 @@ def resolve_rows(
     rows: dict[str, ResolvedRow] = {}
     for declared in declared_rows:
         model = _model_to_train(study, declared, scale)
-        if model is None:
+        if model is None or (only is not None and model not in only):
             rows[repr(declared)] = _untrained_row(study, declared, typed, resources)
             continue
         for point in _points(axes, study.one_at_a_time):
@@ -227,7 +229,7 @@ def _trained_row(
     actual = {name: resolved.value(name) for name in shown_names}
     stands_for = {}
     for name, value in actual.items():
-        folded = resolved.folded[names.dotted(name)]
+        folded = resolved.folded_for(name)
         while folded.origin.kind == "stand-in" and folded.earlier:
             folded = folded.earlier
             if folded.origin.kind == "study" and folded.value != value:

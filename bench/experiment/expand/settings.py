@@ -17,7 +17,7 @@ from bench.config.folding import (
 )
 from bench.config.overrides import Names, short_name, shown
 from bench.config.params import Changes, WholeProfile
-from bench.config.schema import diff, flatten, replaced, validated
+from bench.config.schema import diff, flatten, mapped_setting, replaced, validated
 from bench.config.settings import PassSettings, RunSettings, role_of
 from bench.departures import Changed, Departure, Remark
 from bench.doubts import Doubt
@@ -26,6 +26,7 @@ from bench.experiment.expand.departures import (
     feature_doubts,
     input_departures,
     model_departures,
+    possible_inputs,
     used_settings,
 )
 from bench.experiment.resources import Resources
@@ -33,6 +34,7 @@ from bench.experiment.study import Study
 from bench.layers.interface import ModelSettings
 from bench.layers.registry import checked_settings, recipe_settings, settings_of_run
 from bench.progress import note, warn
+from bench.store.records import find_run
 from bench.workspace.models import ModelEntry, Models
 
 Values = Mapping[str, Any]
@@ -63,7 +65,22 @@ class Resolved:
         return Names(self.model, self.settings.flat()).dotted(name)
 
     def value(self, name: str) -> Any:
-        return self.settings.flat()[self.dotted(name)]
+        """Return a setting's value as a table shows it."""
+        dotted = self.dotted(name)
+        values = self.settings.flat()
+        whole = mapped_setting(dotted)
+        if whole and whole != dotted:
+            term, _, setting = dotted.removeprefix(f"{whole}.").partition(".")
+            given = values[whole].get(term, 0.0)
+            return (given if isinstance(given, dict) else {"weight": given}).get(
+                setting or "weight"
+            )
+        if dotted.endswith(".encoder_lr") and values[dotted] is None:
+            return values[dotted.replace(".encoder_lr", ".lr")]
+        return values[dotted]
+
+    def folded_for(self, name: str) -> Folded:
+        return _folded_for(self.dotted(name), self.folded)
 
     def with_seed(self, seed: int) -> Self:
         return replace(self, settings=replaced(self.settings, seed=seed))
@@ -135,9 +152,28 @@ def resolve(
 
     folded = fold(layers)
     settings, own_settings = checked_settings(entry, nested(recipe, values_of(folded)))
+    settings = _for_its_encoder(settings, own_settings)
+    if settings.start_from:
+        settings = replaced(settings, start_from=find_run(resources.store, settings.start_from).id)
     departures = model_departures(entry, settings) + input_departures(settings, own_settings)
     resolved = Resolved(model, settings, own_settings, departures, folded, flatten(recipe))
     return replace(resolved, departures=[*departures, *resolved.changes(from_paper)])
+
+
+def _for_its_encoder(settings: RunSettings, model: ModelSettings) -> RunSettings:
+    """Return the settings with what each phase says of the ViT as the trainer and the keys take it.
+
+    There, an `encoder_lr` of None is the phase's own rate. A run that trains no ViT has none of it.
+    """
+    vit = settings.vit if "pixels" in possible_inputs(model) else None
+    phases = {}
+    for name, phase in settings.phases.items():
+        if vit and not vit.frozen:
+            rate = phase.encoder_lr or min(phase.lr, vit.bearable_lr(phase.objective))
+            phases[name] = replaced(phase, encoder_lr=None if rate == phase.lr else rate)
+        else:
+            phases[name] = replaced(phase, encoder_lr=None, frozen_epochs=0, augment=())
+    return replaced(settings, phases=phases)
 
 
 def setting_names(entry: ModelEntry) -> Names:

@@ -254,7 +254,10 @@ def training_of(
         epochs.append(Epochs(phase=name, fewest=min(counts), most=max(counts)))
 
     curves = [phase.val_ciders for phase in phases if len(phase.val_ciders) > 1]
-    inputs = [_read_input(name, identity, settings) for name, identity in phases[0].sources.items()]
+    inputs = []
+    for name, identity in phases[0].sources.items():
+        if name not in ("tokenizer", "language_model"):  # they say nothing of the image
+            inputs.append(_read_input(name, identity, settings))
     return Training(
         features=list(dict.fromkeys(inputs)),
         images=settings.data.train_images or result.data.images["train"],
