@@ -50,7 +50,7 @@ class ShownClaim:
         sizes = sorted({row.train_images for row in self.rows if row.train_images})
         own, other = (self.result.rows[place].seeds for place in self.verdict.rows)
         seeds = f"{own} seed{'s' * (own > 1)} against {other}"
-        if not sizes:
+        if not sizes or self.verdict.has_caveat("fewer_images"):  # then its basis gives them
             return seeds
         return f"{' or '.join(f'{size:,}' for size in sizes)} training images, {seeds}"
 

@@ -187,7 +187,10 @@ def cost_table(outline: StudyResult, cached: Sequence[bool], costs: Sequence[Cos
     lines = []
     for row, is_cached, cost in zip(outline.rows, cached, costs, strict=True):
         if row.seeds:
-            line = {"row": shown_label(row), "runs": " ".join(run[:8] for run in row.runs)}
+            runs = " ".join(run[:8] for run in row.runs[:4])
+            if row.runs[4:]:
+                runs += f" and {len(row.runs) - 4} more"
+            line = {"row": shown_label(row), "runs": runs}
             line["cached"] = "yes" if is_cached else "no"
             lines.append(line | {"time": duration(cost.seconds), "disk": size(cost.size)})
     return columns(lines)

@@ -13,9 +13,16 @@ from bench.layers import Inputs, Tokens
 from bench.store.keys import derived_seed
 
 WATCHED_PHOTOS = 8
-WATCH_EVERY_STEPS = 32
 COLLAPSED = 0.25
 """A ViT has collapsed once it keeps less than this share of the spread that it began with."""
+
+
+def is_watched(step: int) -> bool:
+    """Tell whether the ViT is checked after this step of a phase.
+
+    A wrecked ViT can spread out again within 16 steps, so the first steps are watched more closely.
+    """
+    return step % (8 if step <= 128 else 32) == 0
 
 
 def encoders_of(model: nn.Module) -> list[PatchEncoder]:

@@ -19,7 +19,7 @@ from bench.layers import Captioner, Inputs
 from bench.progress import progress_bar, say
 from bench.store.keys import derived_seed
 from bench.training.checkpoints import Progress, copy_weights, load_resume, save_resume
-from bench.training.encoder import WATCH_EVERY_STEPS, WATCHED_PHOTOS, TrainedEncoder, encoders_of
+from bench.training.encoder import WATCHED_PHOTOS, TrainedEncoder, encoders_of, is_watched
 from bench.training.gradients import Gradients, OnStep, Tally, prepare_blocks
 from bench.training.loggers import Loggers
 from bench.training.objectives import Item, Objective
@@ -102,7 +102,7 @@ class Trainer:
                         self._train_step(batch, loader, epoch, step, epochs_done)
                         bar.update()
                         is_last = step == epoch * steps_per_epoch
-                        if is_last or step % WATCH_EVERY_STEPS == 0:
+                        if is_last or is_watched(step):
                             for encoder, at_first in zip(self._encoders, spreads, strict=True):
                                 encoder.check(at_first, f"{self.label}, step {step}")
                         if is_last or self._tally.due:

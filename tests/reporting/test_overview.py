@@ -35,7 +35,8 @@ def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason(
 
     lines = [line.small.text.strip() for line in page.select(".forest .line:not(.top)")]
     assert [line.split(" ·")[0].split(":")[0] for line in lines] == verdicts
-    assert all("1,500 training images" in line for line in lines if "not run" not in line)
+    whole = [line.text for line in page.select(".forest .line:not(.top)")]
+    assert all(line.count("1,500 training images") == 1 for line in whole if "not run" not in line)
     assert all("within ±" in line for line in lines if "toss-up" in line)
     assert {line for line in lines if "not run" in line} == {
         "not run: it takes the COCO test server's scores of all its rows"

@@ -9,6 +9,7 @@ set:
   loader_workers: null
   seed: 0
   stage: "xe"
+  start_from: null
   data.path: "data/flickr8k"
   data.images: null
   data.skip_bad_images: false
@@ -23,6 +24,7 @@ set:
   data.as_is: false
   vocabulary.min_count: 5
   vocabulary.max_words: 20
+  vocabulary.tokenizer: null
   vocabulary.prior: true
   vit.pretrain: "vit21k+2012"
   vit.resolution: 112
@@ -51,12 +53,17 @@ set:
   reads: "patches"
   xe.epochs: 12
   xe.lr: 0.00075
+  xe.encoder_lr: null
+  xe.frozen_epochs: 0
+  xe.augment: []
   xe.optimizer: "adam"
+  xe.weight_decay: 0.0
   xe.betas: [0.9, 0.999]
   xe.epsilon: 1e-08
   xe.warmup_epochs: 0
   xe.warmup_steps: 100
   xe.inverse_sqrt: false
+  xe.schedule: "steps"
   xe.decay: [[5, 0.4], [7, 0.1]]
   xe.decay_every: null
   xe.clip_norm: 1.0
@@ -66,18 +73,24 @@ set:
   xe.select: "best"
   xe.val_beam: 1
   xe.pretraining: false
+  xe.losses: {}
   xe.objective: "xe"
   xe.batch_captions: 50
   xe.captions_per_image: 5
   xe.label_smoothing: 0.0
   scst.epochs: 5
   scst.lr: 0.0003
+  scst.encoder_lr: null
+  scst.frozen_epochs: 0
+  scst.augment: []
   scst.optimizer: "adam"
+  scst.weight_decay: 0.0
   scst.betas: [0.9, 0.999]
   scst.epsilon: 1e-08
   scst.warmup_epochs: 0
   scst.warmup_steps: 0
   scst.inverse_sqrt: false
+  scst.schedule: "steps"
   scst.decay: [[5, 0.3]]
   scst.decay_every: null
   scst.clip_norm: 1.0
@@ -87,13 +100,23 @@ set:
   scst.select: "last"
   scst.val_beam: 1
   scst.pretraining: false
+  scst.losses: {}
   scst.objective: "scst"
   scst.batch_images: 10
   scst.baseline: "leave_one_out"
   scst.samples: 8
+  scst.reward: {"CIDEr": 1.0}
+  scst.reward_end: true
   scst.dropout: false
   scst.mean_over: "captions"
   decode.beam: 3
   decode.batch_images: 50
+  decode.length_penalty: 0.0
+  decode.no_repeat_ngram: 0
+  decode.min_words: 0
+  decode.max_words: null
+  decode.temperature: null
+  decode.top_p: 1.0
+  decode.seed: 0
   score.max_refs: null
   authors: null
