@@ -1,10 +1,13 @@
 """Which runs something still points to, in any workspace that shares the store."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from bench.errors import DamagedError
 from bench.experiment.published import ServerResult
 from bench.experiment.table import StudyResult
+from bench.store.records import RunRecord, run_paths
 from bench.store.store import exported_folders
 from bench.store.workspace import Workspace
 
@@ -15,6 +18,11 @@ def users_of_runs(workspace: Workspace) -> dict[str, Path]:
     users = {marker.name: marker for marker in store.scratch("trials").glob("*")}
     for root in dict.fromkeys([*store.workspaces(), workspace.root]):
         users.update(_users_in(root))
+    for path in run_paths(store).values():
+        with suppress(DamagedError):  # a damaged run is no use of another
+            start = RunRecord.load(path).settings.start_from
+            if start:
+                users[start] = path
     return users
 
 

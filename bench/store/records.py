@@ -152,6 +152,8 @@ class RunSpec(Frozen):
 
     def took_any(self, recipe: Mapping[str, Any]) -> bool:
         """Tell whether it has one of these values because its recipe had, and not by choice."""
+        if not self.predates:  # it is as new as the recipe, so a study has chosen the value
+            return False
         chosen = {each.name for each in self.departures if isinstance(each, Changed)}
         used = self.settings.used()
         if self.settings.vit and self.settings.vit.frozen:

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-from bench.store.records import document_path
+from bench.store.listing import outdated_runs
+from bench.store.records import RunRecord, document_path
+from bench.store.workspace import Workspace
+from tests.helpers.snapshot import FOLDER, STUDIES, load
 from tests.helpers.tiny import AS_RELEASED
 
 
@@ -47,3 +50,14 @@ def test_a_run_that_scst_left_below_its_start_says_so(workspace, bench):
 
     # SCST that changes nothing ends where it began.
     assert "SCST ended below" not in bench("train", "fpdt", "--set=scst.lr=1e-12").err
+
+
+@pytest.mark.parametrize(
+    ("study", "row", "is_outdated"),
+    [("headline", 0, True), ("headline", 1, False), ("fpdt_table2", 9, True)],
+)
+def test_a_run_whose_recipe_or_profile_has_changed_is_marked(study, row, is_outdated):
+    """CPTR drew one sample in SCST, and the tables' patience counted from the first epoch."""
+    run = load(RunRecord, "runs", STUDIES[study].rows[row].runs[0])
+    workspace = Workspace.open("flickr8k", FOLDER.parents[2])
+    assert bool(outdated_runs(workspace, [run])) == is_outdated

@@ -74,10 +74,11 @@ def test_its_runs_are_those_of_todays_profile(tmp_path):
             todays = deciding_settings(today.first_run.settings, today.first_run)
             where = f"{name}: {row.name}"
             recorded = deciding_settings(run.settings, today.first_run)
-            # A setting that is newer than the run may differ. If it does, the run is marked.
+            # A setting that is newer than the run, or that its recipe says it has changed, may
+            # differ. If it does, the run is marked.
             changed = {name for name in todays if recorded[name] != todays[name]}
             assert recorded.keys() == todays.keys(), where
-            assert changed <= set(run.predates), where
+            assert changed <= {*run.predates, *entry.about.earlier}, where
             phases = zip(
                 run.settings.phases_to_run().values(),
                 today.first_run.settings.phases.values(),

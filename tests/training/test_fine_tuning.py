@@ -175,6 +175,7 @@ def test_a_run_starts_from_another_ones_weights_and_words(workspace, resources, 
     assert again["scores"] == first["scores"]
     assert again["run"] != bench(*xe, *idle, f"--set=start_from={other['run']}").json["run"]
 
+    assert bench("runs", "--remove", first["run"]).status == 2
     wider = bench(*xe, f"--set=start_from={first['run']}", "--set=decoder_dim=32")
     assert (wider.status, "no place for weights" in wider.err) == (2, True)
     with pytest.raises(UserError, match="run"):

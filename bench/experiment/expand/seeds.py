@@ -18,10 +18,10 @@ def with_ensembles_seeds(
 ) -> list[ResolvedRow]:
     """Give each single-model row the seeds that `dvc repro` trains for ensembles of its runs.
 
-    A study that states its seeds keeps them. So do rows that are paired by seed, since more seeds
-    on one side would undo the pairing.
+    A study that states its seeds keeps them, as does one that shows the runs of `bench train`. So
+    do rows that are paired by seed, since more seeds on one side would undo the pairing.
     """
-    if study.ensemble > 1 or "seeds" in study.model_fields_set:
+    if study.ensemble > 1 or "seeds" in study.model_fields_set or not study.scaled:
         return list(rows)
     runs = {place: row.first_run for place, row in enumerate(rows) if row.first_run}
     ensembles = _ensembles({run.model for run in runs.values()}, resources)
