@@ -23,6 +23,7 @@ SeriousKind = Literal[
     "joined",
     # Predictions beside their references.
     "rival_column",
+    "failed_answers",
     "strangers",
     "lacking_images",
     "training_images",
@@ -44,6 +45,7 @@ MinorKind = Literal[
     "empty",
     "copies",
     "long",
+    "short",
     # A dataset.
     "invented_split",
     "unsplit",

@@ -15,7 +15,7 @@ from bench.config.settings import Precision, SpiceSettings
 from bench.data.tokenizer import tokenize_groups
 from bench.launch.device import autocast, default_device
 from bench.metrics.clipscore import ClipScore
-from bench.metrics.registry import per_image_scores
+from bench.metrics.registry import About, per_image_scores
 from bench.metrics.scorer import Scorer
 from bench.reporting.layout import columns
 
@@ -70,7 +70,7 @@ def main(
     with closing(Scorer(SpiceSettings(corenlp=corenlp, java=java) if corenlp else None)) as scorer:
         scores = scorer.score(names, captions, references)
         for name in scorer.further_metrics():
-            scores = scores.joined(scorer.score_with(name, names, captions, references))
+            scores = scores.joined(scorer.score_with(name, captions, references, About(names)))
     by_column = per_image_scores(scores, scorer.known)
 
     if model:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bench.api.frames import captions, costs, curves, results
-    from bench.api.scoring import compare, import_scores, power, score, setup_spice, spice_graphs
+    from bench.api.judging import compare, rank, score
+    from bench.api.scoring import import_scores, power, setup_spice, spice_graphs
     from bench.api.stored import caption, export, import_, load_run, runs
     from bench.api.sweeps import ablate, search
     from bench.api.training import (
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "frames": ("captions", "costs", "curves", "results"),
-    "scoring": ("compare", "import_scores", "power", "score", "setup_spice", "spice_graphs"),
+    "judging": ("compare", "rank", "score"),
+    "scoring": ("import_scores", "power", "setup_spice", "spice_graphs"),
     "stored": ("caption", "export", "import_", "load_run", "runs"),
     "sweeps": ("ablate", "search"),
     "training": (
@@ -54,6 +56,7 @@ __all__ = [
     "load_run",
     "models",
     "power",
+    "rank",
     "report",
     "results",
     "runs",

@@ -13,6 +13,7 @@ from bench.metrics.registry import per_image_scores
 from bench.metrics.scorer import Scorer
 from bench.progress import warn
 from bench.reporting.wording import damage_note
+from bench.store.chain import training_key
 from bench.store.listing import list_runs
 from bench.store.manifests import load_manifest
 from bench.store.records import (
@@ -62,7 +63,7 @@ def captions(runs: Runs, *, split: Split = "val", workspace: Location = ".") -> 
 
     opened = Workspace.open(root=Path(workspace))
     store = opened.store
-    scorer = Scorer(opened.params.spice, opened.root)
+    scorer = Scorer(opened.params.spice, opened.root, opened.chair)
     frames = []
     for run in _find(runs, store):
         if not is_stored(store, "predictions", run.predictions.get(split, "")):
@@ -81,7 +82,9 @@ def captions(runs: Runs, *, split: Split = "val", workspace: Location = ".") -> 
         frame = pd.DataFrame(rows)
 
         official = run.scores[split]
-        for key in [official, *(each.key(official) for each in scorer.further_metrics().values())]:
+        further = scorer.further_metrics(scorer.by_column()).values()
+        training = training_key(run.data, run.settings.data.train_images)
+        for key in [official, *(each.entry(official, training) for each in further)]:
             if is_stored(store, "scores", key):
                 scores = Scores.load(document_path(store, "scores", key))
                 columns = pd.DataFrame(per_image_scores(scores, scorer.known), scores.images)

@@ -1,5 +1,6 @@
 """What the commands return, and what they share on their way there."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
@@ -11,10 +12,12 @@ from bench.config.schema import flatten
 from bench.errors import BenchError, UserError
 from bench.evidence.facts import Difference, Estimate
 from bench.experiment.resources import Resources
-from bench.experiment.table import Files, HubCaptioner, ResultRow, StudyResult
+from bench.experiment.table import ALL_REFERENCES, Files, HubCaptioner, ResultRow, StudyResult
 from bench.launch.job import Failure
 from bench.progress import notes_so_far
 from bench.reporting.rows import shown_label
+from bench.reporting.tables import further_notes, interval_note, score_columns
+from bench.reporting.terminal import study_tables
 from bench.reporting.wording import in_words
 from bench.store.workspace import Location, Workspace
 
@@ -75,6 +78,55 @@ class ScoreResult(Outcome):
     @property
     def scores(self) -> dict[str, float]:
         return {metric: estimate.score for metric, estimate in self.estimates.items()}
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Ranking(Outcome):
+    page: Path | None
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each system, best first."""
+        import pandas as pd
+
+        lines = self.json["ranking"]
+        return pd.DataFrame([{"system": line["system"]} | line["scores"] for line in lines])
+
+    @property
+    def pairs(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.json["pairs"])
+
+
+def ranking_outcome(result: StudyResult, names: Mapping[str, str], page: Path | None) -> Ranking:
+    """Return a ranked table of systems, which its JSON calls by the `names` of their labels."""
+    shown = [" ".join(column).strip() for column in score_columns(result)]
+    ranking = []
+    for row in result.rows:
+        found = {name: each for name, each in _estimates(row).items() if name in shown}
+        line = {
+            "system": names[row.label],
+            "scores": {name: each.score for name, each in found.items()},
+            "intervals": {name: [each.low, each.high] for name, each in found.items()},
+            "signature": row.scorings[ALL_REFERENCES].signature,
+        }
+        ranking.append(line)
+
+    pairs = defaultdict(list)
+    for pair in result.pairs:
+        a, b = (names[result.rows[place].label] for place in pair.rows)
+        tested = pair.difference.model_dump() | {"holm_p": pair.holm_p}
+        pairs[pair.references].append({"a": a, "b": b} | tested)
+    as_json: dict[str, Any] = {"metric": result.metric, "ranking": ranking}
+    as_json["pairs"] = pairs[ALL_REFERENCES]
+    if result.slices:
+        as_json["slices"] = {
+            label: {"images": len(each.places), "pairs": pairs[label]}
+            for label, each in result.slices.items()
+        }
+    remarks = [*further_notes(result), interval_note(result)]
+    return Ranking(text=study_tables(result), json=with_notes(as_json, *remarks), page=page)
 
 
 class Comparison(dict[str, Difference]):

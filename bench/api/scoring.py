@@ -1,129 +1,41 @@
-"""The commands that judge anyone's captions, here or by the COCO test server's scores."""
+"""The commands around scoring: power, the COCO test server's scores, and SPICE's set-up."""
 
 import json
 import re
 from collections.abc import Sequence
 from math import isfinite
 from pathlib import Path
+from typing import Unpack
 
-from bench.api.outcomes import Comparison, Outcome, ScoreResult, inside, with_notes
-from bench.config.settings import SpiceSettings, Split
+from bench.api.judging import Reading
+from bench.api.outcomes import (
+    Outcome,
+    inside,
+    with_notes,
+)
 from bench.errors import UserError
 from bench.evidence.rounds import PILOT_SEEDS
-from bench.evidence.statistics import Resampled, difference_spread, differences, estimates, resample
+from bench.evidence.statistics import (
+    Resampled,
+    difference_spread,
+    resample,
+)
 from bench.experiment.forecasts import DEFAULT_EFFECT, Forecast, Goal, forecast, study_forecasts
 from bench.experiment.measure.analysis import up_to_date
 from bench.experiment.published import cell_values, read_published, save_server_scores
 from bench.experiment.table import StudyResult
 from bench.metrics.registry import metrics_of
-from bench.metrics.systems import FileColumns, GivenReferences, Judging, ScoredSystem, System
+from bench.metrics.systems import GivenReferences, Judging, ScoredSystem, System
 from bench.progress import note
 from bench.reporting.advice import comparison_name, forecast_text, pilot_command
 from bench.reporting.layout import columns
 from bench.reporting.pages import SWEEP_RESULT
-from bench.reporting.terminal import comparison_text, score_text
-from bench.reporting.wording import doubt_text, in_words, missing_interval_note
+from bench.reporting.wording import (
+    in_words,
+)
 from bench.store.archives import opened_archive, snapshot_data
 from bench.store.records import find_ensemble
 from bench.store.workspace import Location, Workspace
-
-
-def score(
-    predictions: System,
-    references: GivenReferences | None = None,
-    *,
-    max_refs: int | None = None,
-    split: Split = "test",
-    workspace: Location = ".",
-    profile: str | None = None,
-    pred_column: str | None = None,
-    pred_image_column: str | None = None,
-    ref_column: str | None = None,
-    ref_image_column: str | None = None,
-    ref_separator: str | None = None,
-    as_is: bool = False,
-    spice: SpiceSettings | None = None,
-    images: Location | None = None,
-    meteor: bool = True,
-) -> ScoreResult:
-    """Return the scores, multiplied by 100, each with its 95% interval.
-
-    `predictions` is a file, a run's id or a mapping from image id to caption, or a list of those
-    for several seeds. `references` is a dataset or a mapping to lists; a run brings its own,
-    and so does a `profile`. Four arguments name the files' columns. `images` is the folder of the
-    photos, for a metric that needs them. METEOR takes most of the time, and may be left out.
-    Doubtful captions or images raise `UserError`, unless they are to be scored `as_is`.
-    """
-    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column, ref_separator)
-    photos = None if images is None else Path(images)
-    judging = Judging(
-        references, max_refs, split, spice, Path(workspace), profile, named, photos, meteor, as_is
-    )
-    with in_words():
-        (system,) = judging.score(predictions)
-        first = system.seeds[0]
-        found = estimates(_resampled(system))
-        missing = missing_interval_note(found.values())
-        as_json = {
-            "images": len(first.images),
-            "scores": {metric: each.score for metric, each in found.items()},
-            "signature": first.signature,
-            "intervals": {metric: [each.low, each.high] for metric, each in found.items()},
-        }
-        return ScoreResult(
-            text=score_text(found, first.signature, len(system.seeds), system.doubts),
-            json=with_notes(as_json, missing),
-            images=len(first.images),
-            seeds=len(system.seeds),
-            signature=first.signature,
-            estimates=found,
-            doubts=list(dict.fromkeys(map(doubt_text, system.doubts))),
-        )
-
-
-def compare(
-    a: System,
-    b: System,
-    references: GivenReferences | None = None,
-    *,
-    max_refs: int | None = None,
-    split: Split = "test",
-    workspace: Location = ".",
-    profile: str | None = None,
-    pred_column: str | Sequence[str] | None = None,
-    pred_image_column: str | None = None,
-    ref_column: str | None = None,
-    ref_image_column: str | None = None,
-    ref_separator: str | None = None,
-    as_is: bool = False,
-    spice: SpiceSettings | None = None,
-    images: Location | None = None,
-    meteor: bool = True,
-    shared_images: bool = False,
-) -> Comparison:
-    """Return A minus B for each metric, paired over images. The arguments are those of `score`.
-
-    `pred_column` may name one column for each system. With `shared_images`, images that only one
-    system has are left out instead of refused.
-    """
-    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column, ref_separator)
-    photos = None if images is None else Path(images)
-    judging = Judging(
-        references, max_refs, split, spice, Path(workspace), profile, named, photos, meteor, as_is
-    )
-    with in_words():
-        systems = judging.score(a, b, shared_images=shared_images)
-        first, second = map(_resampled, systems)
-        found = differences(first, second)
-        sides = []
-        for system, resampled in zip(systems, (first, second), strict=True):
-            sides.append((estimates(resampled), system.seeds[0].signature, resampled.seeds))
-        missing = missing_interval_note(
-            [*found.values(), *sides[0][0].values(), *sides[1][0].values()]
-        )
-        doubts = [doubt for system in systems for doubt in system.doubts]
-        text = comparison_text(sides, found, difference_spread(first, second), doubts)
-        return Comparison(found, text, missing)
 
 
 def power(
@@ -133,16 +45,7 @@ def power(
     *,
     effect: float | None = None,
     fixed: bool = False,
-    max_refs: int | None = None,
-    split: Split = "test",
-    workspace: Location = ".",
-    profile: str | None = None,
-    pred_column: str | Sequence[str] | None = None,
-    pred_image_column: str | None = None,
-    ref_column: str | None = None,
-    ref_image_column: str | None = None,
-    ref_separator: str | None = None,
-    as_is: bool = False,
+    **options: Unpack[Reading],
 ) -> Outcome:
     """Say what a study, or two systems, could detect, and what it would take to detect less.
 
@@ -150,25 +53,21 @@ def power(
     """
     if effect is not None and not (isfinite(effect) and effect >= 0.01):
         raise UserError(f"--effect is {effect}, and must be a CIDEr difference of 0.01 or more.")
-    named = FileColumns(pred_column, pred_image_column, ref_column, ref_image_column, ref_separator)
     with in_words():
+        judging = Judging(references, metrics=["CIDEr"], **options)
+        of_study = Judging(
+            metrics=["CIDEr"],
+            workspace=judging.workspace,
+            profile=judging.profile,
+            as_is=judging.as_is,
+        )
         if b is not None:
-            judging = Judging(
-                references,
-                max_refs,
-                split,
-                None,
-                Path(workspace),
-                profile,
-                named,
-                meteor=False,
-                as_is=as_is,
-            )
             forecasts = [_of_systems(judging.score(a, b), effect, fixed)]
-        elif fixed or references or max_refs or any(named) or split != "test":
+        elif fixed or judging != of_study:
             raise UserError("These options are for two systems, A and B. A study has its own.")
         else:
-            forecasts = _of_study(str(a), effect, Workspace.open(profile, Path(workspace)))
+            workspace = Workspace.open(judging.profile, Path(judging.workspace))
+            forecasts = _of_study(str(a), effect, workspace)
 
         as_json = []
         for each in forecasts:
@@ -309,4 +208,6 @@ def spice_graphs(
 
 def _resampled(system: ScoredSystem, is_fixed: bool = False) -> Resampled:
     is_fixed = is_fixed or system.is_imported
-    return resample(system.seeds, parents=system.parents, is_fixed=is_fixed, known=system.known)
+    return resample(
+        system.seeds, parents=system.parents, is_fixed=is_fixed, known=system.ground.known
+    )

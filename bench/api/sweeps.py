@@ -43,7 +43,7 @@ from bench.progress import note, notes_so_far, say
 from bench.reporting.advice import decision_lines, plan_lines, round_text
 from bench.reporting.claims import shown_claims
 from bench.reporting.pages import render_sweep, sweep_folder
-from bench.reporting.tables import doubt_notes
+from bench.reporting.tables import doubt_notes, further_notes
 from bench.reporting.terminal import (
     cached_note,
     cost_table,
@@ -212,7 +212,7 @@ def _rendered(
     say(f"Page, with the departures from the paper's recipe: {page.relative_to(Path.cwd())}")
 
     failures = list(dict.fromkeys(failed.values()))
-    notes = [*notes_so_far(), *doubt_notes(result, notes_so_far()), *lines]
+    notes = [*notes_so_far(), *doubt_notes(result, notes_so_far()), *further_notes(result), *lines]
     places = [place for place, row in enumerate(result.rows) if row.seeds]
     tables = study_tables(result, shown_claims(result, workspace))
     return SweepOutcome(
@@ -252,7 +252,7 @@ def _projected(
     experiment: Experiment, cached: Sequence[bool], estimator: Estimator
 ) -> SweepOutcome:
     outline = experiment.outline
-    projection = project_cost([of_runs(seeds) for seeds in experiment.seeds], estimator)
+    projection = project_cost([of_runs(seeds) for seeds in experiment.by_row], estimator)
     totals = f"{cached_note(outline, cached)}\n{cost_totals(projection)}"
     return _priced(outline, cached, projection.rows, totals)
 

@@ -92,7 +92,7 @@ def train(
         by_split = {}
         unscored = {}
         for each in wanted:
-            measured = measure_split(each.key, run.settings, each.split, run.doubts, resources)
+            measured = measure_split(each.key, run, run.settings, each.split, run.doubts, resources)
             if measured:
                 by_split[each.split] = measured
             else:
@@ -280,7 +280,7 @@ def evaluate(
             return Outcome(text="", json=None)
 
         doubts = list(dict.fromkeys([*of_data, *of_members]))
-        measured = measure_split(key, chosen, split, doubts, resources)
+        measured = measure_split(key, members[0], chosen, split, doubts, resources)
         found: dict[str, Any] = {"scores": {}, "signature": None}
         if measured:
             found = {"scores": measured.scores.scores, "signature": measured.scores.signature}

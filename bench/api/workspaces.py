@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bench.api.outcomes import Outcome, inside, with_notes
 from bench.config.settings import VocabularySettings
-from bench.data.download import download_dataset
+from bench.data.download import CHAIR, CHAIR_WORDS, download_dataset, fetch_archive
 from bench.data.prepare import survey
 from bench.doubts import settle
 from bench.errors import UserError
@@ -85,6 +85,12 @@ def data(
     source = Path(path or Path(workspace, "data", str(download)))
 
     with in_words():
+        if download == CHAIR:
+            fetch_archive(CHAIR_WORDS, source, mirror)
+            path = str(source / "synonyms.txt")
+            return Outcome(
+                text=f"CHAIR's word list is {path}.", json=with_notes({"synonyms": path})
+            )
         if download:
             download_dataset(download, source, mirror)
         wanted = Wanted(

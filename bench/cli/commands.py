@@ -1,5 +1,6 @@
 """Each command's options. It calls the function of its name in `bench.api`, which does the rest."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -20,8 +21,10 @@ from bench.cli.options import (
     LauncherOption,
     MaxRefs,
     MetricOption,
+    MetricsOption,
     Mirror,
     ModelName,
+    Objects,
     PredColumns,
     PredImageColumn,
     ProfileOption,
@@ -32,12 +35,17 @@ from bench.cli.options import (
     RunSplit,
     ScoringProfile,
     Set,
+    Slices,
     StudyName,
     SweptModel,
+    Synonyms,
     SystemName,
     WithMeteor,
+    listed,
+    named_system,
     seeds_of,
     show,
+    slice_rules,
     spice_settings,
     typed_settings,
 )
@@ -67,7 +75,7 @@ def init(
 @app.command()
 def data(
     path: Annotated[Path, Argument(help="A caption file, a dataset's folder, or `download`.")],
-    name: Annotated[str | None, Argument(help="After `download`: coco or flickr8k.")] = None,
+    name: Annotated[str | None, Argument(help="After `download`: coco, flickr8k or chair.")] = None,
     images: Annotated[Path | None, Option(help="The folder of the images.")] = None,
     image_column: Annotated[str | None, Option(help="A table's column of images.")] = None,
     caption_column: Annotated[str | None, Option(help="Its column of captions.")] = None,
@@ -306,7 +314,11 @@ def score(
     ref_image_column: RefImageColumn = None,
     ref_separator: RefSeparator = None,
     images: Images = None,
+    metrics: MetricsOption = None,
     meteor: WithMeteor = True,
+    objects: Objects = None,
+    synonyms: Synonyms = None,
+    slices: Slices = None,
     corenlp: CoreNlp = None,
     java: Java = None,
     as_is: AsIs = False,
@@ -329,15 +341,24 @@ def score(
         as_is=as_is,
         spice=spice,
         images=images,
+        metrics=listed(metrics),
         meteor=meteor,
+        objects=objects,
+        synonyms=synonyms,
+        slices=slice_rules(slices),
     )
     show(found, as_json)
 
 
 @app.command()
 def compare(
-    a: SystemName,
-    b: SystemName,
+    systems: Annotated[
+        list[str],
+        Argument(
+            metavar="A B [C]...",
+            help="Predictions files or runs. Join seeds with commas, and name one with NAME=FILE.",
+        ),
+    ],
     refs: Refs = None,
     max_refs: MaxRefs = None,
     split: RunSplit = "test",
@@ -347,22 +368,33 @@ def compare(
     ref_image_column: RefImageColumn = None,
     ref_separator: RefSeparator = None,
     shared_images: Annotated[
-        bool, Option("--shared-images", help="Take only the images that both have.")
+        bool, Option("--shared-images", help="Take only the images that all have.")
     ] = False,
+    metric: MetricOption = None,
+    out: Annotated[
+        Path | None, Option(help="Write a page and its exports into this folder.")
+    ] = None,
     images: Images = None,
+    metrics: MetricsOption = None,
     meteor: WithMeteor = True,
+    objects: Objects = None,
+    synonyms: Synonyms = None,
+    slices: Slices = None,
     corenlp: CoreNlp = None,
     java: Java = None,
     as_is: AsIs = False,
     profile: ScoringProfile = None,
     as_json: Json = False,
 ) -> None:
-    """Test A minus B, paired over images."""
+    """Test A minus B, paired over images, or rank three or more systems."""
     spice = spice_settings(corenlp, java)
-    found = api.compare(
-        seeds_of(a),
-        seeds_of(b),
-        refs,
+    names, seeds = zip(*map(named_system, systems), strict=True)
+    judge = partial(api.compare, *seeds) if len(seeds) == 2 else partial(api.rank, seeds)
+    found = judge(
+        references=refs,
+        names=names,
+        metric=metric,
+        out=out,
         pred_column=pred_column,
         pred_image_column=pred_image_column,
         ref_column=ref_column,
@@ -374,7 +406,11 @@ def compare(
         as_is=as_is,
         spice=spice,
         images=images,
+        metrics=listed(metrics),
         meteor=meteor,
+        objects=objects,
+        synonyms=synonyms,
+        slices=slice_rules(slices),
         shared_images=shared_images,
     )
     show(found, as_json)

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -63,7 +63,7 @@ ScoringProfile = Annotated[
     str | None, typer.Option(help="Take this profile's references and its score.max_refs.")
 ]
 PredColumns = Annotated[
-    list[str] | None, typer.Option(help="The predictions' column. Twice: A's, then B's.")
+    list[str] | None, typer.Option(help="The predictions' column. Or repeat it, for each system.")
 ]
 PredImageColumn = Annotated[str | None, typer.Option(help="The predictions' column of images.")]
 RefColumn = Annotated[str | None, typer.Option(help="The references' column.")]
@@ -71,6 +71,19 @@ RefImageColumn = Annotated[str | None, typer.Option(help="The references' column
 RefSeparator = Annotated[str | None, typer.Option(help="The text between references in one cell.")]
 Images = Annotated[Path | None, typer.Option(help="The photos' folder, if a metric needs them.")]
 WithMeteor = Annotated[bool, typer.Option(help="METEOR takes most of the time.")]
+MetricsOption = Annotated[
+    list[str] | None, typer.Option(metavar="A,B", help="Compute only these metrics.")
+]
+Objects = Annotated[Path | None, typer.Option(help="For CHAIR: COCO's instances file.")]
+Synonyms = Annotated[Path | None, typer.Option(help="For CHAIR: its authors' word list.")]
+Slices = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--slice",
+        metavar="[NAME=]RULE",
+        help="Score a subset too: word:W, object:O, ids:FILE or column:C[=V]. May be repeated.",
+    ),
+]
 CoreNlp = Annotated[str | None, typer.Option(help="For SPICE: the folder of CoreNLP's jars.")]
 Java = Annotated[str | None, typer.Option(help="For SPICE: a Java 11 executable.")]
 
@@ -95,6 +108,25 @@ def typed_settings(assignments: list[str] | None, profile: str | None) -> Mappin
 def seeds_of(system: str) -> list[str]:
     """Return the seeds that commas join, unless a file has that very name."""
     return [system] if os.path.exists(system) else system.split(",")
+
+
+def named_system(system: str) -> tuple[str | None, list[str]]:
+    """Return the name in `NAME=FILE`, if there is one, and the seeds."""
+    name, is_named, rest = system.partition("=")
+    if is_named and not os.path.exists(seeds_of(system)[0]) and os.sep not in name:
+        return name, seeds_of(rest)
+    return None, seeds_of(system)
+
+
+def listed(options: list[str] | None) -> list[str]:
+    """Return the names that commas join, in an option that may also be repeated."""
+    return [name.strip() for option in options or [] for name in option.split(",")]
+
+
+def slice_rules(options: list[str] | None) -> dict[str, dict[str, Any]]:
+    from bench.metrics.slices import parse_slices
+
+    return parse_slices(options or [])
 
 
 def spice_settings(corenlp: str | None, java: str | None) -> "SpiceSettings | None":

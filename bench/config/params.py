@@ -9,7 +9,7 @@ from pydantic import Field
 
 from bench.config.folding import Layer, Origin, fold, values_of, with_own_layout
 from bench.config.schema import Count, S, Section, Whole, flatten, validated
-from bench.config.settings import DataSettings, SpiceSettings
+from bench.config.settings import ChairSettings, DataSettings, SpiceSettings
 from bench.errors import UserError, unknown
 
 _PACKAGE = Path(__file__).parents[1]
@@ -72,6 +72,8 @@ class Profile(Changes):
     """The profile that it starts from. What it gives itself overrides all of that one."""
     description: str = ""
     data: dict[str, Any] = {}
+    chair: ChairSettings | None = None
+    """Switches CHAIR on, for this profile's data."""
     in_studies: StudyScale = StudyScale()
     more_studies: list[Name] = []
     """Studies that `dvc repro` runs in this profile alone, after those of every profile."""
@@ -97,6 +99,11 @@ class WholeProfile:
     @property
     def description(self) -> str:
         return str(self._last("description"))
+
+    @property
+    def chair(self) -> ChairSettings | None:
+        chair: ChairSettings | None = self._last("chair")
+        return chair
 
     @property
     def more_studies(self) -> list[str]:

@@ -391,6 +391,15 @@ class SpiceSettings(Section):
     java: str = "java"
 
 
+class ChairSettings(Section):
+    """The files that CHAIR needs."""
+
+    objects: str
+    """COCO's instances file."""
+    synonyms: str = "data/chair/synonyms.txt"
+    """The authors' word list, where `bench data download chair` puts it."""
+
+
 class DecodeSettings(Section):
     """How a trained model captions a split."""
 

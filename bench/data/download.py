@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from bench.errors import BenchError, unknown
+from bench.errors import BenchError, UserError, unknown
 from bench.progress import progress_bar, say
 from bench.store.files import PARTIAL, write_text
 from bench.store.keys import file_checksum
@@ -25,7 +25,7 @@ ATTEMPTS = 5
 class Download(NamedTuple):
     url: str
     wanted: tuple[str, ...]
-    """Patterns for the members to unpack."""
+    """Patterns for the members to unpack. Without any, the file is no archive, and is kept."""
     sha256: str | None = None
 
 
@@ -35,7 +35,10 @@ _KARPATHY = "https://cs.stanford.edu/people/karpathy/deepimagesent/caption_datas
 DATASETS = {
     "coco": [
         Download(_KARPATHY, ("dataset_coco.json",)),
-        Download(f"{_COCO}/annotations/annotations_trainval2014.zip", ("captions_*.json",)),
+        Download(
+            f"{_COCO}/annotations/annotations_trainval2014.zip",
+            ("captions_*.json", "instances_val2014.json"),
+        ),
         Download(f"{_COCO}/annotations/image_info_test2014.zip", ("*.json",)),
         *(Download(f"{_COCO}/zips/{s}2014.zip", ("*.jpg",)) for s in ("train", "val", "test")),
     ],
@@ -44,11 +47,18 @@ DATASETS = {
         Download(f"{_FLICKR}/Flickr8k_Dataset.zip", ("*.jpg",)),
     ],
 }
+CHAIR = "chair"
+_CHAIR_COMMIT = "6e4d33c4bedf6dfcd24c61bf527f40714717be47"
+CHAIR_WORDS = Download(
+    f"https://raw.githubusercontent.com/LisaAnne/Hallucination/{_CHAIR_COMMIT}/data/synonyms.txt",
+    wanted=(),
+    sha256="b685537b36fe21b791c87151b96a991ceb582edff19f3da204dcc7a7905502f2",
+)
 
 
 def download_dataset(name: str, folder: Path, mirror: str | None) -> None:
     if name not in DATASETS:
-        raise unknown("dataset", name, DATASETS)
+        raise unknown("dataset", name, [*DATASETS, CHAIR])
     for archive in DATASETS[name]:
         fetch_archive(archive, folder, mirror)
 
@@ -57,8 +67,14 @@ def fetch_archive(archive: Download, folder: Path, mirror: str | None = None) ->
     """Download and unpack, unless that was done. A mirror serves the file under the same name."""
     name = archive.url.rpartition("/")[2]
     path, done = folder / f"{name}{PARTIAL}", folder / f".{name}.unpacked"
+    if not archive.wanted:
+        done = folder / name
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".download.lock"):
+        if done.exists() and not archive.wanted and file_checksum(done) != archive.sha256:
+            raise UserError(
+                f"{done} is not its authors' file. Move it, or name a folder with --to."
+            )
         if done.exists():
             return
         url = f"{mirror.rstrip('/')}/{name}" if mirror else archive.url
@@ -67,6 +83,9 @@ def fetch_archive(archive: Download, folder: Path, mirror: str | None = None) ->
         try:
             if archive.sha256 and (found := file_checksum(path)) != archive.sha256:
                 raise zipfile.BadZipFile(f"its SHA-256 is {found}, not {archive.sha256}")
+            if not archive.wanted:
+                path.replace(done)
+                return
             _unpack(path, folder, lambda member: any(map(member.match, archive.wanted)))
         except (zipfile.BadZipFile, zlib.error) as error:
             path.unlink()

@@ -43,8 +43,10 @@ def prepare(settings: DataSettings, store: Store, root: Path = Path()) -> Datase
     return prepare_listing(read_dataset(settings, store, root), settings, store, root)
 
 
-def read_dataset(settings: DataSettings, store: Store, root: Path = Path()) -> Listing:
-    """Return the listing that the `data` settings name. No image is opened."""
+def read_dataset(
+    settings: DataSettings, store: Store, root: Path = Path(), group: str | None = None
+) -> Listing:
+    """Return the listing that the `data` settings name, with the further column `group`."""
     path = Path(settings.path)
     if settings.path == DEMO:
         path = write_demo(settings.demo_images, store)
@@ -53,7 +55,7 @@ def read_dataset(settings: DataSettings, store: Store, root: Path = Path()) -> L
     else:
         path = root / path
     columns = (settings.image_column, settings.caption_column, settings.split_column)
-    wanted = Wanted("dataset", *columns, separator=settings.caption_separator)
+    wanted = Wanted("dataset", *columns, separator=settings.caption_separator, group=group)
     return read_listing(path, wanted, root)
 
 

@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from bench.doubts import Doubt, DoubtKind, doubt_of
 
@@ -14,7 +13,6 @@ Texts = Mapping[str, Sequence[str]]
 
 RARE = 0.01
 """A trouble in at most this share of the captions is minor. Any dataset has a few odd ones."""
-_MOST_TIMES_AS_LONG = 2
 _MOST_TOKENS_A_WORD = 1.5
 
 _MARKER = re.compile(
@@ -73,11 +71,6 @@ def prediction_doubts(
     for kind, found in if_most.items():
         if 2 * len(found) > len(captions) - len(empty):
             doubts += doubt_of(kind, found, subject, len(captions))
-
-    length = fmean(len(text.split()) for text in tokens)
-    usual = fmean(len(text.split()) for own in references for text in own)
-    if length > _MOST_TIMES_AS_LONG * usual:
-        doubts.append(Doubt("long", subject, round(length), round(usual)))
     return doubts
 
 

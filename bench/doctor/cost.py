@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.config.schema import replaced
-from bench.config.settings import Split
+from bench.data.manifest import Dataset
 from bench.experiment.execute.phases import set_up_phase
 from bench.experiment.inputs import RunInputs, open_inputs
 from bench.experiment.resources import Resources
@@ -92,23 +92,28 @@ class Estimator:
             if run.settings.authors:
                 continue  # nothing is trained, and its decoding is not timed
             inputs = open_inputs(run.model, run.settings, self.resources)
-            total += self._extraction(inputs, captioning.split)
+            other = captioning.elsewhere
+            dataset = self.resources.dataset(other.data) if other else inputs.dataset
+            rows = dataset.rows(captioning.split)
+            total += self._extraction(inputs, inputs.dataset, inputs.rows(captioning.own_splits))
+            if other and not (other.imported or other.graphs):
+                total += self._extraction(inputs, dataset, rows)
             total += self._training(run, inputs)
             if needs_decoding:
                 timing = self._timing(run, inputs, run.settings.stage)
-                images = len(inputs.dataset.rows(captioning.split))
-                total += Cost(training=images * timing.seconds_per_image[run.settings.decode.beam])
+                per_image = timing.seconds_per_image[run.settings.decode.beam]
+                total += Cost(training=len(rows) * per_image)
         return total
 
-    def _extraction(self, inputs: RunInputs, split: Split) -> Cost:
-        lacking = inputs.lacking_features([split])
+    def _extraction(self, inputs: RunInputs, dataset: Dataset, rows: Sequence[int]) -> Cost:
         total = Cost()
-        if not lacking:
-            return total
         for source in inputs.sources.stored.values():
-            for key, per_image in self._sample(inputs, source).costs.items():
+            lacking = source.lacking(dataset, rows)
+            if not lacking:
+                continue
+            for key, per_image in self._sample(inputs, source, dataset).costs.items():
                 shards = [shard for shard in lacking.get(key, []) if self._is_new((key, shard))]
-                images = sum(_images_in(shard, inputs) for shard in shards)
+                images = sum(_images_in(shard, dataset) for shard in shards)
                 total += Cost(extracting=images * per_image.seconds, size=images * per_image.size)
         return total
 
@@ -137,12 +142,11 @@ class Estimator:
         self._counted.add(work)
         return is_new
 
-    def _sample(self, inputs: RunInputs, source: Source) -> Sample:
+    def _sample(self, inputs: RunInputs, source: Source, dataset: Dataset) -> Sample:
         """Return a few images' features, with the cost of extracting those that are missing."""
-        dataset = inputs.dataset
         key = f"{source.key(dataset)} {source.name}"
         if key not in self._samples:
-            rows = range(min(SAMPLE_IMAGES, len(inputs.train_rows)))
+            rows = range(min(SAMPLE_IMAGES, len(inputs.train_rows), len(dataset.ids)))
             if source.lacking(dataset, range(len(dataset.manifest.images))):
                 self._samples[key] = source.sample(dataset, rows)
             else:
@@ -168,7 +172,7 @@ class Estimator:
         """Return a reader that gives every image the features of one of the few sampled ones."""
         readers: dict[str, Any] = {}
         for name, source in inputs.sources.stored.items():
-            readers[name] = partial(_cycled, self._sample(inputs, source).arrays)
+            readers[name] = partial(_cycled, self._sample(inputs, source, inputs.dataset).arrays)
         if inputs.sources.trained_vit:
             readers["pixels"] = Photos(inputs.dataset.photos, inputs.sources.trained_vit.resolution)
         return InputReader(readers, inputs.settings.loader_workers)
@@ -202,8 +206,8 @@ class Estimator:
         return _Timing(epoch_seconds, seconds_per_image, weight_bytes)
 
 
-def _images_in(shard: int, inputs: RunInputs) -> int:
-    left = len(inputs.dataset.manifest.images) - shard * SHARD_IMAGES
+def _images_in(shard: int, dataset: Dataset) -> int:
+    left = len(dataset.manifest.images) - shard * SHARD_IMAGES
     return min(left, SHARD_IMAGES)
 
 

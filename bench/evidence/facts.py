@@ -65,7 +65,9 @@ class Difference(Frozen):
 
     def reversed(self) -> "Difference":
         """Return the second system minus the first."""
-        return Difference(difference=-self.difference, low=-self.high, high=-self.low, p=self.p)
+        return Difference(
+            difference=0 - self.difference, low=0 - self.high, high=0 - self.low, p=self.p
+        )
 
     def shown_p(self, p: float) -> str:
         """Format this difference's p-value, plain or corrected."""
@@ -76,6 +78,16 @@ class Difference(Frozen):
     def __str__(self) -> str:
         interval = f" [{self.low:+.2f}, {self.high:+.2f}]" if self.has_interval else ""
         return f"{self.difference:+.2f}{interval}"
+
+
+class Pair(Frozen):
+    """One of a table's tests, in its metric."""
+
+    references: str
+    rows: tuple[int, int]
+    """Their places. The first has the better score."""
+    difference: Difference
+    holm_p: float
 
 
 CONFIDENCE = 0.95

@@ -6,7 +6,7 @@ variance of their scores, because a bootstrap over three seeds would be far too 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from statistics import fmean
@@ -38,6 +38,8 @@ class Resamples(NamedTuple):
     """Whether the score is 0 but for a guard against dividing by zero, which is no variance."""
     lower_bound: float = -np.inf
     higher_is_better: bool = True
+    has_interval: bool = True
+    """If not, the bootstrap is not valid for it, and `resamples` says nothing."""
 
     @property
     def varying_scores(self) -> Array:
@@ -74,6 +76,14 @@ class Resampled:
         return self.seeds == 1 and not self.is_fixed
 
 
+class ScoredSeeds(NamedTuple):
+    """One system, before it is resampled. The last two are as in `Resampled`."""
+
+    seeds: Sequence[Scores]
+    parents: Sequence[str] = ()
+    is_fixed: bool = False
+
+
 def resample(
     seeds: Sequence[Scores],
     resamples: int = RESAMPLES,
@@ -81,42 +91,77 @@ def resample(
     is_fixed: bool = False,
     known: Metrics | None = None,
 ) -> Resampled:
-    """Bootstrap a system's images. Systems with the same images get the same resamples.
+    """Bootstrap one system's images."""
+    (system,) = resample_all([ScoredSeeds(seeds, parents, is_fixed)], known, resamples)
+    return system
+
+
+def resample_all(
+    systems: Sequence[ScoredSeeds], known: Metrics | None = None, resamples: int = RESAMPLES
+) -> list[Resampled]:
+    """Bootstrap the systems' images. Systems with the same images get the same resamples.
 
     The `known` metrics must include any of a workspace's own that the scores have.
     """
-    images = sorted(seeds[0].images)
-    if any(sorted(seed.images) != images for seed in seeds):
-        raise UserError("The seeds of one system must cover the same images.")
-    registered = known or METRICS.members()
-    metrics = {name: registered.get(name, Metric) for name in seeds[0].statistics}
+    metrics = known or METRICS.members()
 
-    # All metrics and seeds are resampled in one product, which is far quicker than one for each.
-    tables = {}
-    for place, seed in enumerate(seeds):
-        order = np.argsort(seed.images)
-        for name, metric in metrics.items():
-            tables[name, place] = metric.summable(seed.statistics[name])[order]
-    joined = _resampled_sums(np.hstack(list(tables.values())), resamples)
-    edges = np.cumsum([table.shape[1] for table in tables.values()])[:-1]
-    sums = dict(zip(tables, np.split(joined, edges, axis=1), strict=True))
+    # Drawing takes longer than summing, so all that has as many images is resampled in one product.
+    by_size: dict[int, dict[tuple[int, int, str], Array]] = defaultdict(dict)
+    for place, system in enumerate(systems):
+        images = sorted(system.seeds[0].images)
+        for number, seed in enumerate(system.seeds):
+            if sorted(seed.images) != images:
+                raise UserError("The seeds of one system must cover the same images.")
+            order = np.argsort(seed.images)
+            for name, rows in seed.statistics.items():
+                metric = metrics.get(name, Metric)
+                if metric.has_interval:
+                    by_size[len(images)][place, number, name] = metric.summable(rows)[order]
+
+    tables: dict[tuple[int, int, str], Array] = {}
+    sums: dict[tuple[int, int, str], Array] = {}
+    for group in by_size.values():
+        joined = _resampled_sums(np.hstack(list(group.values())), resamples)
+        edges = np.cumsum([table.shape[1] for table in group.values()])[:-1]
+        sums |= dict(zip(group, np.split(joined, edges, axis=1), strict=True))
+        tables |= group
+
+    found = []
+    for place, (seeds, parents, is_fixed) in enumerate(systems):
+        samples: dict[str, Resamples] = {}
+        for name in seeds[0].statistics:
+            own = [(place, number, name) for number in range(len(seeds))]
+            own = [key for key in own if key in tables]
+            of_seeds = [(tables[key], sums[key]) for key in own]
+            samples |= _samples(name, metrics.get(name, Metric), seeds, of_seeds)
+        found.append(Resampled(sorted(seeds[0].images), samples, list(parents), is_fixed))
+    return found
+
+
+def _samples(
+    name: str, metric: type[Metric], seeds: Sequence[Scores], sums: Sequence[tuple[Array, Array]]
+) -> dict[str, Resamples]:
+    """Return a metric's columns, from each seed's statistics and their resampled sums."""
+    columns = columns_of(name, metric)
+    resampled = np.zeros((len(seeds), 2, len(columns)))  # [seeds, resamples, columns]
+    zeros: Collection[str] = ()
+    if metric.has_interval:
+        by_seed = [metric.from_sums(each, len(table)) for table, each in sums]
+        resampled = metric.scale * np.array(by_seed)
+        zeros = metric.zero_columns(np.concatenate([table for table, _ in sums]))
 
     samples = {}
-    for name, metric in metrics.items():
-        places = range(len(seeds))
-        by_seed = [metric.from_sums(sums[name, place], len(images)) for place in places]
-        resampled = metric.scale * np.array(by_seed)  # [seeds, resamples, columns]
-        zeros = metric.zero_columns(np.concatenate([tables[name, place] for place in places]))
-        for index, column in enumerate(columns_of(name, metric)):
-            samples[column] = Resamples(
-                scores=np.array([seed.scores[column] for seed in seeds]),
-                resamples=resampled[:, :, index] * (column not in zeros),
-                upper_bound=metric.upper_bound,
-                is_zero=column in zeros,
-                lower_bound=metric.lower_bound,
-                higher_is_better=metric.higher_is_better,
-            )
-    return Resampled(images, samples, list(parents), is_fixed)
+    for index, column in enumerate(columns):
+        samples[column] = Resamples(
+            scores=np.array([seed.scores[column] for seed in seeds]),
+            resamples=resampled[:, :, index] * (column not in zeros),
+            upper_bound=metric.upper_bound,
+            is_zero=column in zeros,
+            lower_bound=metric.lower_bound,
+            higher_is_better=metric.rewards_higher(column),
+            has_interval=metric.has_interval,
+        )
+    return samples
 
 
 def _resampled_sums(table: Array, resamples: int) -> Array:
@@ -181,7 +226,7 @@ def estimates(system: Resampled) -> dict[str, Estimate]:
         score = float(sample.scores.mean())
         deviation = float(sample.scores.std(ddof=1)) if system.seeds > 1 else None
         low = high = None
-        if len(system.images) > 1:
+        if len(system.images) > 1 and sample.has_interval:
             pools = system.pools.get(metric) or _pools([system], metric)
             spread = _crossed([_side(system, metric)], len(system.images), pools.of_scores)
             interval = t_test(score, spread)
@@ -202,8 +247,10 @@ def difference(
 ) -> Difference:
     """Return first minus second, with its interval and its p-value."""
     spread = difference_spread(first, second, metric)
-    value = first.samples[metric].scores.mean() - second.samples[metric].scores.mean()
-    return t_test(float(value), spread, confidence)
+    value = float(first.samples[metric].scores.mean() - second.samples[metric].scores.mean())
+    if not first.samples[metric].has_interval:
+        return Difference(difference=value, low=value, high=value, p=1.0)
+    return t_test(value, spread, confidence)
 
 
 def difference_spread(first: Resampled, second: Resampled, metric: str = "CIDEr") -> Spread:

@@ -9,6 +9,7 @@ from bench.config.settings import DataSettings
 from bench.data.manifest import Dataset
 from bench.data.prepare import prepare
 from bench.doubts import settle
+from bench.metrics.registry import named_columns
 from bench.metrics.scorer import Scorer
 from bench.store.privacy import restored
 from bench.store.revisions import pin_code
@@ -45,7 +46,14 @@ class Resources:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.workspace.params.spice, self.workspace.root)
+        return Scorer(self.workspace.params.spice, self.workspace.root, self.workspace.chair)
+
+    def default_columns(self, data: DataSettings) -> list[str]:
+        """Return the columns where none are named. CHAIR's objects are of the profile's data."""
+        names = list(self.scorer.metrics_for(None))
+        if "CHAIR" in names and data.path != self.workspace.profile.data.path:
+            names.remove("CHAIR")
+        return named_columns(names, self.scorer.known)
 
     def __enter__(self) -> Self:
         return self

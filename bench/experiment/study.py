@@ -8,11 +8,13 @@ from pydantic import Field, JsonValue, StrictFloat, StrictInt, model_validator
 
 from bench.config.folding import Layer, Origin, fold, values_of
 from bench.config.params import MAX_SEEDS
-from bench.config.schema import Count, Section, Whole, validated
+from bench.config.schema import Count, Section, Whole, replaced, validated
+from bench.config.settings import DataSettings, ImportedSettings, RunSettings
 from bench.config.text import read_yaml
 from bench.doubts import Doubt, settle
 from bench.errors import UserError, unknown
 from bench.evidence.facts import Claim
+from bench.metrics.slices import Slice
 
 BASE = "base"
 """The study that `bench ablate` starts from when it is given none."""
@@ -102,6 +104,33 @@ class Row(Section):
         return [self.run] if isinstance(self.run, str) else self.run
 
 
+class OtherDataset(Section):
+    """A dataset on which the rows are scored too, though they were not trained on it."""
+
+    data: DataSettings
+    split: Literal["val", "test"] | None = None
+    """The default is the study's."""
+    max_refs: Count | None = None
+    metrics: Annotated[list[str], Field(min_length=1)] | None = None
+    """Its columns. The default is the table's metric."""
+    imported: ImportedSettings | None = None
+    graphs: str | None = None
+    """These two are its own files, for the rows that read `imported` or `graphs.images`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, content: Any) -> Any:
+        return {"data": {"path": content}} if isinstance(content, str) else content
+
+    def applied_to(self, settings: RunSettings) -> RunSettings:
+        """Return a run's settings with this dataset's files in place of its own."""
+        if self.imported:
+            settings = replaced(settings, imported=self.imported)
+        if self.graphs and settings.graphs and settings.graphs.images:
+            settings = replaced(settings, graphs=replaced(settings.graphs, images=self.graphs))
+        return settings
+
+
 class Range(Section):
     low: StrictInt | StrictFloat
     high: StrictInt | StrictFloat
@@ -131,6 +160,11 @@ class Study(Section):
     """The one in which rows are tested against the baseline row, and that a search optimises."""
     references: list[Count] = []
     """Online style: a column for each count, scored against that many first references."""
+    slices: dict[str, Slice] = {}
+    datasets: Annotated[dict[str, OtherDataset], Field(max_length=20)] = {}
+    """These two give further columns."""
+    ranking: bool = False
+    """Test every pair of rows, and not only each row against its control row."""
     diagnostics: bool = True
     ensemble: Annotated[Count, Field(le=100)] = 1
     """Each row is this many seeds, decoded together."""

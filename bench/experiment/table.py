@@ -15,16 +15,18 @@ from bench.config.settings import DEMO, DataSettings, Split
 from bench.departures import Changed, Departure, RemarkKind
 from bench.doubts import Doubt
 from bench.errors import UserError, unknown
-from bench.evidence.facts import Claim, Difference, Estimate, Spread, Verdict
+from bench.evidence.facts import Claim, Difference, Estimate, Pair, Spread, Verdict
 from bench.experiment.migrations import STUDY_MIGRATIONS
 from bench.experiment.pictures import Example, PhotoFigures
 from bench.experiment.study import PaperTable
+from bench.metrics.registry import Metrics, by_column
+from bench.metrics.slices import Sliced
 from bench.store.files import Document, Format, Frozen
 from bench.store.records import Key, Setback, is_stored, load_record
 from bench.store.revisions import edits
 from bench.store.store import Entry, Store
 
-ANALYSIS_REVISION = 5
+ANALYSIS_REVISION = 6
 """Raise it when the same scores would give other findings or verdicts. It needs no migration."""
 
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}
@@ -75,6 +77,8 @@ class Files(Frozen):
 
     kind: Literal["files"] = "files"
     paths: list[str]
+    parents: list[str] = []
+    """Where `bench compare` was given runs: the checkpoint that each began with."""
 
 
 class HubCaptioner(Frozen):
@@ -181,8 +185,10 @@ class ResultRow(Frozen):
 
     captions: list[str] = []
     """The key of each seed's captions, whether or not they are made yet."""
+    elsewhere: dict[str, list[str]] = {}
+    """The same for each other dataset, by its label."""
     scorings: dict[str, Scoring] = {}
-    """By references."""
+    """By the table's `labels`."""
     diagnostics: dict[str, float] = {}
     parameters: int | None = None
     seconds: float | None = None
@@ -233,6 +239,10 @@ class ResultRow(Frozen):
     def is_decoded(self) -> bool:
         missing = {scoring.missing for scoring in self.scorings.values()}
         return bool(missing) and missing.isdisjoint({"pending", "failed"})
+
+    @property
+    def all_captions(self) -> list[str]:
+        return [key for keys in (self.captions, *self.elsewhere.values()) for key in keys]
 
     @property
     def score_entries(self) -> list[Entry]:
@@ -298,6 +308,16 @@ class DataSummary(Frozen):
         return cls(key=key, name=Path(settings.path).absolute().name, is_demo=settings.path == DEMO)
 
 
+class OtherData(Frozen):
+    """A dataset that the rows are only scored on."""
+
+    data: DataSummary
+    settings: DataSettings
+    split: Split
+    max_refs: int | None
+    metrics: list[str]
+
+
 class StudyResult(Document):
     FORMAT = Format("study", STUDY_MIGRATIONS)
 
@@ -320,9 +340,14 @@ class StudyResult(Document):
     metric: str = "CIDEr"
     """The one in which rows are tested against their control row."""
     lower_is_better: list[str] = []
+    without_interval: list[str] = []
+    """The columns for which the bootstrap is not valid."""
     spice: bool
     references: dict[str, int | None]
     """For "c5", "c40" or ALL_REFERENCES: how many of an image's references are taken."""
+    slices: dict[str, Sliced] = {}
+    datasets: dict[str, OtherData] = {}
+    is_ranked: bool = False
     rows: list[ResultRow]
     claims: list[Claim] = []
     photos: bool = True
@@ -337,6 +362,7 @@ class StudyResult(Document):
     # These, and each row's `findings`, are a cache of what `analyse` derives from the store.
     analysed_by: str = ""
     verdicts: list[Verdict] = []
+    pairs: list[Pair] = []
     has_older_tests: bool = False
     """Whether its intervals come from an earlier version, which counted the interaction twice."""
 
@@ -350,7 +376,8 @@ class StudyResult(Document):
             if not isinstance(content, dict) or content.get("analysed_by") == analysis_revision():
                 raise
             rows = [dict(row, findings=Findings()) for row in content["rows"]]
-            return validate(content | {"rows": rows, "verdicts": [], "analysed_by": ""})
+            emptied = {"rows": rows, "verdicts": [], "pairs": [], "analysed_by": ""}
+            return validate(content | emptied)
 
     def without_photos(self) -> Self:
         """Return the result without the dataset's photos and reference captions."""
@@ -360,8 +387,8 @@ class StudyResult(Document):
 
     def rows_of(self, claim: Claim) -> list[int]:
         """Return the place of a claim's row, then those of the rows that it is held against."""
-        if claim.references not in self.references:
-            known = ", ".join(filter(None, self.references)) or "none"
+        if claim.references not in self.labels:
+            known = ", ".join(filter(None, self.labels)) or "none"
             raise UserError(f"The claim {claim.text!r} must name references of its study: {known}.")
         own = self._place_of(claim.row, claim)
         rivals = [self._place_of(name, claim) for name in claim.against]
@@ -409,6 +436,33 @@ class StudyResult(Document):
     def is_sweep(self) -> bool:
         """Whether `ablate` or `search` has made it. A table of `dvc repro` has its study's name."""
         return self.name != self.study
+
+    @property
+    def labels(self) -> list[str]:
+        """What its columns are scored on: each number of references, slice and other dataset."""
+        return [*self.references, *self.slices, *self.datasets]
+
+    def metrics_on(self, label: str) -> list[str]:
+        """Return the metrics that have a column with this label."""
+        further = self.slices.get(label) or self.datasets.get(label)
+        return further.metrics if further else self.metrics
+
+    def computed_on(self, label: str) -> list[str]:
+        """Return the columns that are computed for this label. A slice has its whole split's."""
+        if label in self.datasets:
+            return [self.metric, *self.datasets[label].metrics]
+        of_slices = [name for each in self.slices.values() for name in each.metrics]
+        return list(dict.fromkeys([self.metric, *self.metrics, *of_slices]))
+
+    def with_traits(self, known: Metrics) -> Self:
+        """Return the table with what its readers must know of each of its metrics."""
+        metrics = by_column(known)
+        shown = dict.fromkeys(name for label in self.labels for name in self.metrics_on(label))
+        return replaced(
+            self,
+            lower_is_better=[name for name in shown if not metrics[name].rewards_higher(name)],
+            without_interval=[name for name in shown if not metrics[name].has_interval],
+        )
 
     @property
     def first_references(self) -> str:
@@ -469,7 +523,7 @@ def entries_behind(result: StudyResult, store: Store) -> list[Entry]:
                     ("checkpoints", key) for key in load_record(store, run).checkpoints.values()
                 ]
                 entries.append(("runs", run))
-        entries += [("predictions", key) for key in row.captions]
+        entries += [("predictions", key) for key in row.all_captions]
         entries += row.score_entries
     if result.figures_key:
         entries.append(("figures", result.figures_key))

@@ -84,6 +84,10 @@ def terms_of(name: str, phase: Phase, root: Path, scorer: Callable[[], Scorer]) 
             rewards.append(Term(term, weight, own[term], _checked(own[term], settings, where)))
         elif term not in metrics:
             raise unknown("reward or metric", term, [*metrics, *own])
+        elif not metrics[term].has_interval:
+            raise UserError(
+                f"{term} is of a whole set of captions, so it can reward no single one."
+            )
         elif settings:
             raise UserError(f"{where} is a metric, so it takes a weight and no settings.")
         else:

@@ -9,7 +9,7 @@ from pydantic import Field
 from bench.config.schema import replaced
 from bench.config.settings import DataSettings, PrecisionSetting, Split
 from bench.evidence.facts import Difference, Estimate
-from bench.experiment.study import CaptionerSettings
+from bench.experiment.study import CaptionerSettings, OtherDataset
 from bench.experiment.table import StudyResult
 from bench.store.files import Frozen
 from bench.store.keys import digest
@@ -38,6 +38,13 @@ class Captioning(Frozen):
     split: Split
     illustrated: bool = False
     """Whether the first run's attention or fusion maps are wanted too."""
+    elsewhere: OtherDataset | None = None
+    """The dataset whose split it is, if that is not the runs' own."""
+
+    @property
+    def own_splits(self) -> list[Split]:
+        """The splits of the runs' own dataset that it needs features of."""
+        return [] if self.elsewhere else [self.split]
 
     def is_stored_in(self, store: Store) -> bool:
         """Tell whether the store has the captions, and records of the weights that made them."""
@@ -87,6 +94,8 @@ class Experiment(Frozen):
     outline: StudyResult
     seeds: list[list[AnyCaptioning]]
     """For each row of the outline, one captioning for each seed."""
+    elsewhere: dict[int, list[AnyCaptioning]] = {}
+    """By a row's place, its captionings of the other datasets."""
     data: DataSettings
     diagnostics: bool
     """Whether the table shows what the models report while they decode."""
@@ -94,18 +103,23 @@ class Experiment(Frozen):
     @property
     def wanted(self) -> list[AnyCaptioning]:
         """Everything that `execute` has to make for this table."""
-        return [captioning for seeds in self.seeds for captioning in seeds]
+        return [captioning for own in self.by_row for captioning in own]
+
+    @property
+    def by_row(self) -> list[list[AnyCaptioning]]:
+        """Each row's captionings, of all its seeds and datasets."""
+        return [[*seeds, *self.elsewhere.get(at, [])] for at, seeds in enumerate(self.seeds)]
 
     @property
     def pending(self) -> StudyResult:
         """The table as it is shown before anything is trained."""
-        labels = self.outline.references
+        labels = self.outline.labels
         rows = [row.lacking("pending", labels) if row.seeds else row for row in self.outline.rows]
         return replaced(self.outline, rows=rows)
 
     def cached_rows(self, store: Store) -> list[bool]:
         """Tell for each row whether it needs neither training nor a pretrained captioner's work."""
-        return [all(is_cached(each, store) for each in seeds) for seeds in self.seeds]
+        return [all(is_cached(each, store) for each in own) for own in self.by_row]
 
 
 def is_cached(captioning: AnyCaptioning, store: Store) -> bool:

@@ -18,7 +18,9 @@ class Cider(Metric):
     lower_bound = 0.0
     upper_bound = 1000.0
 
-    def per_image(self, candidates: Sequence[str], references: References) -> list[float]:
+    def per_image(
+        self, candidates: Sequence[str], references: References, sigma: float = SIGMA
+    ) -> list[float]:
         """The document frequencies come from these references."""
         ngrams = prepared(references).ngrams
         lengths, by_order = ngrams.compare(candidates)
@@ -41,7 +43,7 @@ class Cider(Metric):
 
         # pycocoevalcap measures a caption's length in bigrams.
         gaps = np.maximum(0, lengths[image] - 1) - np.maximum(0, ngrams.lengths - 1)
-        penalised = cosines / ORDERS * np.exp(-(gaps**2) / (2 * SIGMA**2))
+        penalised = cosines / ORDERS * np.exp(-(gaps**2) / (2 * sigma**2))
         scores: list[float] = (10 * np.bincount(image, penalised) / np.bincount(image)).tolist()
         return scores
 

@@ -1,6 +1,6 @@
 """What a metric is, and finding those of this folder and of a workspace."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -8,8 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.errors import unknown
 from bench.store.keys import digest
-from bench.store.records import Scores
+from bench.store.records import Scores, Span
 from bench.store.revisions import edits
 from bench.workspace.plugins import Plugins, plugin_code
 
@@ -23,6 +24,17 @@ class Measurement(NamedTuple):
     """The score of all the images, for each of the metric's columns. Reports scale it."""
     statistics: list[list[float]]
     """A row for each image, from which the score of any set of images follows."""
+    marks: list[list[Span]] | None = None
+    """For each image, the parts of its caption, as it was written, that count against it."""
+
+
+class About(NamedTuple):
+    """What a metric may ask to know besides the captions and their references."""
+
+    ids: Sequence[str]
+    photos: Sequence[Path] | None = None
+    training: Callable[[], Collection[str]] | None = None
+    """Returns the tokenized training captions."""
 
 
 class Metric:
@@ -37,8 +49,14 @@ class Metric:
     columns: ClassVar[tuple[str, ...]] = ()
     """Its columns, if it has several. Otherwise its one column has its name."""
     higher_is_better: ClassVar[bool] = True
+    lower_is_better: ClassVar[tuple[str, ...]] = ()
+    """Those of its columns that are the exception."""
     needs_photos: ClassVar[bool] = False
     """Whether `per_image` and `score` also get `photos`, which is each image's file."""
+    needs_ids: ClassVar[bool] = False
+    """Whether they also get `ids`, which is each image's id as text."""
+    needs_training: ClassVar[bool] = False
+    """Whether they also get `training`, which is the set of the tokenized training captions."""
     takes_raw_captions: ClassVar[bool] = False
     """Whether the candidates come as they were written. The references are tokenized even so."""
     scale: ClassVar[float] = 100.0
@@ -51,6 +69,13 @@ class Metric:
     signature: ClassVar[str] = ""
     needs_setup: ClassVar[bool] = False
     """Whether it is computed only once the user has given it settings."""
+    is_default: ClassVar[bool] = True
+    """Whether it is computed where the user names no metrics."""
+    has_interval: ClassVar[bool] = True
+    """False where drawing an image twice would change its meaning, so that no bootstrap is valid.
+
+    Such a metric replaces `of_images`, and not `from_sums`.
+    """
     is_official: ClassVar[bool] = False
     """Only for pycocoevalcap's metrics, which are stored together under one key."""
 
@@ -66,13 +91,25 @@ class Metric:
         return mean_of(self.per_image(candidates, references))
 
     def measure(
-        self, candidates: Sequence[str], references: References, photos: Sequence[Path] | None
+        self, candidates: Sequence[str], references: References, about: About
     ) -> Measurement:
-        """Return what `score` or `per_image` gives, with the photos if it has asked for them."""
-        more = {"photos": photos} if self.needs_photos else {}
+        """Return what `score` or `per_image` gives, with all that it has asked for."""
+        more: dict[str, Any] = {}
+        if self.needs_photos:
+            more["photos"] = about.photos
+        if self.needs_ids:
+            more["ids"] = about.ids
+        if self.needs_training and about.training:
+            more["training"] = about.training()
         if type(self).score is Metric.score:
             return mean_of(self.per_image(candidates, references, **more))
         return Measurement(*self.score(candidates, references, **more))
+
+    @classmethod
+    def of_images(cls, statistics: Sequence[Sequence[float]]) -> Array:
+        """Return the scores [1, columns] of the images that have these statistics."""
+        table = cls.summable(statistics)
+        return cls.from_sums(table.sum(0, keepdims=True), len(table))
 
     @staticmethod
     def summable(statistics: Sequence[Sequence[float]]) -> Array:
@@ -89,17 +126,36 @@ class Metric:
         """Return the columns that these images score 0 on, though a guard reports a little more."""
         return ()
 
+    @classmethod
+    def rewards_higher(cls, column: str) -> bool:
+        """Tell whether a higher score is better in one of its columns."""
+        return cls.higher_is_better and column not in cls.lower_is_better
+
+    def signed(self) -> str:
+        """Return its part of the scores' signature."""
+        return self.signature
+
     def key(self, official_key: str) -> str:
         """Return the key of its stored scores. Editing its file has them computed again."""
         code = plugin_code(type(self))
         own = list(code.trees.values())
         return digest("metric", type(self).__name__, own, official_key, *edits(*code.ours))
 
+    def entry(self, official_key: str, training: str) -> str:
+        """Return where its scores are stored. `training` is the key of the training captions."""
+        if self.is_official:
+            return official_key
+        key = self.key(official_key)
+        return digest(key, training) if self.needs_training else key
+
     def start(self, references: References) -> None:
         """Do any slow start-up for these references. It runs in a thread, beside other work."""
 
     def check(self) -> None:
         """Raise if its set-up is broken. This is called before any training."""
+
+    def check_images(self, ids: Sequence[str]) -> None:
+        """Raise if it cannot score these images. This is called before any training too."""
 
     def close(self) -> None:
         """End whatever `start` began."""
@@ -137,6 +193,24 @@ def by_column(metrics: Metrics) -> dict[str, type[Metric]]:
     return found
 
 
+def named_columns(names: Sequence[str], metrics: Metrics) -> list[str]:
+    """Return the columns that a user means by columns' or metrics' names, in any letter case."""
+    meanings = {column.casefold(): [column] for column in by_column(metrics)}
+    for name, metric in metrics.items():
+        meanings.setdefault(name.casefold(), list(columns_of(name, metric)))
+    columns = []
+    for name in names:
+        if name.casefold() not in meanings:
+            raise unknown("metric", name, by_column(metrics))
+        columns += meanings[name.casefold()]
+    return list(dict.fromkeys(columns))
+
+
+def giving(columns: Collection[str], metrics: Metrics) -> list[str]:
+    """Return the names of the metrics that give any of these columns."""
+    return [name for name in metrics if set(columns) & set(columns_of(name, metrics[name]))]
+
+
 def metrics_of(root: Path | None) -> Metrics:
     """Return the metrics by name, in the order of a table's columns, with a workspace's own."""
     found = METRICS.members(root)
@@ -162,6 +236,32 @@ def per_image_scores(scores: Scores, known: Metrics) -> dict[str, Array]:
     found: dict[str, Array] = {}
     for name, statistics in scores.statistics.items():
         metric = known[name]
-        values = metric.scale * metric.from_sums(metric.summable(statistics), 1)
-        found |= dict(zip(columns_of(name, metric), values.T, strict=True))
+        if metric.has_interval:
+            values = metric.scale * metric.from_sums(metric.summable(statistics), 1)
+            found |= dict(zip(columns_of(name, metric), values.T, strict=True))
     return found
+
+
+def in_metrics(scores: Scores, names: Collection[str], known: Metrics) -> Scores:
+    """Return the scores without those of any other known metric, and in the columns' order."""
+    order = [name for name in known if name in names and name in scores.statistics]
+    columns = [column for name in order for column in columns_of(name, known[name])]
+    statistics = {name: scores.statistics[name] for name in order}
+    statistics |= {name: rows for name, rows in scores.statistics.items() if name not in known}
+    values = {column: scores.scores[column] for column in columns}
+    return scores.model_copy(update={"scores": values, "statistics": statistics})
+
+
+def of_slice(scores: Scores, places: Sequence[int], known: Metrics) -> Scores:
+    """Return the scores of the images that have these places among the sorted ones.
+
+    They come from the statistics of the whole split, so CIDEr keeps its document frequencies.
+    """
+    chosen = np.argsort(scores.images)[list(places)].tolist()
+    statistics = {name: [rows[at] for at in chosen] for name, rows in scores.statistics.items()}
+    values: dict[str, float] = {}
+    for name, rows in statistics.items():
+        (found,) = (known[name].scale * known[name].of_images(rows)).tolist()
+        values |= dict(zip(columns_of(name, known[name]), found, strict=True))
+    images = [scores.images[at] for at in chosen]
+    return Scores(scores=values, signature="", checks={}, images=images, statistics=statistics)

@@ -1,24 +1,42 @@
 """Scoring a set of captions with the registered metrics."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
 from bench.config.schema import replaced
-from bench.config.settings import SpiceSettings
+from bench.config.settings import ChairSettings, SpiceSettings
 from bench.data.text_checks import prediction_doubts
 from bench.data.tokenizer import tokenize_groups
 from bench.doubts import Doubt
-from bench.errors import BenchError
-from bench.metrics.checks import sanity_checks, shuffled_cider
+from bench.errors import BenchError, UserError, unknown
+from bench.metrics.chair import Chair
+from bench.metrics.checks import length_doubts, sanity_checks, shuffled_cider
 from bench.metrics.ngrams import PreparedReferences, prepared
-from bench.metrics.registry import Measurement, Metric, References, columns_of, metrics_of
+from bench.metrics.objects import TrueObjects
+from bench.metrics.registry import (
+    About,
+    Measurement,
+    Metric,
+    References,
+    by_column,
+    columns_of,
+    giving,
+    metrics_of,
+)
 from bench.progress import say
 from bench.store.records import Scores
+
+Columns = Collection[str] | None
+"""The columns that are asked for. None asks for those of every default metric."""
+
+_SET_UP = {
+    "SPICE": "`bench setup-spice DIR` prints the line for params.yaml.",
+    "CHAIR": "Give --objects, or for a study the profile's `chair`.",
+}
 
 MANY_IMAGES = 2000
 """From this many on, scoring takes long enough to report its steps."""
@@ -28,16 +46,19 @@ class Scorer:
     """Scores any number of caption sets. What a metric starts, such as Java, serves them all."""
 
     def __init__(
-        self, spice: SpiceSettings | None = None, workspace: Path | None = None, meteor: bool = True
+        self,
+        spice: SpiceSettings | None = None,
+        workspace: Path | None = None,
+        chair: ChairSettings | None = None,
     ) -> None:
         """With a workspace, it scores with that one's own metrics too."""
-        settings = {"SPICE": spice}
+        settings = {"SPICE": spice, "CHAIR": chair}
         self.known = metrics_of(workspace)
         self._metrics: dict[str, Metric] = {}
         for name, metric in self.known.items():
             if metric.needs_setup and settings.get(name):
                 self._metrics[name] = metric(settings[name])
-            elif not metric.needs_setup and (meteor or name != "METEOR"):
+            elif not metric.needs_setup:
                 self._metrics[name] = metric()
 
         # METEOR waits for Java, so it starts and scores in this thread while the others compute.
@@ -45,9 +66,9 @@ class Scorer:
         self._tokenized: dict[tuple[str, ...], list[str]] = {}
         self._prepared: dict[PreparedReferences, PreparedReferences] = {}
 
-    def start(self, references: References) -> None:
+    def start(self, references: References, columns: Columns = None) -> None:
         """Begin METEOR's start-up for all the references that are to come, and return at once."""
-        if "METEOR" in self._metrics:
+        if "METEOR" in self.metrics_for(columns):
             # If this fails, scoring starts it again and raises the error.
             self._beside.submit(self._metrics["METEOR"].start, references)
 
@@ -74,7 +95,13 @@ class Scorer:
         self.tokenize_ahead([texts])
         subject = f"predictions in {name}"
         found = prediction_doubts(subject, captions, self._tokenized[texts], references)
+        found += length_doubts(subject, self._tokenized[texts], self._counted(references))
         return [doubt for doubt in found if not (made_here and doubt.kind == "strangers")]
+
+    def _counted(self, references: References) -> PreparedReferences:
+        """Return references that count their n-grams once, however many systems are scored."""
+        own = prepared(references)
+        return self._prepared.setdefault(own, own)
 
     def check(self) -> None:
         """Raise if a metric's set-up is broken."""
@@ -99,14 +126,39 @@ class Scorer:
             found |= dict.fromkeys(columns_of(name, type(metric)), metric)
         return found
 
-    def further_metrics(self, columns: Collection[str] | None = None) -> dict[str, Metric]:
-        """Return the metrics beyond the official ones: all, or those that give these columns."""
-        chosen = {}
-        for name, metric in self._metrics.items():
-            is_wanted = columns is None or set(columns) & set(columns_of(name, type(metric)))
-            if is_wanted and not metric.is_official:
-                chosen[name] = metric
-        return chosen
+    @property
+    def objects(self) -> TrueObjects | None:
+        """What each image shows, if CHAIR is on."""
+        chair = self._metrics.get("CHAIR")
+        return chair.objects if isinstance(chair, Chair) else None
+
+    def metrics_for(self, columns: Columns) -> dict[str, Metric]:
+        """Return CIDEr, on which the checks rest, and the metrics that give these columns."""
+        if columns is None:
+            return {name: each for name, each in self._metrics.items() if each.is_default}
+        names = giving([*columns, "CIDEr"], self.known)
+        return {name: self._metrics[name] for name in names if name in self._metrics}
+
+    def check_columns(self, columns: Collection[str]) -> None:
+        """Refuse columns of a metric that is not set up."""
+        for name in giving(columns, self.known):
+            if name not in self._metrics:
+                raise UserError(f"{name} is off. {_SET_UP.get(name, 'It needs settings.')}")
+
+    def check_judging(self, column: str, may_be_off: bool = False) -> None:
+        """Refuse a column in which systems cannot be tested against each other."""
+        known = by_column(self.known)
+        if column not in known:
+            raise unknown("metric", column, known)
+        if not known[column].has_interval:
+            raise UserError(f"{column} has no interval, so no test can go by it.")
+        if not may_be_off:
+            self.check_columns([column])
+
+    def further_metrics(self, columns: Columns = None) -> dict[str, Metric]:
+        """Return those of them that are not official."""
+        chosen = self.metrics_for(columns)
+        return {name: metric for name, metric in chosen.items() if not metric.is_official}
 
     def score(
         self,
@@ -115,18 +167,19 @@ class Scorer:
         references: References,
         decoding: str | None = None,
         of_images: int = 0,
+        columns: Columns = None,
     ) -> Scores:
-        """Score raw captions with the official metrics.
+        """Score raw captions with those of the official metrics that give the `columns`.
 
         `decoding` says how ours were made, and `of_images` how many images these were taken from.
         """
-        official = {name: metric for name, metric in self._metrics.items() if metric.is_official}
-        self.start(references)
+        chosen = self.metrics_for(columns)
+        official = {name: metric for name, metric in chosen.items() if metric.is_official}
+        self.start(references, columns)
         self.tokenize_ahead([captions])
         candidates = self._tokenized[tuple(captions)]
-        references = prepared(references)
-        references = self._prepared.setdefault(references, references)  # an equal one has counted
-        scores = self._measured(official, images, candidates, references)
+        references = self._counted(references)
+        scores = self._measured(official, candidates, references, About(images))
         shuffled = shuffled_cider(candidates, references) if decoding else []
 
         more = {
@@ -136,52 +189,25 @@ class Scorer:
         }
         return replaced(scores, **more)
 
-    def score_all(
-        self,
-        captions: Mapping[str, str],
-        references: References,
-        photos: Sequence[Path] | None,
-        decoding: str | None,
-        of_images: int,
-        columns: Collection[str] | None = None,
-        kept: Callable[[Metric | None, Callable[[], Scores]], Scores] = lambda _, score: score(),
-    ) -> Scores:
-        """Score captions by image with the official metrics, and those that give any of `columns`.
-
-        Without `photos`, a metric that needs them is left out. `kept` is given each further metric,
-        or None for the official ones, and may return stored scores instead of computing them.
-        """
-        given = (list(captions), list(captions.values()), references)
-        scores = kept(None, partial(self.score, *given, decoding, of_images))
-        for name, metric in self.further_metrics(columns).items():
-            if photos or not metric.needs_photos:
-                scores = scores.joined(kept(metric, partial(self.score_with, name, *given, photos)))
-        return scores
-
     def score_with(
-        self,
-        name: str,
-        images: Sequence[str],
-        captions: Sequence[str],
-        references: References,
-        photos: Sequence[Path] | None = None,
+        self, name: str, captions: Sequence[str], references: References, about: About
     ) -> Scores:
-        """Score raw captions with one of the further metrics."""
+        """Score raw captions with one metric."""
         metric = self._metrics[name]
         candidates = list(captions)
         if not metric.takes_raw_captions:
             self.tokenize_ahead([captions])
             candidates = list(self._tokenized[tuple(captions)])
-        return self._measured({name: metric}, images, candidates, references, photos)
+        return self._measured({name: metric}, candidates, references, about)
 
     def _measured(
         self,
         metrics: Mapping[str, Metric],
-        images: Sequence[str],
         candidates: Sequence[str],
         references: References,
-        photos: Sequence[Path] | None = None,
+        about: About,
     ) -> Scores:
+        images = about.ids
         meteor = None
         if "METEOR" in metrics:
             meteor = self._beside.submit(metrics["METEOR"].score, candidates, references)
@@ -193,7 +219,7 @@ class Scorer:
             if meteor and name == "METEOR":
                 measurements[name] = meteor.result()
             else:
-                measurements[name] = metrics[name].measure(candidates, references, photos)
+                measurements[name] = metrics[name].measure(candidates, references, about)
         return _checked_scores(metrics, measurements, images)
 
 
@@ -202,9 +228,10 @@ def _checked_scores(
 ) -> Scores:
     scores = {}
     for name, metric in metrics.items():
-        values, statistics = measurements[name]
+        values, statistics, _ = measurements[name]
         columns = columns_of(name, type(metric))
-        has_all = len(statistics) == len(images) and len(set(map(len, statistics))) == 1
+        is_even = len(set(map(len, statistics))) == 1 or not metric.has_interval
+        has_all = len(statistics) == len(images) and is_even
         if not has_all or len(values) != len(columns) or not np.isfinite(values).all():
             raise BenchError(
                 f"The metric {name} must give a finite score for each image, in each of its "
@@ -216,17 +243,17 @@ def _checked_scores(
             scores[column] = metric.scale * float(value)
     return Scores(
         scores=scores,
-        signature="|".join(metric.signature for metric in metrics.values() if metric.signature),
+        signature="|".join(filter(None, (metric.signed() for metric in metrics.values()))),
         checks={},
         images=list(images),
         statistics={name: measurements[name].statistics for name in metrics},
+        marks={name: each.marks for name, each in measurements.items() if each.marks},
     )
 
 
 def _check_sums(name: str, metric: Metric, measurement: Measurement) -> None:
     """Raise unless the statistics give the score, because its interval is made from them alone."""
-    table = metric.summable(measurement.statistics)
-    again = metric.from_sums(table.sum(0, keepdims=True), len(table))
+    again = metric.of_images(measurement.statistics)
     expected = np.array([measurement.scores])
     if np.shape(again) != expected.shape or not np.allclose(again, expected):
         raise BenchError(

@@ -76,7 +76,8 @@ def plan(resources: Resources) -> None:
     folder = emptied(workspace, "plan")
     for experiment in experiments:
         save_experiment(experiment, workspace)
-    runs = [(run, each.split) for each in of_runs(wanted) for run in each.runs]
+    own = [each for each in of_runs(wanted) if not each.elsewhere]
+    runs = [(run, each.split) for each in own for run in each.runs]
     write_keys(folder / "features.json", {"images": feature_needs(runs, resources)})
     training = {
         "runs": sorted({run.id for run, _ in runs}),
@@ -88,7 +89,12 @@ def plan(resources: Resources) -> None:
     write_keys(folder / "train.json", training)
 
     # An edit of a further metric's file, or of the analysis, has the tables scored again.
-    metrics = {name: metric.key("") for name, metric in resources.scorer.further_metrics().items()}
+    outlines = [experiment.outline for experiment in experiments]
+    columns = {
+        name for each in outlines for label in each.labels for name in each.computed_on(label)
+    }
+    further = resources.scorer.further_metrics(columns)
+    metrics = {name: metric.key("") for name, metric in further.items()}
     write_keys(folder / "score.json", {"metrics": metrics, "analysis": analysis_revision()})
 
 
@@ -133,6 +139,7 @@ def train(resources: Resources) -> None:
     for experiment in experiments:
         entries += [
             ("data", experiment.outline.data.key),
+            *(("data", other.data.key) for other in experiment.outline.datasets.values()),
             *entries_behind(experiment.outline, store),
         ]
     entries += [

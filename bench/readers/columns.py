@@ -19,6 +19,9 @@ Purpose = Literal["dataset", "references", "predictions"]
 NO_SPLIT = "none"
 """As the split column, this asks for a seeded split whatever the file says."""
 
+VLMEVALKIT = {"index", "answer", "prediction"}
+"""The columns of VLMEvalKit's workbooks, which name no image."""
+
 _IDS = ("imageid", "cocoid", "imgid")
 _FILES = ("image", "imagename", "filename", "imagefile", "imagepath", "file", "img", "path")
 # These come after `id`, so that a table which has both keeps the ids that its stored runs have.
@@ -75,6 +78,8 @@ class Wanted:
     """False for a file whose name gives its split. Only a column called `split` overrides that."""
     separator: str | None = None
     """The text between an image's captions, where one cell holds them all."""
+    group: str | None = None
+    """A further column, whose values sort the images into slices."""
 
     @property
     def ignores_splits(self) -> bool:
@@ -99,6 +104,8 @@ class Wanted:
     def is_header(self, cells: Sequence[str]) -> bool:
         """Tell whether these cells name an image column and a caption column."""
         names = [plain(cell) for cell in cells]
+        if set(names) >= VLMEVALKIT and not self.named:
+            return True
         images = [plain(self.image)] if self.image else _IMAGES
         is_index = names[:1] == [""] and len(names) == 2 and self.image in (None, "index")
         if not (set(images) & set(names) or is_index or path_root(self.image) in cells):
@@ -126,6 +133,8 @@ class Columns:
     """True in any of these marks a row's captions as rejected."""
     names_files: bool
     """Whether the column is called `filename` or the like, so that even a number in it is no id."""
+    group: int | None
+    """None also where the table lacks it, since another table of the file may have it."""
 
     def described(self) -> str:
         """Say which columns were taken, and which were not."""
@@ -138,6 +147,8 @@ class Columns:
         }
         parts = []
         used = {"", *(header[place] for place in self.flags), *map(path_root, self.table.paths)}
+        if self.group is not None:
+            taken["slices"] = [self.group]
         for what, places in taken.items():
             used.update(header[place] for place in places)
             if places:
@@ -166,6 +177,8 @@ def choose_columns(table: Table, wanted: Wanted, with_captions: bool = True) -> 
     for part, name in wanted.named.items():
         if _is_path(table, name):
             table = table.with_path(name, wanted.option(part))
+    if wanted.group and path_root(wanted.group) in table.header:
+        table = table.with_path(wanted.group, "a slice")
     are_predictions = wanted.role == "predictions"
 
     file = _file_column(table)
@@ -193,7 +206,19 @@ def choose_columns(table: Table, wanted: Wanted, with_captions: bool = True) -> 
         split=None if are_predictions else _split_column(table, wanted, folder),
         flags=[] if are_predictions else _matching(table.names, _FLAGS),
         names_files=main == file and table.has_header and name in _STEMS,
+        group=_group_column(table, wanted.group),
     )
+
+
+def _group_column(table: Table, name: str | None) -> int | None:
+    if name in table.header:
+        return table.header.index(name)
+    return _first(table, [plain(name)]) if name else None
+
+
+def is_image_column(name: str) -> bool:
+    """Tell whether this is a usual name for a column of images."""
+    return plain(name) in _IMAGES
 
 
 def path_advice(table: Table, row: Cells, wanted: Wanted, part: ColumnPart) -> str:
@@ -210,6 +235,9 @@ def path_advice(table: Table, row: Cells, wanted: Wanted, part: ColumnPart) -> s
         paths = [path for path, value in values.items() if _is_sentence(value)]
         usual = _PREDICTION if wanted.role == "predictions" else _REFERENCE
         paths.sort(key=lambda path: not usual.fullmatch(_last_key(path)))
+        answers = _answers_path(values)
+        if answers:
+            return f" The assistant's turns are {wanted.option(part, answers)}."
     if not paths:
         return ""
     examples = [f"{shlex.quote(path)} gives {values[path]!r:.60}" for path in paths[:3]]
@@ -217,6 +245,18 @@ def path_advice(table: Table, row: Cells, wanted: Wanted, part: ColumnPart) -> s
     if part == "caption" and wanted.role != "predictions" and "[" in paths[0]:
         advice += " Where all of a list's items are captions, put [*] in place of the number."
     return advice
+
+
+def _answers_path(values: dict[str, Any]) -> str | None:
+    """Return the path to what the assistant says, if these are the values of a chat's turns."""
+    for path, speaker in values.items():
+        turn = re.fullmatch(r"(.*)(\[[0-9]+\])\.(from|role)", path)
+        if turn and speaker in ("gpt", "assistant"):
+            turns, number, key = turn.groups()
+            for text in ("value", "content"):
+                if isinstance(values.get(f"{turns}{number}.{text}"), str):
+                    return f'{turns}[?{key} == `"{speaker}"`].{text}'
+    return None
 
 
 def _is_path(table: Table, name: str) -> bool:

@@ -42,6 +42,7 @@ _FAMILIES += [rf"{family}\.gz" for family in _FAMILIES]
 _FAMILIES += [
     rf"(.*[._-])?{_SPLIT}(-[0-9]+-of-[0-9]+(-[0-9a-f]+)?)?\.(parquet|xlsx)",
     r"(captions|results|metadata|annotations)\.(parquet|xlsx)",
+    rf"(.*[._-])?{_SPLIT}[._-].*{_TABLE}",
 ]
 _OUTPUT = re.compile(
     "(?<![a-z])(pred|preds|predictions?|generated|outputs?)(?![a-z])", re.IGNORECASE
@@ -249,10 +250,13 @@ def _split_by_lists(listing: Listing, captions: Path, is_flickr: bool) -> None:
                 records.append((key, Record(name, [], split)))
 
     unsplit = dict(listing.images)
-    listing.images = gather_images(
-        record._replace(captions=unsplit.pop(key).captions) if key in unsplit else record
-        for key, record in records
-    )
+    joined = []
+    for key, record in records:
+        if key in unsplit:
+            image = unsplit.pop(key)
+            record = record._replace(captions=image.captions, groups=image.groups)
+        joined.append(record)
+    listing.images = gather_images(joined)
     if unsplit:
         files = sorted(image.file for image in unsplit.values())
         files.sort(key=lambda name: name.lower().endswith(".jpg"))

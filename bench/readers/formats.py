@@ -12,7 +12,7 @@ from typing import Any
 from bench.config.text import numbered_lines, read_text
 from bench.doubts import doubt_of
 from bench.errors import UserError
-from bench.readers.columns import NO_SPLIT, Wanted, choose_columns
+from bench.readers.columns import NO_SPLIT, VLMEVALKIT, Wanted, choose_columns
 from bench.readers.listing import (
     SPLIT_NAMES,
     ImageName,
@@ -25,7 +25,7 @@ from bench.readers.listing import (
 )
 from bench.readers.matching import ImageIndex
 from bench.readers.reader import CaptionFile, Contents, Reader, table_contents
-from bench.readers.records import CAPTION_NUMBER, table_records
+from bench.readers.records import CAPTION_NUMBER, groups_in, table_records
 from bench.readers.structured import json_table, objects_table
 from bench.readers.table import Cells, Table, is_like_path, pairs_table, path_root
 from bench.store.records import Predictions
@@ -51,6 +51,53 @@ def stored_records(predictions: Predictions) -> list[Record]:
     for key, caption in predictions.captions.items():
         records.append(Record(ImageName(key, key, predictions.files.get(key)), [caption]))
     return records
+
+
+class LmmsEval(Reader):
+    """What lmms-eval writes with `--log_samples`: JSON Lines, or once an object with `logs`.
+
+    Each caption task keeps what it scores under its metrics' names, such as `coco_CIDEr`.
+    """
+
+    name = "lmms-eval samples"
+
+    def recognises(self, file: CaptionFile) -> bool:
+        return not file.wanted.named and self._scored_key(file) is not None
+
+    def contents(self, file: CaptionFile) -> Contents:
+        key = self._scored_key(file)
+        rows = []
+        for number, sample in enumerate(self._samples(file), 1):
+            rows.append(_required(sample, str(key), dict, f"{file.path}, sample {number}"))
+        table = objects_table(rows, str(file.path))
+        return _harness_contents(self.name, table, file.wanted, "image_id", "pred")
+
+    def _samples(self, file: CaptionFile) -> list[Any]:
+        content = file.json
+        if isinstance(content, dict):
+            content = content.get("logs", [content])
+        return content if isinstance(content, list) else []
+
+    def _scored_key(self, file: CaptionFile) -> str | None:
+        for first in self._samples(file)[:1]:
+            if isinstance(first, dict) and {"doc_id", "filtered_resps"} <= first.keys():
+                for key, value in first.items():
+                    if isinstance(value, dict) and {"pred", "image_id"} <= value.keys():
+                        return str(key)
+        return None
+
+
+def _harness_contents(name: str, table: Table, wanted: Wanted, image: str, said: str) -> Contents:
+    """Read a table that has the references in its column `answer`, beside the predictions."""
+
+    def records(column: str) -> list[Record]:
+        named = replace(wanted, image=image, caption=column)
+        return list(table_records(choose_columns(table, named)))
+
+    if wanted.role != "predictions":
+        return Contents(name, records("answer"))
+    references = [each.captions for each in records("answer")] if "answer" in table.names else []
+    return Contents(name, records(said), references=references, is_numbered=image == "index")
 
 
 class Karpathy(Reader):
@@ -92,7 +139,8 @@ class Karpathy(Reader):
             caption = _required(sentence, "raw", str, where)
             if not sentence.get("is_rejected") and not sentence.get("is_precanned"):
                 kept.append(caption)
-        return Record(name, kept, split, rejected=len(sentences) - len(kept))
+        groups = groups_in(image.get(wanted.group))
+        return Record(name, kept, split, len(sentences) - len(kept), groups)
 
 
 class Coco(Reader):
@@ -231,6 +279,27 @@ class FlickrTokens(Reader):
                 )
             rows.append(Cells(number, [parts[1], parts[2] or ""]))
         return pairs_table(str(file.path), "line", rows, is_text=True)
+
+
+class VlmEvalKit(Reader):
+    """The workbook of a caption task. `index` is the kit's own number, and no dataset's id."""
+
+    name = "VLMEvalKit workbook"
+    _FAILED = "Failed to obtain answer via API"
+
+    def recognises(self, file: CaptionFile) -> bool:
+        return not file.wanted.named and set(file.table.names) >= VLMEVALKIT
+
+    def contents(self, file: CaptionFile) -> Contents:
+        table = file.table
+        image = "image_path" if "imagepath" in table.names else "index"
+        contents = _harness_contents(self.name, table, file.wanted, image, "prediction")
+        failed = []
+        for record in contents.records:
+            if any(self._FAILED in caption for caption in record.captions):
+                failed.append(record.name.main)
+        doubts = doubt_of("failed_answers", failed, file.path.name, len(contents.records))
+        return contents._replace(doubts=doubts)
 
 
 class Flickr30k(Reader):

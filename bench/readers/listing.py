@@ -129,6 +129,8 @@ class Record(NamedTuple):
     split: Split | None = None
     rejected: int = 0
     """The number of captions that were left out because the dataset marks them as rejected."""
+    groups: tuple[str, ...] = ()
+    """Its values in the column that slices go by, if one was asked for."""
 
 
 @dataclass(slots=True)
@@ -141,6 +143,7 @@ class Listed:
     split: Split | None
     captions: list[str]
     rejected: int = 0
+    groups: tuple[str, ...] = ()
 
 
 @dataclass
@@ -231,7 +234,8 @@ def _joined(key: str, records: list[Record], one_split: bool) -> Listed:
         raise UserError(f"The image {file} is in two splits: {splits[0]} and {splits[1]}.")
     captions = [caption for record in records for caption in record.captions]
     rejected = sum(record.rejected for record in records)
-    return Listed(key, file, given_id, splits[0], captions, rejected)
+    groups = tuple(dict.fromkeys(group for record in records for group in record.groups))
+    return Listed(key, file, given_id, splits[0], captions, rejected, groups)
 
 
 def image_files(folder: Path, depth: int = SEARCH_DEPTH) -> Iterator[Path]:

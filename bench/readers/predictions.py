@@ -1,5 +1,7 @@
 """Anyone's captions: reading a predictions file, and pairing it with references."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +16,13 @@ from bench.readers.formats import stored_records
 from bench.readers.listing import ImageName, Listed, Record, gather_images, image_name
 from bench.readers.matching import ImageIndex, Named
 from bench.readers.reader import CaptionFile, read_file
+from bench.readers.table import plain
 from bench.store.records import Predictions
+
+Texts = Mapping[str, Sequence[str]]
+"""Captions by their image's id."""
+
+_BRACKET = re.compile("-[lr][rsc]b-")
 
 
 @dataclass(frozen=True)
@@ -27,15 +35,26 @@ class GivenCaptions:
     stored: bool = False
     """Whether a run made them. Their ids are then the store's, which need not be the listing's."""
     doubts: Sequence[Doubt] = ()
+    references: Sequence[list[str]] = ()
+    """Those of each caption, where the file brings its own."""
+    is_numbered: bool = False
+    """Whether the names only number the rows, so that the references must tell the images."""
 
     @property
     def name(self) -> str:
         """What stored doubts call it, which is no path."""
         return Path(self.source).name
 
-    def by_image(self, index: ImageIndex, needed: Collection[str] = ()) -> dict[str, str]:
-        """Return the captions by stored id. With `needed`, those of unknown images are left out."""
+    def by_image(
+        self, index: ImageIndex, references: Texts, needed: Collection[str] = ()
+    ) -> dict[str, str]:
+        """Return the captions by stored id. With `needed`, those of unknown images are left out.
+
+        `references` are those of the index's images.
+        """
         images = self._stored_images(index) if self.stored else None
+        if self.is_numbered:
+            images = self._images_by_references(references)
         images = images or index.match(self.names, self.source, needed)
         unknown = [name.main for name, image in zip(self.names, images, strict=True) if not image]
         if unknown and not needed:
@@ -55,6 +74,28 @@ class GivenCaptions:
                 "file, and join the files' names with commas."
             )
         return captions
+
+    def _images_by_references(self, references: Texts) -> list[str | None]:
+        """Return, for each row, the image that has at least half of its references."""
+        owners = defaultdict(set)
+        for image, texts in references.items():
+            for text in texts:
+                owners[letters_of(text)].add(image)
+
+        images: list[str | None] = []
+        for name, texts in zip(self.names, self.references, strict=True):
+            shared = Counter(image for text in texts for image in owners[letters_of(text)])
+            most = max(shared.values(), default=0)
+            best = sorted(image for image in shared if shared[image] == most)
+            if name.main in best:
+                best = [name.main]
+            if len(best) > 1 and 2 * most >= len(texts):
+                raise UserError(
+                    f"{self.source} only numbers its rows, and the references of row {name.main} "
+                    f"fit several images: {first_few(best)}. Add a column image_path."
+                )
+            images.append(best[0] if best and 2 * most >= len(texts) else None)
+        return images
 
     def _stored_images(self, index: ImageIndex) -> list[str | None] | None:
         """Match by file name or by stored id. Return None if the listing has other ids."""
@@ -81,7 +122,19 @@ def read_predictions(
         pairs += [(record.name, caption) for caption in record.captions]
     if contents.repeats_rows:
         pairs = list(dict.fromkeys(pairs))
-    return replace(_given(str(path), pairs), doubts=contents.doubts)
+    if contents.references and len(pairs) > len(contents.records):
+        raise UserError(f"{path} has several predictions in one row. Keep one for each image.")
+    return replace(
+        _given(str(path), pairs),
+        doubts=contents.doubts,
+        references=contents.references,
+        is_numbered=contents.is_numbered,
+    )
+
+
+def letters_of(text: str) -> str:
+    """Return what a caption keeps whether or not it is tokenized."""
+    return plain(_BRACKET.sub("", normalize("NFC", text)))
 
 
 def stored_captions(predictions: Predictions, source: str) -> GivenCaptions:

@@ -22,6 +22,7 @@ from bench.workspace.plugins import Plugins
 
 _PARQUET = (".parquet", ".pq")
 _EXCEL = (".xlsx", ".xlsm")
+_PACKED = (".tar", ".tar.gz", ".tgz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,10 @@ class Contents(NamedTuple):
     """Whether predictions stand beside references, so that each reference may repeat them."""
     is_stored: bool = False
     """Whether a run wrote it, so that its ids are the store's."""
+    references: Sequence[list[str]] = ()
+    """Those of each record, where a file of predictions brings its own."""
+    is_numbered: bool = False
+    """Whether its ids only number its rows, so that nothing but the references tells the images."""
 
 
 class ReaderError(UserError):
@@ -128,6 +133,8 @@ def read_file(file: CaptionFile, root: Path) -> Contents:
     reader = workspace_reader(file, root)
     if reader is not None:
         return reader.contents(file)
+    if file.path.name.lower().endswith(_PACKED):
+        raise UserError(f"{file.path} is an archive. Unpack it into a folder, and name that.")
     for kind in READERS.members(None).values():
         reader = kind()
         if reader.recognises(file):

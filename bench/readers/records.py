@@ -64,10 +64,17 @@ def table_records(columns: Columns) -> Iterator[Record]:
                 f"{table.where(row)} starts a second language, {language}. "
                 "Keep one language in a file."
             )
+        groups = () if columns.group is None else groups_in(cells[columns.group])
         if any(str(cells[place]).strip().lower() in _TRUE for place in columns.flags):
-            yield Record(name, [], split, rejected=len(captions))
+            yield Record(name, [], split, len(captions), groups)
         else:
-            yield Record(name, captions, split)
+            yield Record(name, captions, split, groups=groups)
+
+
+def groups_in(cell: Any) -> tuple[str, ...]:
+    """Return the values in a cell of the column that slices go by."""
+    values = cell if isinstance(cell, list) else [cell]
+    return tuple(str(value).strip() for value in values if value not in (None, ""))
 
 
 class _CellError(Exception):

@@ -144,6 +144,10 @@ def _keyed_rows(items: list[tuple[Any, Any]], source: str, unit: str) -> Table:
 def _list_table(items: list[Any], source: str) -> Table:
     if all(isinstance(item, list) and len(item) == 2 for item in items):
         return pairs_table(source, "item", [Cells(n, item) for n, item in enumerate(items, 1)])
+    if _are_objects(items) and all(len(item) == 1 for item in items):
+        pairs = [next(iter(item.items())) for item in items]
+        if len(dict(pairs)) > 1:  # the keys are images, and not a column's name
+            return pairs_table(source, "item", [Cells(n, pair) for n, pair in enumerate(pairs, 1)])
     return objects_table(items, source)
 
 

@@ -57,8 +57,13 @@ class Album:
             counts.update(" ".join(image.references).split())
         return counts
 
-    def copies(self, captions: Sequence[str], train_images: int | None) -> list[int]:
-        """Return the places of the captions that equal one of the first training images' own."""
+    def copies(self, captions: Sequence[str], train_images: int | None) -> list[int] | None:
+        """Return the places of the captions that equal one of the first training images' own.
+
+        That is unknown where there are no training captions.
+        """
+        if not self._training_captions:
+            return None
         limit = train_images or len(self.images)
         needed = self._training_captions
         return [place for place, text in enumerate(captions) if needed.get(text, inf) <= limit]

@@ -125,12 +125,14 @@ class ShownClaim:
         for row in self.rows:
             scoring = row.scorings.get(claim.references)
             label = distinct_label(row, self.result)
+            if scoring is None and row.scorings:
+                return f"{label} has no captions of {claim.references}"
             if scoring is None:
                 is_ensemble = any(len(other.runs) > other.seeds for other in self.result.rows)
                 lack = "the profile trains no ensemble of" if is_ensemble else "there is no run of"
                 return f"{lack} {label}"
             if scoring.missing:
-                count = self.result.references[claim.references]
+                count = self.result.references.get(claim.references)
                 return {
                     "pending": f"{label} is still to be trained",
                     "failed": f"the run of {label} failed",
@@ -157,6 +159,8 @@ class ShownClaim:
         metric = self.verdict.claim.metric
         if metric != "CIDEr":
             text += f", in {metric}"
+        if self.verdict.claim.references not in self.result.references:
+            text += f", on {self.verdict.claim.references}"
         if metric in self.result.lower_is_better:
             text += ", where lower is better"
         if self.verdict.comparisons > 1:

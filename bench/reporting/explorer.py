@@ -39,25 +39,37 @@ class Explored:
     split: str
     predictions: str
     scores: tuple[str, ...]
+    trained_on: str
+    """The key of the dataset whose training captions it may have copied."""
     train_images: int | None
     """None stands for all of them."""
     control: str = ""
     """The id of the system that it is first shown beside."""
 
 
-def system_id(study: str, place: int, seed: int = 0) -> str:
-    return f"{study}.{place}.{seed}"
+def system_id(study: str, place: int, seed: int = 0, dataset: str = "") -> str:
+    return ".".join(filter(None, [study, str(place), str(seed), dataset]))
 
 
 def systems_of(result: StudyResult) -> list[Explored]:
-    """Return each seed of each row that has scores, against the first references that it has."""
+    """Return each seed of each row that has scores, on its own data and on each other dataset."""
+    systems = _systems_on("", result)
+    for label in result.datasets:
+        systems += _systems_on(label, result)
+    return systems
+
+
+def _systems_on(dataset: str, result: StudyResult) -> list[Explored]:
+    other = result.datasets.get(dataset)
     systems = []
     for place, row in enumerate(result.rows):
-        scored = [each.by_seed for each in row.scorings.values() if each.by_seed]
+        labels = [dataset] if other else result.references
+        scored = [row.scorings[each].by_seed for each in labels if each in row.scorings]
+        scored = list(filter(None, scored))
         if not scored:
             continue
         control = result.control_of(place)
-        by_seed = zip(row.captions, scored[0], strict=True)
+        by_seed = zip(row.elsewhere.get(dataset, row.captions), scored[0], strict=True)
         for seed, (predictions, keys) in enumerate(by_seed):
             label = distinct_label(row, result)
             if row.seeds > 1:
@@ -65,15 +77,16 @@ def systems_of(result: StudyResult) -> list[Explored]:
             if row.is_outdated:
                 label += " (outdated)"
             system = Explored(
-                id=system_id(result.name, place, seed),
-                group=result.title,
+                id=system_id(result.name, place, seed, dataset),
+                group=f"{result.title}, on {dataset}" if other else result.title,
                 label=label,
-                data=result.data.key,
-                split=result.split,
+                data=(other or result).data.key,
+                split=(other or result).split if result.profile else "scored",
                 predictions=predictions,
                 scores=tuple(keys),
+                trained_on=result.data.key,
                 train_images=row.train_images,
-                control="" if control is None else system_id(result.name, control),
+                control="" if control is None else system_id(result.name, control, 0, dataset),
             )
             systems.append(system)
     return systems
@@ -93,7 +106,7 @@ def render_explorer(
         name = digest(system.predictions, system.scores, system.train_images)
         if name not in written:
             try:
-                written[name] = _write_system(name, system, site, albums[system.data], known)
+                written[name] = _write_system(name, system, site, albums, known)
             except DamagedError as error:
                 warn(f"The image explorer lacks {system.label}. {error}")
                 continue
@@ -105,7 +118,7 @@ def render_explorer(
 
 
 def _write_system(
-    name: str, system: Explored, site: Site, album: Album | None, known: Metrics
+    name: str, system: Explored, site: Site, albums: dict[str, Album | None], known: Metrics
 ) -> str:
     """Write a system's captions and scores. Return the name of the file of its images."""
     predictions = load_predictions(site.store, system.predictions)
@@ -117,18 +130,34 @@ def _write_system(
     if predictions.decoding == OUTSIDE or predictions.captioner:
         plain = [" ".join(_WORD.findall(caption.lower())) for caption in captions]
 
+    training = albums[system.trained_on]
     data = {
         "captions": captions,
         "scores": _image_scores(scores, known),
         "totals": scores.scores,
         "lowerIsBetter": [
-            name for name, each in by_column(known).items() if not each.higher_is_better
+            name for name, each in by_column(known).items() if not each.rewards_higher(name)
         ],
         "badEndings": [place for place, caption in enumerate(plain) if ends_badly(caption)],
-        "copies": album.copies(plain, system.train_images) if album else None,
+        "copies": training.copies(plain, system.train_images) if training else None,
+        "marks": _marks(captions, scores),
     }
     _write_data(name, data, site)
-    return _write_images(system, scores, site, album)
+    return _write_images(system, scores, site, albums[system.data])
+
+
+def _marks(captions: Sequence[str], scores: Scores) -> dict[int, list[list[int]]] | None:
+    """Return the hallucinated parts of each caption that has any, as JavaScript counts places."""
+    if "CHAIR" not in scores.marks:
+        return None
+    marks = {}
+    for place, (text, spans) in enumerate(zip(captions, scores.marks["CHAIR"], strict=True)):
+        if spans:
+            marks[place] = [
+                [len(text[:end].encode("utf-16-le", "surrogatepass")) // 2 for end in span]
+                for span in spans
+            ]
+    return marks
 
 
 def _image_scores(scores: Scores, known: Metrics) -> dict[str, list[float]]:

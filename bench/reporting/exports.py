@@ -111,9 +111,31 @@ def as_csv(result: StudyResult, notes: Sequence[str]) -> str:
     return text.getvalue()
 
 
+def pairs_as_csv(result: StudyResult) -> str:
+    """Return a line for each pair of a ranked table."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["a", "b", "metric", "on", "difference", "low", "high", "p", "holm_p"])
+    for pair in result.pairs:
+        found = pair.difference
+        names = [shown_label(result.rows[place]) for place in pair.rows]
+        tested = [found.low, found.high, found.p, pair.holm_p] if found.has_interval else [None] * 4
+        cells: list[str | float | None] = [
+            *names,
+            result.metric,
+            pair.references,
+            found.difference,
+            *tested,
+        ]
+        writer.writerow(map(_no_formula, cells))
+    return text.getvalue()
+
+
 def _scores(place: int, table: ShownTable, result: StudyResult) -> Line:
     row = table.rows[place]
     line: Line = {"profile": result.profile, "data": data_name(result.data), "split": result.split}
+    if not result.profile:
+        line["split"] = None
     line["group"] = row.group
     line |= dict(zip(table.heads, row.heads, strict=True))
     for name, cell in zip(table.names, row.cells, strict=True):

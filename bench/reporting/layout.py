@@ -143,7 +143,10 @@ class ShownTable:
 
     def __str__(self) -> str:
         names = self.heads + self.names
-        return _aligned([names, *([*row.heads, *map(self.text, row.cells)] for row in self.rows)])
+        lines = [names]
+        for row in self.rows:
+            lines.append([*row.heads, *map(self.text, row.cells)])
+        return _aligned(lines)
 
 
 def columns(rows: Sequence[Mapping[str, Any]]) -> str:

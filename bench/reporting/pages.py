@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bench.errors import DamagedError
+from bench.errors import DamagedError, UserError
 from bench.experiment.pictures import PhotoFigures
 from bench.experiment.table import StudyResult
 from bench.progress import note, warn
 from bench.reporting.album import Albums, LocalCopies, NoAlbums
 from bench.reporting.run_pages import ALL_RUNS
-from bench.reporting.site import Link, site_in
+from bench.reporting.site import LEDGER, Folder, Link, Site, site_in
 from bench.reporting.study_pages import render_alone, render_overview
 from bench.store.keys import digest
 from bench.store.privacy import shareable
@@ -39,7 +39,22 @@ def render_sweep(result: StudyResult, albums: Albums) -> Path:
 
 def render_kept_sweep(folder: str, result: StudyResult, albums: Albums) -> None:
     site = site_in(albums.workspace, "sweeps", folder)
-    render_alone(result, site, albums, up=Link("../../index.html", "All reports"))
+    render_alone(result, site, albums, Link("../../index.html", "All reports"))
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a folder for a report if it holds anything but an earlier comparison."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file, and a report needs a folder.")
+    is_ours = (folder / LEDGER).is_file() and (folder / "ranking.csv").is_file()
+    if folder.exists() and any(folder.iterdir()) and not is_ours:
+        raise UserError(f"{folder} is not empty. Name a new folder for the report.")
+
+
+def render_comparison(result: StudyResult, folder: Path, albums: Albums) -> Path:
+    """Render the table of `bench compare` into any folder, and return its page."""
+    render_alone(result, Site(Folder(folder), albums.workspace.store, albums.workspace), albums)
+    return folder / "index.html"
 
 
 def sweep_folder(name: str, workspace: Workspace) -> Path:

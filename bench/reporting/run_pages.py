@@ -273,6 +273,7 @@ def _systems(run: RunRecord, title: str, store: Store) -> list[explorer.Explored
                 split=split,
                 predictions=run.predictions[split],
                 scores=(key,),
+                trained_on=run.data,
                 train_images=run.settings.data.train_images,
             )
             systems.append(system)

@@ -15,16 +15,17 @@ from bench.reporting.album import Album, Albums
 from bench.reporting.claims import ShownClaim, forests, shown_claims
 from bench.reporting.dataset_page import dataset_address, render_dataset
 from bench.reporting.explorer import system_id, systems_of
-from bench.reporting.exports import as_csv, as_markdown
+from bench.reporting.exports import as_csv, as_markdown, pairs_as_csv
 from bench.reporting.latex import as_latex
 from bench.reporting.overview import write_overview
 from bench.reporting.plots import axis_plots, cost_plots, search_plots
 from bench.reporting.published import difference_table, published_table
+from bench.reporting.ranking import pairs_table, ranking_table
 from bench.reporting.rows import changed_settings_of, for_readers, runs_of
 from bench.reporting.run_pages import render_runs
 from bench.reporting.site import Link, Site
 from bench.reporting.tables import comparison_table, folded, page_table, server_table, table_notes
-from bench.reporting.wording import data_name, data_text
+from bench.reporting.wording import data_name, data_text, images_text
 from bench.store.privacy import shareable
 from bench.store.workspace import Workspace
 
@@ -40,9 +41,9 @@ def render_overview(
     return site.folder / "index.html"
 
 
-def render_alone(result: StudyResult, site: Site, albums: Albums, up: Link) -> None:
+def render_alone(result: StudyResult, site: Site, albums: Albums, *up: Link) -> None:
     """Render a sweep or a search as the first page of its own folder."""
-    site = replace(site, links=(up, Link("index.html", "Table")))
+    site = replace(site, links=(*up, Link("index.html", "Table")))
     _render([("index.html", result)], site, albums, has_overview=False)
 
 
@@ -63,6 +64,9 @@ def _render(
     site = replace(site, links=(*site.links, *links))
 
     opened = {key: _dataset(result, site, albums) for key, result in describing.items()}
+    for _, result in stored:
+        for other in result.datasets.values():
+            opened.setdefault(other.data.key, albums.open(other.data.key, other.settings))
     notes = {key: album.note if album else albums.absence for key, album in opened.items()}
     studies = []
     for page, result in stored:
@@ -113,13 +117,17 @@ def render_study(
 
     measured = page_table(result)
     notes = table_notes(result, measured)
-    caption = (
-        f"{result.title}. Measured with the {result.profile} profile on the {result.split} split "
-        f"of {data_text(result.data)}. {result.profile_description}"
-    )
+    caption = f"{result.title}. Measured on {images_text(result)}."
+    if result.profile:
+        caption = (
+            f"{result.title}. Measured with the {result.profile} profile on the {result.split} "
+            f"split of {data_text(result.data)}. {result.profile_description}"
+        )
     site.write(f"{result.name}.csv", as_csv(result, [caption, *notes]))
     site.write(f"{result.name}.md", as_markdown(measured, caption, notes))
     site.write(f"{result.name}.tex", as_latex(measured, caption, notes))
+    if result.pairs:
+        site.write(f"{result.name}-pairs.csv", pairs_as_csv(result))
 
     systems = systems_of(result)
     shown = {system.id for system in systems}
@@ -137,6 +145,8 @@ def render_study(
         online=is_online(published),
         shown_claims=claims,
         forests=forests(claims),
+        ranking=ranking_table(result),
+        pairs=pairs_table(result),
         server=server_table(result, servers) if servers else None,
         comparison=folded(comparison) if comparison else None,
         difference=folded(difference) if difference else None,

@@ -23,8 +23,11 @@ from bench.reporting.wording import (
     coverage_note,
     data_name,
     doubt_text,
+    images_text,
     missing_interval_note,
     reading,
+    slice_notes,
+    unresampled_note,
 )
 
 _HOLM = "p (Holm)"
@@ -68,9 +71,9 @@ def measured_table(result: StudyResult) -> ShownTable:
 def comparison_table(result: StudyResult) -> ShownTable | None:
     """Return each measured row's score minus its control row's, if there is any to compare."""
     cells = [measured for row in result.rows for measured in row.measured.values()]
-    if not any(measured.against_control for measured in cells):
+    if result.is_ranked or not any(measured.against_control for measured in cells):
         return None
-    columns = _crossed([f"{result.metric} difference", _HOLM, _READING], result.references)
+    columns = _crossed([f"{result.metric} difference", _HOLM, _READING], result.labels)
     table = row_table(result, columns, lambda row, column: "")
 
     lines = []
@@ -87,9 +90,11 @@ def _comparison_cell(place: int, column: Column, result: StudyResult) -> Cell:
     measured = row.measured.get(column.references, Measured())
     is_difference = column.metric not in (_HOLM, _READING)
     if control is None or measured.against_control is None or measured.holm_p is None:
-        missing = row.scorings[column.references].missing
-        if missing and is_difference:
-            return Absent(missing, result.references[column.references])
+        scoring = row.scorings.get(column.references)
+        if scoring is None:
+            return Absent("not run") if is_difference else ""
+        if scoring.missing and is_difference:
+            return Absent(scoring.missing, result.references.get(column.references))
         return "control" if control is None and is_difference else ""
     if result.first_with_runs_of(row) is result.first_with_runs_of(result.rows[control]):
         return "same run" if is_difference else ""
@@ -125,7 +130,8 @@ def interval_note(result: StudyResult) -> str:
     for row in result.rows:
         first = result.first_with_runs_of(row)
         for measured in row.measured.values():
-            numbers += [measured.scores.get(metric) for metric in result.metrics]
+            resampled = [name for name in result.metrics if name not in result.without_interval]
+            numbers += [measured.scores.get(metric) for metric in resampled]
             if first is row:
                 numbers.append(measured.against_control)
         if first is not row:
@@ -135,6 +141,7 @@ def interval_note(result: StudyResult) -> str:
         notes.append("With several seeds they are too wide, because an earlier version made them.")
     seeds = [row.seeds for row in result.rows if row.seeds] or [1]
     sentences = [coverage_note(*seeds), missing_interval_note(numbers), *dict.fromkeys(notes)]
+    sentences.append(unresampled_note(result.without_interval))
     return " ".join(filter(None, sentences))
 
 
@@ -144,6 +151,9 @@ def doubt_notes(result: StudyResult, noted: Container[str] = ()) -> list[str]:
     A doubt whose sentence is `noted` already is left out.
     """
     by_doubt: dict[Doubt, list[str]] = {doubt: [] for doubt in result.data.doubts}
+    for label, other in result.datasets.items():
+        for doubt in other.data.doubts:
+            by_doubt.setdefault(doubt, []).append(label)
     by_precision = defaultdict(list)
     for row in result.rows:
         for doubt in dict.fromkeys(row.doubts):
@@ -163,7 +173,22 @@ def doubt_notes(result: StudyResult, noted: Container[str] = ()) -> list[str]:
 
 
 def score_columns(result: StudyResult) -> list[Column]:
-    return _crossed(result.metrics, result.references)
+    """Return each metric's columns side by side: the whole split's, and then the further ones."""
+    metrics = dict.fromkeys(name for label in result.labels for name in result.metrics_on(label))
+    crossed = _crossed(list(metrics), result.labels)
+    return [column for column in crossed if column.metric in result.metrics_on(column.references)]
+
+
+def further_notes(result: StudyResult) -> list[str]:
+    """Say what the columns of slices and other datasets are."""
+    notes = slice_notes(result.slices)
+    for label, other in result.datasets.items():
+        size = other.data.images[other.split]
+        notes.append(
+            f"{label} is the {other.split} split of {data_name(other.data)} ({size:,} images). No "
+            "row was trained on it here, and CIDEr has its document frequencies."
+        )
+    return notes
 
 
 def measured_cell(row: ResultRow, column: Column, result: StudyResult) -> Cell:
@@ -172,7 +197,7 @@ def measured_cell(row: ResultRow, column: Column, result: StudyResult) -> Cell:
     if scoring is None:
         return Absent("not run")
     if scoring.missing:
-        return Absent(scoring.missing, result.references[column.references])
+        return Absent(scoring.missing, result.references.get(column.references))
     scores = row.measured.get(column.references, Measured()).scores
     return scores.get(column.metric, Absent("not computed"))
 
@@ -190,7 +215,8 @@ def row_table(
     lines = []
     for place, row in enumerate(result.rows):
         heads = [shown_setting(row, name) for name in names] if by_settings else [shown_label(row)]
-        is_as_is = any(doubt.stops for doubt in [*result.data.doubts, *row.doubts])
+        doubts = [doubt for other in result.datasets.values() for doubt in other.data.doubts]
+        is_as_is = any(doubt.stops for doubt in [*result.data.doubts, *doubts, *row.doubts])
         applies = {"control": place in controls, "outdated": row.is_outdated, AS_IS: is_as_is}
         tags = tuple(tag for tag in applies if applies[tag])
         cells = [cell(row, column) for column in columns]
@@ -232,7 +258,8 @@ def _lone_seeds(place: int, result: StudyResult) -> int:
 
 
 def _legend(lines: list[TableRow], result: StudyResult) -> str:
-    sentences = [f"In {name}, lower is better." for name in result.lower_is_better]
+    lower = " and ".join(result.lower_is_better)
+    sentences = [f"In {lower}, lower is better."] if lower else []
     controls = [distinct_label(result.rows[place], result) for place in sorted(result.controls)]
     if len(controls) > 1:
         for place in sorted(result.controls):
@@ -318,7 +345,8 @@ def table_notes(result: StudyResult, table: ShownTable) -> list[str]:
     budgets = list(dict.fromkeys(row.budget for row in result.rows if row.budget))
     notes = [
         study_note(result),
-        f"Measured on the {result.split} split of {data_name(result.data)}.",
+        f"Measured on {images_text(result)}.",
+        *further_notes(result),
     ]
     if len(budgets) == 1:
         notes += map(budget_text, budgets)

@@ -16,10 +16,12 @@ from bench.experiment.values import Cost, Projection, SplitResult
 from bench.progress import duration, size
 from bench.reporting.claims import ShownClaim
 from bench.reporting.layout import by_metric, columns
+from bench.reporting.ranking import pairs_table, ranking_table
 from bench.reporting.rows import shown_label
 from bench.reporting.tables import (
     comparison_table,
     doubt_notes,
+    further_notes,
     interval_note,
     measured_table,
     study_note,
@@ -32,6 +34,7 @@ from bench.reporting.wording import (
     data_text,
     departure_text,
     doubt_text,
+    images_text,
     missing_interval_note,
     reading,
     setback_text,
@@ -135,14 +138,20 @@ def models_text(models: Sequence[Mapping[str, Any]]) -> str:
 
 def study_tables(result: StudyResult, claims: Sequence[ShownClaim] = ()) -> str:
     """Return a study's scores, each row's difference from its control row, and the verdicts."""
-    data = f"{result.split} split of {data_text(result.data)}"
-    heading = f"{result.title}: profile {result.profile}, {data}"
+    heading = f"{result.title}, on {images_text(result)}"
+    if result.profile:
+        data = f"{result.split} split of {data_text(result.data)}"
+        heading = f"{result.title}: profile {result.profile}, {data}"
     scores = measured_table(result)
     parts = [f"{heading}\n{scores}"]
     comparison = comparison_table(result)
     if comparison:
         parts.append(str(comparison))
-    parts.append(f"{scores.legend} {interval_note(result)}".strip())
+    ranking = ranking_table(result)
+    if ranking:
+        parts += [str(pairs_table(result)), str(ranking), ranking.legend]
+    sentences = [*further_notes(result), interval_note(result)]
+    parts.append(" ".join([scores.legend, *sentences]).strip())
     parts += doubt_notes(result)
     parts += map(str, claims)
     return "\n\n".join(parts)
@@ -214,19 +223,18 @@ def cost_totals(projection: Projection) -> str:
 
 
 def score_text(
-    estimates: Mapping[str, Estimate], signature: str, seeds: int, doubts: Iterable[Doubt]
+    estimates: Mapping[str, Estimate], signature: str, seeds: int, notes: Iterable[str]
 ) -> str:
-    lines = [by_metric({"score": estimates}), signature, coverage_note(seeds)]
-    lines += map(doubt_text, dict.fromkeys(doubts))
-    lines.append(missing_interval_note(estimates.values()))
+    lines = [by_metric({"score": estimates}), signature, coverage_note(seeds), *notes]
     return "\n".join(filter(None, lines))
 
 
 def comparison_text(
     sides: Sequence[tuple[Mapping[str, Estimate], str, int]],
     found: Mapping[str, Difference],
+    verdict: str,
     spread: Spread,
-    doubts: Iterable[Doubt],
+    notes: Iterable[str],
 ) -> str:
     """Return A minus B. Each of the two `sides` is its scores, its signature and its seeds."""
     (of_a, signature_a, seeds_a), (of_b, signature_b, seeds_b) = sides
@@ -243,13 +251,14 @@ def comparison_text(
     lines.append("The p-values are two-sided, each for its metric alone.")
     if spread.paired:
         lines.append("The runs share their first checkpoints, so they are paired by seed.")
-    cider = found["CIDEr"]
-    if cider.has_interval:
-        outcome = reading(cider, cider.p < SIGNIFICANT, spread.lone_seeds)
-        lines.append(f"In CIDEr, A against B is {outcome}.")
-    lines += map(doubt_text, dict.fromkeys(doubts))
-    lines.append(missing_interval_note([*found.values(), *of_a.values(), *of_b.values()]))
-    return "\n".join(filter(None, lines))
+    return "\n".join(filter(None, [*lines, verdict, *notes]))
+
+
+def lead_text(gain: Difference, metric: str, lone_seeds: int) -> str:
+    """Say whether A is better than B, by whose `gain` it is."""
+    if not gain.has_interval:
+        return ""
+    return f"In {metric}, A against B is {reading(gain, gain.p < SIGNIFICANT, lone_seeds)}."
 
 
 def runs_text(states: Sequence[RunState]) -> str:

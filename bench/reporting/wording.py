@@ -1,7 +1,7 @@
 """The sentences for typed facts, such as doubts and departures. `caveats.py` has a verdict's."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from bench.departures import Changed, Decoding, Departure, Remark, RemarkKind, V
 from bench.doubts import AS_IS, Doubt, DoubtError, DoubtKind, Place
 from bench.errors import DamagedError, NewerVersionError, UserError
 from bench.evidence.facts import Difference, Estimate, overturning_sd
-from bench.experiment.table import Budget, DataSummary, Epochs
+from bench.experiment.table import Budget, DataSummary, Epochs, StudyResult
+from bench.metrics.slices import Sliced
 from bench.progress import collecting_notes
 from bench.store.records import RunRecord, Setback
 
@@ -51,6 +52,10 @@ _DOUBTS: dict[DoubtKind, _Wording] = {
         "In {subject}, the column {examples} holds sentences too, and may be the predictions.",
         "Name the right one with --pred-column (in a study's row, column).",
     ),
+    "failed_answers": _Wording(
+        "In {subject}, {share} predictions only say that the model's API failed: rows {examples}.",
+        "Run those images again.",
+    ),
     "strangers": _Wording(
         "{share} {subject} share no word with their references.",
         "Check the columns and the language of both files, and that both are saved as UTF-8.",
@@ -77,6 +82,10 @@ _DOUBTS: dict[DoubtKind, _Wording] = {
     "long": _Wording(
         "The {subject} have {count:,} words on average, and the references {total:,}. "
         "At such a length CIDEr and BLEU are low, whatever the captions say."
+    ),
+    "short": _Wording(
+        "The {subject} have only {count:,} words on average, and the references {total:,}. "
+        "At such a length all the scores are low, whatever the captions say."
     ),
     # A dataset.
     "invented_split": _Wording(
@@ -195,6 +204,40 @@ def missing_interval_note(figures: Iterable[Estimate | Difference | None]) -> st
         "Where no interval or p is given, the number does not vary over these images, so its "
         "uncertainty cannot be estimated. It is not exact."
     )
+
+
+def unresampled_note(columns: Sequence[str]) -> str:
+    """Say why these columns have no interval, or return "" if there are none."""
+    if not columns:
+        return ""
+    return (
+        f"No interval is valid for {' or '.join(columns)}: a count of distinct things changes with "
+        "the number of images, so it compares only on the same ones."
+    )
+
+
+def slice_notes(slices: Mapping[str, Sliced]) -> list[str]:
+    """Say which images each slice has."""
+    notes = []
+    for label, each in slices.items():
+        values = " or ".join(f"“{value}”" for value in each.values)
+        rule = {
+            "ids": f"that {each.subject or 'a list'} names",
+            "column": f"whose {each.subject} is {values}",
+            "word": f"with {values} in a reference",
+            "object": f"that show the object {values}",
+        }[each.kind]
+        notes.append(f"The slice {label} is the {len(each.places):,} images {rule}.")
+    if notes:
+        notes.append("In a slice, CIDEr keeps the document frequencies of the whole split.")
+    return notes
+
+
+def images_text(result: StudyResult) -> str:
+    """Say which images a table is of. `bench compare` has no profile, and need know no split."""
+    if result.profile:
+        return f"the {result.split} split of {data_name(result.data)}"
+    return f"{sum(result.data.images.values()):,} images of {data_name(result.data)}"
 
 
 def coverage_note(*seeds: int) -> str:

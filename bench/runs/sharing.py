@@ -70,7 +70,7 @@ def write_snapshot(tables: Sequence[StudyResult], store: Store, workspace: Works
     entries = [entry for table in tables for entry in entries_behind(table, store)]
     for row in (row for table in tables for row in table.rows if row.is_decoded):
         needed: list[Entry] = [("runs", run) for run in row.runs]
-        needed += [("predictions", key) for key in row.captions]
+        needed += [("predictions", key) for key in row.all_captions]
         for entry in [*needed, *row.score_entries]:
             if not is_stored(store, *entry):
                 raise DamagedError(document_path(store, *entry), "it is missing")

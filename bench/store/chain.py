@@ -99,6 +99,11 @@ def scores_key(predictions: str, max_refs: int | None) -> str:
     return digest("scores", revision("score"), predictions, max_refs)
 
 
+def training_key(data: str, images: int | None) -> str:
+    """Return the key of the captions of a dataset's first so many training images, or of all."""
+    return digest("training", data, images)
+
+
 def run_id(scores: Mapping[Split, str]) -> str:
     return digest("run", scores)
 

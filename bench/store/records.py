@@ -48,7 +48,11 @@ class Predictions(Document):
 
 
 OFFICIAL_COLUMNS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
-"""The columns of the official COCO evaluation, which every run is scored on."""
+"""The columns of the official COCO evaluation."""
+
+
+Span = tuple[int, int]
+"""Where a part of a text starts and ends, in characters."""
 
 
 class Scores(Document):
@@ -66,6 +70,8 @@ class Scores(Document):
     """For our own runs: each image's CIDEr with another image's caption."""
     weights: list[str] = []
     """Those of the captions that were scored."""
+    marks: dict[str, list[list[Span]]] = {}
+    """By metric: for each image, the parts of its caption that count against it."""
 
     @property
     def most_references(self) -> int | None:
@@ -84,6 +90,7 @@ class Scores(Document):
         update = {
             "scores": self.scores | other.scores,
             "statistics": self.statistics | other.statistics,
+            "marks": self.marks | other.marks,
             "signature": "|".join(filter(None, [self.signature, other.signature])),
         }
         return replaced(self, **update)

@@ -10,6 +10,7 @@ from typing import Any, Self, get_args
 
 from bench.config.params import BUNDLED, Params, WholeProfile
 from bench.config.schema import validated
+from bench.config.settings import ChairSettings
 from bench.config.text import read_yaml
 from bench.errors import DamagedError, UserError
 from bench.progress import warn
@@ -65,6 +66,12 @@ class Workspace:
         """The studies that `dvc repro` runs in this profile."""
         shared = self.params.studies
         return [*shared, *(name for name in self.profile.more_studies if name not in shared)]
+
+    @property
+    def chair(self) -> ChairSettings | None:
+        """The profile's files for CHAIR, by paths that hold from any folder."""
+        chair = self.profile.chair
+        return chair and ChairSettings(**{name: str(self.root / path) for name, path in chair})
 
     @property
     def store(self) -> Store:

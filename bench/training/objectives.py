@@ -42,6 +42,7 @@ class TrainingText:
     """Readers of training-only inputs, by name. Each gives an image's tokens for each caption."""
     photos: Sequence[Path] | None = None
     """The file of each training image, unless the dataset has none."""
+    ids: Sequence[str] = ()
 
 
 class FurtherLoss(NamedTuple):
@@ -231,7 +232,9 @@ class SelfCritical:
         self.phase = phase
         self.text = text
         self.losses = losses
-        self.reward = MixedReward(phase, text.references, text.vocabulary, rewards, text.photos)
+        self.reward = MixedReward(
+            phase, text.references, text.vocabulary, rewards, text.photos, text.ids
+        )
 
     def batches(self, rng: np.random.Generator) -> list[list[Item]]:
         items = [Item(image) for image in range(len(self.text.references))]

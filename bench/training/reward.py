@@ -4,6 +4,7 @@ Reported scores come from `bench.metrics.cider` instead.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from bench.launch.device import autocast, default_device
 from bench.layers.objectives import Reward
 from bench.metrics.cider import SIGMA
 from bench.metrics.ngrams import ORDERS
-from bench.metrics.registry import Metric, References
+from bench.metrics.registry import About, Metric, References
 
 _IMAGES_AT_ONCE = 256
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it loses no bits.
@@ -171,21 +172,19 @@ class TextReward(NamedTuple):
     weight: float
     source: Metric | Reward
 
-    def __call__(
-        self, candidates: Sequence[str], references: References, photos: Sequence[Path] | None
-    ) -> Reals:
+    def __call__(self, candidates: Sequence[str], references: References, about: About) -> Reals:
         """Return each candidate's reward. A metric's is 1 for 100 points, and higher if better."""
         source = self.source
         if isinstance(source, Reward):
-            more = {"photos": photos} if source.needs_photos else {}
+            more = {"photos": about.photos} if source.needs_photos else {}
             values = np.asarray(source.per_image(candidates, references, **more), np.float64)
         else:
-            statistics = source.measure(candidates, references, photos).statistics
+            statistics = source.measure(candidates, references, about).statistics
             column = source.columns.index(self.name) if source.columns else 0
             values = (
                 source.from_sums(source.summable(statistics), 1)[:, column] * source.scale / 100
             )
-            values = values if source.higher_is_better else -values
+            values = values if source.rewards_higher(self.name) else -values
         if values.shape != (len(candidates),) or not np.isfinite(values).all():
             raise BenchError(f"The reward {self.name} must give a finite number for each caption.")
         return values
@@ -201,12 +200,14 @@ class MixedReward:
         vocabulary: Vocabulary,
         others: Sequence[TextReward] = (),
         photos: Sequence[Path] | None = None,
+        ids: Sequence[str] = (),
     ) -> None:
-        """`references` and `photos` are those of each training image."""
+        """`references`, `photos` and `ids` are those of each training image."""
         self._references = references
         self._vocabulary = vocabulary
         self._others = others
         self._photos = photos
+        self._ids = ids
         self._has_subwords = isinstance(vocabulary, Subwords)
 
         self._weight, _ = weighted(phase.reward).get("CIDEr", (0.0, {}))
@@ -218,7 +219,12 @@ class MixedReward:
                     f"The reward {term.name} needs photos, but data.without_images is set."
                 )
             if isinstance(term.source, Metric):
+                term.source.check_images(ids)
                 term.source.start(references)
+
+    @cached_property
+    def _training_captions(self) -> set[str]:
+        return {text for texts in self._references for text in texts}
 
     def __call__(self, images: Sequence[int], captions: Integers) -> Reals:
         """Return the rewards [B, K] of captions [B, K, T]."""
@@ -239,11 +245,13 @@ class MixedReward:
         of_caption = np.repeat(images, shape[1])
         references = [self._references[image] for image in of_caption]
         photos = [self._photos[image] for image in of_caption] if self._photos else None
+        ids = [self._ids[image] for image in of_caption] if self._ids else []
+        about = About(ids, photos, lambda: self._training_captions)
         # A term may load or run a network, which must leave training's random numbers alone.
         with torch.random.fork_rng(), torch.no_grad(), autocast(default_device(), "float32"):
             for term in self._others:
                 is_raw = isinstance(term.source, Metric) and term.source.takes_raw_captions
-                values = term(written if is_raw else tokenized, references, photos)
+                values = term(written if is_raw else tokenized, references, about)
                 rewards += term.weight * values.reshape(shape)
         return rewards
 

@@ -20,7 +20,7 @@ from bench.config.settings import role_of
 from bench.config.text import parse_yaml
 from bench.doubts import settle
 from bench.errors import UserError
-from bench.experiment.expand import metric_columns
+from bench.experiment.expand.columns import check_judged
 from bench.experiment.expand.ignored import refuse_ignored, warn_of_ignored
 from bench.experiment.expand.naming import name_run
 from bench.experiment.expand.rows import default_model
@@ -142,7 +142,7 @@ def expand_search(study: Study, extra: Space, typed: Values, resources: Resource
     as_json = {name: distribution_to_json(each) for name, each in distributions.items()}
     parts = ["search", default_run.id, as_json, settings.keyed("space")]
     parts += edits("bench.tuning.trials")
-    metric_columns(study, resources)  # refuses a metric that is unknown, or not set up
+    check_judged(study, resources)
     if study.metric != "CIDEr":
         further = resources.scorer.further_metrics([study.metric]).values()
         parts += [study.metric, *(metric.key("") for metric in further)]
@@ -150,7 +150,7 @@ def expand_search(study: Study, extra: Space, typed: Values, resources: Resource
     search = Search(
         f"{words}-{digest(*parts)[:8]}", study, default, default_run, distributions, settings
     )
-    if by_column(resources.scorer.known)[study.metric].higher_is_better:
+    if by_column(resources.scorer.known)[study.metric].rewards_higher(study.metric):
         return search
     return replace(search, direction="minimize")
 

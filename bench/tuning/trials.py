@@ -15,7 +15,7 @@ from bench.experiment.execute.captions import decode
 from bench.experiment.execute.training import Pruned, train_run
 from bench.experiment.expand.naming import name_run, own_captioning
 from bench.experiment.expand.rows import MAX_RUNS
-from bench.experiment.measure.scores import score_captions
+from bench.experiment.measure.scores import TrainingCaptions, score_captions
 from bench.experiment.resources import Resources
 from bench.launch.job import Failure, Job, Launcher, raise_failures
 from bench.launch.stopping import Stopped
@@ -256,7 +256,9 @@ def _validation_score(run: RunSpec, metric: str, resources: Resources) -> float:
     """Return a decoded trial's score in any other metric."""
     dataset = resources.dataset(run.settings.data)
     max_refs = run.settings.score.max_refs
-    scored = score_captions(run.predictions["val"], dataset, "val", max_refs, resources, [metric])
+    training = TrainingCaptions(dataset, run.settings.data.train_images)
+    key = run.predictions["val"]
+    scored = score_captions(key, dataset, "val", max_refs, resources, [metric], training)
     if scored is None or metric not in scored.scores.scores:
         raise UserError(f"{metric} cannot be computed on this validation split.")
     return scored.scores.scores[metric]

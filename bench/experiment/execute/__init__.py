@@ -212,12 +212,13 @@ def _captioning_job(
     """Return the job that trains these runs and decodes, and a function for what it lacks."""
     store = resources.store
     splits = _splits(captionings)
+    elsewhere = [each.key for each in captionings if each.elsewhere]
     inputs = [open_inputs(run.model, run.settings, resources) for run in runs]
     steps: list[Callable[[Resources], object]] = [partial(train_run, run) for run in runs]
     steps += [partial(decode, captioning) for captioning in captionings]
     job = Job(
         label=f"{runs[0].model} {'+'.join(run.id[:8] for run in runs)}",
-        key=digest("captioning", [run.id for run in runs], splits),
+        key=digest("captioning", [run.id for run in runs], splits, *elsewhere),
         steps=steps,
     )
 
@@ -241,7 +242,7 @@ def _by_run(wanted: Sequence[Captioning]) -> list[tuple[RunSpec, list[Captioning
 
 
 def _splits(captionings: Sequence[Captioning]) -> list[Split]:
-    return list(dict.fromkeys(captioning.split for captioning in captionings))
+    return list(dict.fromkeys(split for each in captionings for split in each.own_splits))
 
 
 def _lacking_features(inputs: Sequence[RunInputs], splits: Sequence[Split]) -> list[str]:

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from bench.config.schema import replaced
 from bench.config.settings import DecodeSettings, Precision, ScstPhase, Split, weighted
 from bench.data.images import open_image
 from bench.data.manifest import Dataset
@@ -151,8 +152,12 @@ class TrainedRun:
 def decode(captioning: Captioning, resources: Resources) -> None:
     """Store the captions that are asked for. Their runs must be trained."""
     settings = captioning.runs[0].settings
-    members = [TrainedRun(run, resources.models, resources.store) for run in captioning.runs]
-    dataset = resources.dataset(settings.data)
+    other = captioning.elsewhere
+    members = []
+    for run in captioning.runs:
+        run = replaced(run, settings=other.applied_to(run.settings)) if other else run
+        members.append(TrainedRun(run, resources.models, resources.store))
+    dataset = resources.dataset(other.data if other else settings.data)
     key = decode_split(members, dataset, captioning.split, settings.decode, [captioning.key])
     if key != captioning.key:
         raise BenchError(CHANGED)

@@ -139,7 +139,9 @@ def set_up_phase(
     files = inputs.dataset.files
     photos = [files[row] for row in inputs.train_rows] if files else None
     extra = {key: source.by_caption() for key, source in inputs.sources.per_caption.items()}
-    text = TrainingText(references, vocabulary, run.settings.vocabulary.max_words, extra, photos)
+    ids = [inputs.dataset.ids[row] for row in inputs.train_rows]
+    max_words = run.settings.vocabulary.max_words
+    text = TrainingText(references, vocabulary, max_words, extra, photos, ids)
     return PhaseSetup(run, name, run.settings.phases[name], inputs, reader, widths, text)
 
 

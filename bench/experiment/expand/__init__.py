@@ -4,6 +4,7 @@ It checks every setting, reads the dataset and names every run by its keys. It s
 caption. It does import torch, because a model's file is what declares that model's settings.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +15,14 @@ from bench.config.settings import DataSettings, RunSettings, Split
 from bench.data.manifest import Dataset
 from bench.doubts import settle
 from bench.errors import UserError, unknown
+from bench.experiment.expand.columns import (
+    check_judged,
+    described,
+    metric_columns,
+    name_elsewhere,
+    other_datasets,
+    slices_of,
+)
 from bench.experiment.expand.ignored import warn_of_ignored
 from bench.experiment.expand.naming import (
     HELD_OUT,
@@ -54,7 +63,6 @@ from bench.experiment.table import (
     Trained,
 )
 from bench.experiment.values import AnyCaptioning, Captioning, Experiment, FileCaptioning
-from bench.metrics.registry import by_column
 from bench.readers.listing import SPLITS
 from bench.store.privacy import restored
 from bench.store.records import find_ensemble
@@ -73,8 +81,7 @@ def expand(
     `added` gives some rows, by their places, another number of seeds.
     """
     workspace = resources.workspace
-    metrics = metric_columns(study, resources)
-    known = by_column(resources.scorer.known)
+    check_judged(study, resources)
     typed = dict(typed or {})
     if _scores_files_and_trains_nothing(study):
         typed.setdefault("data.default_split", study.split)  # nothing needs images to be held out
@@ -103,6 +110,22 @@ def expand(
         )
 
     references: dict[str, int | None] = {f"c{count}": count for count in study.references}
+    references = references or {ALL_REFERENCES: shared.score.max_refs}
+    images = [dataset.ids[row] for row in dataset.captioned_rows(study.split)]
+    images = list(files[0].captions) if files else images
+    metrics = metric_columns(study, shared.data, resources)
+    others = other_datasets(study)
+
+    lines = []
+    elsewhere: dict[int, list[AnyCaptioning]] = defaultdict(list)
+    for place, (row, (line, own)) in enumerate(zip(rows, named, strict=True)):
+        for label, other in others.items():
+            more, doubts = name_elsewhere(row.declared, own, label, other, shared, resources)
+            elsewhere[place] += more
+            keys = {label: [each.key for each in more]} if more else {}
+            line = replaced(line, elsewhere=line.elsewhere | keys, doubts=line.doubts + doubts)
+        lines.append(line)
+
     outline = StudyResult(
         name=name,
         study=name,
@@ -117,13 +140,19 @@ def expand(
         published=study.published,
         metrics=metrics,
         metric=study.metric,
-        lower_is_better=[name for name in metrics if not known[name].higher_is_better],
         spice="SPICE" in metrics and workspace.params.spice is not None,
-        references=references or {ALL_REFERENCES: shared.score.max_refs},
-        rows=with_controls([line for line, _ in named], [row.declared for row in rows]),
+        references=references,
+        slices=slices_of(study, images, shared.data, next(iter(references.values())), resources),
+        datasets={
+            label: described(label, each, study, resources) for label, each in others.items()
+        },
+        is_ranked=study.ranking,
+        rows=with_controls(lines, [row.declared for row in rows]),
         claims=study.claims,
         photos=workspace.params.photos,
-    )
+    ).with_traits(resources.scorer.known)
+    for metric in resources.scorer.further_metrics(outline.computed_on(ALL_REFERENCES)).values():
+        metric.check_images(images)
     for claim in study.claims:
         outline.rows_of(claim)  # refuses a claim about rows that the table lacks
 
@@ -131,7 +160,13 @@ def expand(
     for line, own in zip(outline.rows, seeds, strict=True):
         if study.figures and line.is_base and line.runs:
             own[0] = replaced(own[0], illustrated=True)
-    return Experiment(outline=outline, seeds=seeds, data=shared.data, diagnostics=study.diagnostics)
+    return Experiment(
+        outline=outline,
+        seeds=seeds,
+        elsewhere=elsewhere,
+        data=shared.data,
+        diagnostics=study.diagnostics,
+    )
 
 
 def resolve_recipe(name: str, typed: Values, resources: Resources) -> Resolved:
@@ -196,26 +231,14 @@ def needed_runs(
     return needed
 
 
-def metric_columns(study: Study, resources: Resources) -> list[str]:
-    """Return a study's columns: those that it lists, and any other that it judges rows by."""
-    known = by_column(resources.scorer.known)
-    judged = [study.metric, *(claim.metric for claim in study.claims)]
-    for column in [*(study.metrics or []), *judged]:
-        if column not in known:
-            raise unknown("metric", column, known)
-    if study.metric == "SPICE" and resources.workspace.params.spice is None:
-        raise UserError("SPICE is off. `bench setup-spice DIR` prints the line for params.yaml.")
-
-    columns = study.metrics or [name for name, metric in known.items() if not metric.needs_setup]
-    # CIDEr is always computed, so a study that leaves out its column can still be judged by it.
-    return list(dict.fromkeys([*columns, *(name for name in judged if name != "CIDEr")]))
-
-
 def _shared_dataset(settings: Sequence[RunSettings], resources: Resources) -> Dataset:
     """Return the rows' dataset. Numbers from different data must never share a column."""
     used = {(resources.dataset(each.data).key, each.score) for each in settings}
     if len(used) > 1:
-        raise UserError("A table's rows must share data and references. Sweep each on its own.")
+        raise UserError(
+            "A table's rows must share data and references. Sweep each on its own, or score them "
+            "on further data with a study's `datasets`."
+        )
     return resources.dataset(settings[0].data)
 
 

@@ -37,7 +37,7 @@ def name_captioning(members: Sequence[Resolved], split: Split, resources: Resour
         runs.append(_run_spec(member, own_inputs, resources))
 
     identities = [own_inputs.identity() for own_inputs in inputs]
-    key = _captions_key(identities, inputs[0], split)
+    key = captions_key(identities, inputs[0], split)
     return Captioning(runs=runs, split=split, key=key)
 
 
@@ -58,7 +58,7 @@ def _run_spec(resolved: Resolved, inputs: RunInputs, resources: Resources) -> Ru
     predictions = {}
     scores = {}
     for split in HELD_OUT:
-        predictions[split] = _captions_key([identity], inputs, split)
+        predictions[split] = captions_key([identity], inputs, split)
         scores[split] = scores_key(predictions[split], settings.score.max_refs)
 
     seen = []
@@ -83,7 +83,7 @@ def _run_spec(resolved: Resolved, inputs: RunInputs, resources: Resources) -> Ru
     )
 
 
-def _captions_key(members: Sequence[MemberIdentity], first: RunInputs, split: Split) -> str:
+def captions_key(members: Sequence[MemberIdentity], first: RunInputs, split: Split) -> str:
     key = predictions_key(members, first.dataset.key, split, first.settings.decode)
     asked = first.settings.precision
     checkpoints = [member.checkpoint for member in members]
@@ -108,7 +108,8 @@ def read_file(
     given = read_predictions(
         path, Wanted("predictions", row.image_column, row.column), resources.workspace.root
     )
-    by_image = given.by_image(dataset.index, needed=[image.id for image in known])
+    texts = {image.id: image.references for image in dataset.manifest.images}
+    by_image = given.by_image(dataset.index, texts, needed=[image.id for image in known])
     missing = [image.id for image in known if image.id not in by_image]
     if missing and (whole or len(missing) == len(known)):
         raise UserError(

@@ -15,15 +15,17 @@ from bench.data.manifest import Dataset
 from bench.doubts import Doubt, settle
 from bench.evidence.statistics import estimates, gain_over_shuffled, resample
 from bench.experiment.measure.analysis import analyse, means
-from bench.experiment.measure.scores import score_captions, tokenize_unscored
+from bench.experiment.measure.scores import TrainingCaptions, score_captions, tokenize_unscored
 from bench.experiment.pictures import MOST_REFERENCES, Example, Figures
 from bench.experiment.resources import Resources
 from bench.experiment.table import ALL_REFERENCES, Missing, ResultRow, Scoring, StudyResult, Trained
 from bench.experiment.values import AnyCaptioning, Experiment, HubCaptioning, SplitResult, of_runs
 from bench.store.records import (
+    RunSpec,
     document_path,
     is_stored,
     load_predictions,
+    load_record,
     load_scores,
     parameters_of,
     training_seconds,
@@ -45,38 +47,48 @@ def measure(
     store = resources.store
     lacking: dict[int, Missing] = {}
     keys = []
-    for place, seeds in enumerate(experiment.seeds):
+    for place, seeds in enumerate(experiment.by_row):
         if any(each.key in failed for each in seeds):
             lacking[place] = "failed"
         elif not all(_is_made(each, store) for each in seeds):
             lacking[place] = "pending"
         else:
-            keys += [each.key for each in seeds]
+            keys += outline.rows[place].captions
     dataset = resources.dataset(experiment.data)
     max_refs = outline.references[outline.first_references]
-    tokenize_unscored(keys, dataset, outline.split, max_refs, resources)
+    columns = outline.computed_on(outline.first_references)
+    tokenize_unscored(keys, dataset, outline.split, max_refs, columns, resources)
 
     rows = []
-    for place, (row, seeds) in enumerate(zip(outline.rows, experiment.seeds, strict=True)):
+    for place, (row, seeds) in enumerate(zip(outline.rows, experiment.by_row, strict=True)):
         if place in lacking:
-            row = row.lacking(lacking[place], outline.references)
+            row = row.lacking(lacking[place], outline.labels)
         elif seeds:
             row = _scored_row(row, seeds, experiment, resources)
         rows.append(row)
 
     result = analyse(replaced(outline, rows=rows), store, resources.scorer.known)
     if not result.is_online_style:
-        result = replaced(result, examples=_examples(result, dataset, store))
+        result = replaced(result, examples=examples_of(result, dataset, store))
     result = _with_figures(result, experiment, dataset, store)
     return result if result.photos else result.without_photos()
 
 
 def measure_split(
-    key: str, settings: RunSettings, split: Split, doubts: Iterable[Doubt], resources: Resources
+    key: str,
+    run: RunSpec,
+    settings: RunSettings,
+    split: Split,
+    doubts: Iterable[Doubt],
+    resources: Resources,
 ) -> SplitResult | None:
     """Return the scores of the captions with this key, or None if the split has no references."""
     dataset = resources.dataset(settings.data)
-    scored = score_captions(key, dataset, split, settings.score.max_refs, resources)
+    columns = resources.default_columns(settings.data)
+    is_own = run.data == dataset.key
+    training = TrainingCaptions(dataset, run.settings.data.train_images) if is_own else None
+    max_refs = settings.score.max_refs
+    scored = score_captions(key, dataset, split, max_refs, resources, columns, training)
     if scored is None:
         return None
     scores = scored.scores.marked(doubts)
@@ -94,9 +106,9 @@ def _scored_row(
 ) -> ResultRow:
     """Return a row with the keys of its scores, and with what its runs have cost."""
     store = resources.store
-    dataset = resources.dataset(experiment.data)
-    if isinstance(seeds[0], HubCaptioning):
-        row = replaced(row, doubts=_captioners_doubts(seeds[0], dataset, resources))
+    for each in seeds:
+        if isinstance(each, HubCaptioning):
+            row = replaced(row, doubts=[*row.doubts, *_captioners_doubts(each, resources)])
     if experiment.diagnostics:
         by_seed = [load_predictions(store, key).diagnostics for key in row.captions]
         row = replaced(row, diagnostics=means(by_seed))
@@ -105,20 +117,20 @@ def _scored_row(
     if counts and None not in counts:
         row = replaced(row, parameters=sum(filter(None, counts)))
     if isinstance(row.source, Trained):
-        seconds = sum(training_seconds(store, run) for each in seeds for run in each.runs)
-        row = replaced(row, seconds=seconds / len(seeds))
+        own = seeds[: len(row.captions)]
+        seconds = sum(training_seconds(store, run) for each in own for run in each.runs)
+        row = replaced(row, seconds=seconds / len(own))
 
     outline = experiment.outline
-    scorings = {
-        label: _scoring(row, label, outline, dataset, resources) for label in outline.references
-    }
+    labels = [*outline.references, *row.elsewhere]
+    scorings = {label: _scoring(row, label, experiment, resources) for label in labels}
+    scorings |= dict.fromkeys(outline.slices, scorings[outline.first_references])
     return replaced(row, scorings=scorings)
 
 
-def _captioners_doubts(
-    wanted: HubCaptioning, dataset: Dataset, resources: Resources
-) -> list[Doubt]:
+def _captioners_doubts(wanted: HubCaptioning, resources: Resources) -> list[Doubt]:
     """Check what a pretrained captioner has said, as a file of its captions would be checked."""
+    dataset = resources.dataset(wanted.data)
     rows = dataset.captioned_rows(wanted.split)
     if not rows:
         return []
@@ -130,19 +142,30 @@ def _captioners_doubts(
     return doubts
 
 
-def _scoring(
-    row: ResultRow, label: str, outline: StudyResult, dataset: Dataset, resources: Resources
-) -> Scoring:
-    """Score a row's seeds against one set of references."""
-    count = outline.references[label]
-    # A column such as c40 is only c40 if every image has that many references.
-    fewest = min(map(len, dataset.references(dataset.captioned_rows(outline.split))), default=0)
-    if label != ALL_REFERENCES and count and fewest < count:
-        return Scoring(missing="few references")
+def _scoring(row: ResultRow, label: str, experiment: Experiment, resources: Resources) -> Scoring:
+    """Score a row's seeds against one set of references, or on another dataset."""
+    outline = experiment.outline
+    dataset = resources.dataset(experiment.data)
+    is_trained = isinstance(row.source, Trained)
+    limit = (
+        load_record(resources.store, row.runs[0]).settings.data.train_images if is_trained else None
+    )
+    training = TrainingCaptions(dataset, limit)
+    split = outline.split
+    if label in outline.datasets:
+        other = outline.datasets[label]
+        dataset, split, count = resources.dataset(other.settings), other.split, other.max_refs
+    else:
+        count = outline.references[label]
+        # A column such as c40 is only c40 if every image has that many references.
+        fewest = min(map(len, dataset.references(dataset.captioned_rows(split))), default=0)
+        if label != ALL_REFERENCES and count and fewest < count:
+            return Scoring(missing="few references")
 
+    columns = outline.computed_on(label)
     seeds = []
-    for key in row.captions:
-        scored = score_captions(key, dataset, outline.split, count, resources, outline.metrics)
+    for key in row.elsewhere.get(label, row.captions):
+        scored = score_captions(key, dataset, split, count, resources, columns, training)
         if scored is None:
             return Scoring(missing="no references")
         seeds.append(scored)
@@ -150,7 +173,7 @@ def _scoring(
     return Scoring(by_seed=[seed.keys for seed in seeds], signature=signature)
 
 
-def _examples(result: StudyResult, dataset: Dataset, store: Store) -> list[Example]:
+def examples_of(result: StudyResult, dataset: Dataset, store: Store) -> list[Example]:
     """Return the split's first images, which are a fair sample, then those where rows differ most.
 
     A row of several seeds shows its first.

@@ -5,20 +5,23 @@ It reads nothing but the store, so any stored table can be analysed again by new
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import combinations
 from statistics import fmean
 from typing import Any
 
 from bench.config.schema import replaced
 from bench.errors import DamagedError, UserError
-from bench.evidence.facts import CONFIDENCE, LATER_CONFIDENCE, Estimate, Verdict
+from bench.evidence.facts import CONFIDENCE, LATER_CONFIDENCE, Estimate, Pair, Verdict, lead
 from bench.evidence.statistics import (
     Resampled,
+    ScoredSeeds,
     as_table,
     difference,
     difference_spread,
     estimates,
     gain_over_shuffled,
     resample,
+    resample_all,
 )
 from bench.evidence.variance import holm
 from bench.evidence.verdicts import judge
@@ -32,12 +35,11 @@ from bench.experiment.table import (
     Trained,
     analysis_revision,
 )
-from bench.metrics.registry import Metrics
+from bench.metrics.registry import Metrics, giving, in_metrics, of_slice
 from bench.progress import warn
 from bench.store.chain import precisions_of
 from bench.store.records import (
     RunRecord,
-    Scores,
     document_path,
     is_stored,
     load_record,
@@ -59,13 +61,13 @@ def analyse(result: StudyResult, store: Store, known: Metrics) -> StudyResult:
     """Return the table with all that follows from the scores which its rows name."""
     cells: dict[_Cell, Measured] = {}
     systems: dict[_Cell, Resampled] = {}
-    for label in result.references:
+    for label in result.labels:
         by_row = {}
         for place, row in enumerate(result.rows):
             if label in row.scorings and row.scorings[label].by_seed:
-                by_row[place] = [load_scores(store, keys) for keys in row.scorings[label].by_seed]
-        alone = [_resampled(result.rows[at], by_row[at], result, store, known) for at in by_row]
-        for (place, seeds), system in zip(by_row.items(), as_table(alone), strict=True):
+                by_row[place] = _scored_seeds(row, label, result, store, known)
+        table = as_table(resample_all(list(by_row.values()), known))
+        for (place, (seeds, *_)), system in zip(by_row.items(), table, strict=True):
             systems[place, label] = system
             cells[place, label] = Measured(
                 scores=estimates(system),
@@ -73,7 +75,9 @@ def analyse(result: StudyResult, store: Store, known: Metrics) -> StudyResult:
                 checks=means([seed.checks for seed in seeds]),
                 against_shuffled=gain_over_shuffled(seeds),
             )
-    cells |= _compared_with_controls(cells, systems, result)
+    pairs = _tested_pairs(systems, result)
+    cells |= _compared_with_controls(cells, pairs, systems, result)
+    result = replaced(result, pairs=pairs if result.is_ranked else [])
 
     rows = []
     runs = {}
@@ -145,18 +149,25 @@ def means(seeds: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: fmean(seed[name] for seed in seeds) for name in seeds[0]}
 
 
-def _resampled(
-    row: ResultRow, seeds: Sequence[Scores], result: StudyResult, store: Store, known: Metrics
-) -> Resampled:
-    for name in seeds[0].statistics.keys() - known.keys():
-        raise _UnknownMetric(f"The workspace lacks the metric {name}.")
-    parents = []
-    if row.seeds > 1:
+def _scored_seeds(
+    row: ResultRow, label: str, result: StudyResult, store: Store, known: Metrics
+) -> ScoredSeeds:
+    """Return a row's scores in the table's metrics, whichever others the store has too."""
+    names = giving([*result.computed_on(label), "CIDEr"], known)
+    seeds = []
+    for keys in row.scorings[label].by_seed:
+        scores = in_metrics(load_scores(store, keys), names, known)
+        for name in scores.statistics.keys() - known.keys():
+            raise _UnknownMetric(f"The workspace lacks the metric {name}.")
+        if result.metric not in scores.scores:
+            raise UserError(f"{result.title} is judged by {result.metric}, which has no scores.")
+        sliced = result.slices.get(label)
+        seeds.append(of_slice(scores, sliced.places, known) if sliced else scores)
+
+    parents = row.source.parents if isinstance(row.source, Files) else []
+    if row.seeds > 1 and row.runs:
         parents = [parent_of(load_record(store, run) for run in runs) for runs in row.runs_by_seed]
-    system = resample(seeds, parents=parents, is_fixed=row.fixed, known=known)
-    if result.metric not in system.samples:
-        raise UserError(f"{result.title} is judged by {result.metric}, which has no scores.")
-    return system
+    return ScoredSeeds(seeds, parents, row.fixed)
 
 
 def _findings(
@@ -181,26 +192,50 @@ def _findings(
     )
 
 
-def _compared_with_controls(
-    cells: Mapping[_Cell, Measured], systems: Mapping[_Cell, Resampled], result: StudyResult
-) -> dict[_Cell, Measured]:
-    """Return the cells that have a control row, with Holm's correction over the table."""
-    pairs = {}
-    for (place, label), system in systems.items():
-        control = result.control_of(place)
-        if control is not None and (control, label) in systems and len(system.images) > 1:
-            pairs[place, label] = (system, systems[control, label])
+def _tested_pairs(systems: Mapping[_Cell, Resampled], result: StudyResult) -> list[Pair]:
+    """Return each row against its control row or, in a ranked table, against every other.
 
-    found = {cell: difference(*pair, result.metric) for cell, pair in pairs.items()}
-    p_values = []
-    for (place, _), each in found.items():
-        control = result.control_of(place)
-        assert control is not None
-        stricter = (1 - CONFIDENCE) / (1 - _confidence([place, control], result))
-        p_values.append(each.p * stricter)
-    corrected = holm(p_values)
+    Holm's correction covers the whole split as one family of tests, and all the slices and other
+    datasets as another, so that adding one of those changes no finding about the whole.
+    """
+    families: dict[bool, list[Pair]] = {True: [], False: []}
+    for label in result.labels:
+        places = [at for (at, own), each in systems.items() if own == label and each.images[1:]]
+        pairs = [(at, other) for at in places for other in places if other == result.control_of(at)]
+        for first, second in combinations(places, 2) if result.is_ranked else pairs:
+            found = difference(systems[first, label], systems[second, label], result.metric)
+            gain = lead(found, result.metric not in result.lower_is_better)
+            if gain.difference < 0:
+                first, second, found = second, first, found.reversed()
+            p = found.p * (1 - CONFIDENCE) / (1 - _confidence([first, second], result))
+            pair = Pair(references=label, rows=(first, second), difference=found, holm_p=p)
+            families[label in result.references].append(pair)
+
+    corrected = []
+    for family in families.values():
+        raised = holm([pair.holm_p for pair in family])
+        corrected += [replaced(pair, holm_p=p) for pair, p in zip(family, raised, strict=True)]
+    return corrected
+
+
+def _compared_with_controls(
+    cells: Mapping[_Cell, Measured],
+    pairs: Iterable[Pair],
+    systems: Mapping[_Cell, Resampled],
+    result: StudyResult,
+) -> dict[_Cell, Measured]:
+    """Return the cells that have a control row, with their differences from it."""
     compared = {}
-    for cell, p in zip(found, corrected, strict=True):
-        spread = difference_spread(*pairs[cell], result.metric)
-        compared[cell] = replaced(cells[cell], against_control=found[cell], holm_p=p, spread=spread)
+    for pair in pairs:
+        label = pair.references
+        for place, control in (pair.rows, pair.rows[::-1]):
+            if result.control_of(place) == control:
+                found = pair.difference if place == pair.rows[0] else pair.difference.reversed()
+                sides = (systems[place, label], systems[control, label])
+                compared[place, label] = replaced(
+                    cells[place, label],
+                    against_control=found,
+                    holm_p=pair.holm_p,
+                    spread=difference_spread(*sides, result.metric),
+                )
     return compared

@@ -100,6 +100,7 @@ function placesToShow({ a, b, images }) {
     different: (place) => a.plain[place] !== b.plain[place],
     bad: either((system, place) => system.badEndings.has(place)),
     repeated: either((system, place) => system.uses.get(system.plain[place]) > 1),
+    hallucinated: either((system, place) => system.marks?.[place]),
     copied: either((system, place) => system.copies?.has(place)),
   }[choices.only.value];
 
@@ -133,7 +134,17 @@ function captionLine(side, system, other, place) {
 
   // Words that the other caption lacks stand out.
   const isOwn = (piece) => wordsOf(piece).some((word) => !other.words[place].includes(word));
-  const pieces = system.captions[place].split(/(\s+)/).map((piece) => (isOwn(piece) ? element("mark", {}, piece) : piece));
+  const marked = (text) => text.split(/(\s+)/).map((piece) => (isOwn(piece) ? element("mark", {}, piece) : piece));
+  const caption = system.captions[place];
+  const pieces = [];
+  let done = 0;
+  for (const [from, to] of system.marks?.[place] ?? []) {
+    const properties = { className: "hallucinated", title: "Not among the image's objects" };
+    pieces.push(...marked(caption.slice(done, from)), element("span", properties, caption.slice(from, to)));
+    done = to;
+  }
+  pieces.push(...marked(caption.slice(done)));
+  if (done) tags.push("hallucination");
   return element(
     "tr",
     { className: side.toLowerCase() },
@@ -226,6 +237,10 @@ async function update(askedMetric) {
   const [a, b, images] = loaded;
   const metrics = Object.keys(a.scores).filter((metric) => metric in b.scores);
   const metric = [askedMetric, choices.metric.value, "CIDEr"].find((name) => metrics.includes(name));
+  // What neither system is known to have cannot be filtered by: it would look like none.
+  optionOf(choices.only, "hallucinated").disabled = !a.marks && !b.marks;
+  optionOf(choices.only, "copied").disabled = !a.copies && !b.copies;
+  if (chosen(choices.only).disabled) choices.only.value = "all";
   choices.metric.replaceChildren(...metrics.map((name) => new Option(name, name, false, name === metric)));
   if (shown?.a !== a || shown?.b !== b) drawOverall({ a, b }, metrics);
 
