@@ -37,6 +37,7 @@ class Name(StrEnum):
     SCST = "scst"
     EXTRACTION = "extraction"
     SCORING = "scoring"
+    RANKING = "ranking"
     MEMORY = "memory"
     START = "start"
     PAPER = "paper"
@@ -92,6 +93,7 @@ def main(
         Name.SCST: lambda: steps.scst(dataset(), rounds, chosen),
         Name.EXTRACTION: lambda: extraction.measure(files(), *extractors(), rounds, chosen),
         Name.SCORING: lambda: scoring.measure(dataset(), rounds),
+        Name.RANKING: lambda: scoring.ranking(dataset(), rounds),
         Name.MEMORY: commands.memory,
         Name.START: lambda: commands.start_up(Workspace.open().root, rounds),
         Name.PAPER: lambda: paper_scale.measure(dataset(), rounds, passes),

@@ -50,6 +50,23 @@ def measure(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
             yield row(work, _cost(ours), _cost(theirs), target)
 
 
+def ranking(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
+    """Time `bench compare` on ten systems, beside two."""
+    references = dataset.references(dataset.captioned_rows("train")[:IMAGES])
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        options = ["--refs", _write(folder / "references.json", references), "--no-meteor"]
+        systems = [_write(folder / f"{n}.json", _system(references, str(n))) for n in range(10)]
+        _run(["bench", "score", systems[0], *options], folder)
+        ten = []
+        two = []
+        for _ in range(min(rounds, MOST_ROUNDS)):
+            ten.append(_run(["bench", "compare", *systems, *options], folder))
+            two.append(_run(["bench", "compare", *systems[:2], *options], folder))
+        work = f"Ranking ten systems, over comparing two, {len(references):,} images"
+        yield row(work, _cost(ten), _cost(two), "<= 4", inverse=True)
+
+
 def _system(references: Sequence[Sequence[str]], seed: str) -> list[list[str]]:
     """Return captions that start as one of their image's references, and end as another image's."""
     rng = random.Random(seed)

@@ -36,7 +36,7 @@ _Texts = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_a
 class Slice(Section):
     """Which images a slice has. Where several values are given, any one will do."""
 
-    ids: Path | _Texts = []
+    ids: str | list[str | int] = []
     """A file that lists images, or the list itself."""
     column: str = ""
     value: _Texts = []
@@ -135,7 +135,7 @@ class Slicer:
     def _parts(self, name: str, rule: Slice) -> list[tuple[str, dict[str, Any], set[str]]]:
         """Return each slice that a rule makes: its label, its facts and its images."""
         if rule.ids:
-            subject = rule.ids.name if isinstance(rule.ids, Path) else ""
+            subject = Path(rule.ids).name if isinstance(rule.ids, str) else ""
             return [(name, {"kind": "ids", "subject": subject}, self._listed(name, rule.ids))]
         if rule.word:
             return [(name, {"kind": "word", "values": rule.word}, self._with_words(rule.word))]
@@ -162,8 +162,8 @@ class Slicer:
             members |= by_value[spellings[value.casefold()]]
         return [(name, about | {"values": rule.value}, members)]
 
-    def _listed(self, name: str, ids: Path | list[str]) -> set[str]:
-        given = _read_ids(ids) if isinstance(ids, Path) else ids
+    def _listed(self, name: str, ids: str | list[str | int]) -> set[str]:
+        given = _read_ids(Path(ids)) if isinstance(ids, str) else ids
         names = [image_name(each) for each in given]
         images = self.index.match(names, f"the slice {name}")
         strange = [each.main for each, image in zip(names, images, strict=True) if image is None]

@@ -240,6 +240,8 @@ def path_advice(table: Table, row: Cells, wanted: Wanted, part: ColumnPart) -> s
             return f" The assistant's turns are {wanted.option(part, answers)}."
     if not paths:
         return ""
+    if len(paths) == 1:
+        return f" {wanted.option(part, paths[0])} gives {values[paths[0]]!r:.60}."
     examples = [f"{shlex.quote(path)} gives {values[path]!r:.60}" for path in paths[:3]]
     advice = f" As a path, {'; '.join(examples)}."
     if part == "caption" and wanted.role != "predictions" and "[" in paths[0]:

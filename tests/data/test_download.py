@@ -153,3 +153,16 @@ def test_a_wrong_checksum_unpacks_nothing_and_no_member_leaves_the_folder(server
     assert not list(tmp_path.rglob("*.jar"))
     fetch_archive(Download(f"{server.url}/a.zip", ("*.jar",)), tmp_path / "a/b")
     assert list(tmp_path.rglob("*.jar")) == [tmp_path / "a/b/out.jar"]
+
+
+def test_chairs_word_list_must_have_its_checksum(server, download, tmp_path, real_data):
+    words = (real_data / "chair/synonyms.txt").read_bytes()
+    server.files = {"synonyms.txt": words + b"unicorn\n"}
+    assert "SHA-256" in download("chair").err
+    assert not list(tmp_path.rglob("synonyms*"))
+    server.files = {"synonyms.txt": words}
+    assert (tmp_path / download("chair").json["synonyms"]).read_bytes() == words
+
+    (tmp_path / "data/chair/synonyms.txt").write_text("mine")
+    assert download("chair").status == 2
+    assert (tmp_path / "data/chair/synonyms.txt").read_text() == "mine"

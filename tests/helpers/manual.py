@@ -5,7 +5,8 @@ import re
 from bench.config.params import BUNDLED
 
 _TEXT = "".join(
-    (BUNDLED / f"docs/{page}.md").read_text("utf-8") for page in ("extending", "training")
+    (BUNDLED / f"docs/{page}.md").read_text("utf-8")
+    for page in ("extending", "training", "judging")
 )
 FILES = dict(re.findall(r"as\s`([\w/]+\.\w+)`:\n\n```\w+\n(.*?)```", _TEXT, re.DOTALL))
 

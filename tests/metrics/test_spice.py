@@ -14,6 +14,7 @@ from bench.data.graphs import read_caption_graphs
 from bench.data.tokenizer import java_command
 from bench.errors import BenchError, UserError
 from bench.metrics import spice
+from bench.metrics.registry import About
 from bench.metrics.scorer import Scorer
 from bench.metrics.spice import JARS, Spice, SpiceJar
 
@@ -70,7 +71,7 @@ def switch_on(workspace, settings):
 
 def test_each_image_gets_its_own_score(settings):
     found = Scorer(settings).score_with(
-        "SPICE", ["x", "y"], ["A Dog!", ""], [["a dog", "a big cat"], ["bus"]]
+        "SPICE", ["A Dog!", ""], [["a dog", "a big cat"], ["bus"]], About(["x", "y"])
     )
     assert (found.scores, found.statistics) == ({"SPICE": 25}, {"SPICE": [[0.5], [0]]})
 
