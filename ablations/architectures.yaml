@@ -4,8 +4,7 @@ version: 1
 title: The architectures on the same features
 note: >-
   Every row reads the last feature map of one frozen ResNet-50, as a grid or as regions that are
-  pooled from it. Rows of one group differ in their architecture alone, though LSTM-A and ETA add
-  attributes that are predicted from that map.
+  pooled from it. LSTM-A and ETA add attributes that are predicted from that map.
 split: test
 diagnostics: false
 rows:
@@ -35,7 +34,8 @@ rows:
     against: grid
   - {group: Grid and regions, label: FPDT, model: fpdt, main: true, against: grid}
 claims:
-  - text: On the same regions, CPTR beats the twelve baselines that can read them
+  - id: cptr
+    text: On the same regions, CPTR beats the twelve baselines that can read them
     row: CPTR on regions
     against: &baselines_on_regions
       - LSTM on regions
@@ -50,9 +50,15 @@ claims:
       - ETA
       - M2 Transformer
       - X-Transformer
-  - text: On the same regions, FPDT beats the twelve baselines that can read them
+  - id: fpdt
+    text: On the same regions, FPDT beats the twelve baselines that can read them
     row: FPDT on regions
     against: *baselines_on_regions
   - text: On the same grid, CPTR beats FPDT
     row: CPTR on the grid
     against: [FPDT on the grid]
+finding:
+  text: >-
+    Without its ViT, CPTR has no lead. On the baselines' own regions it is {cptr} CIDEr against the
+    best of twelve, {cptr.rival}. FPDT has none there either, at {fpdt} against {fpdt.rival}.
+  holds_if: {cptr: toss-up, fpdt: toss-up}

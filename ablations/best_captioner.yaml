@@ -19,3 +19,7 @@ set:
 rows:
   - {label: "SigLIP captioner, XE", set: {stage: xe}, baseline: true}
   - {label: "SigLIP captioner, SCST", set: {stage: scst}}
+finding:
+  text: >-
+    A captioner that follows neither paper, on a frozen SigLIP that may have seen the photos, reaches
+    {SigLIP captioner, SCST} CIDEr.

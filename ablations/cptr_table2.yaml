@@ -17,6 +17,12 @@ rows:
 figures: true
 claims:
   - paper: CPTR
+    id: beats
     text: Beats the CNN+RNN and CNN+Transformer models
     published: +1.1 over ORT
     row: CPTR
+finding:
+  text: >-
+    With its ViT, CPTR is ahead of every baseline of its paper, which read a CNN's features. Its
+    least clear lead is {beats} CIDEr, over {beats.rival}.
+  holds_if: {beats: ahead}

@@ -10,5 +10,10 @@ rows:
   - {label: DINOv2-small, set: {pretrain: facebook/dinov2-small}}
   - {label: SigLIP-base, set: {pretrain: google/siglip-base-patch16-224}}
 claims:
-  - {text: CPTR's ViT beats the baselines' ResNet, row: ViT-B/16, against: [ResNet-50]}
-  - {text: SigLIP beats CPTR's ViT, row: SigLIP-base, against: [ViT-B/16]}
+  - {id: vit, text: CPTR's ViT beats the baselines' ResNet, row: ViT-B/16, against: [ResNet-50]}
+  - {id: siglip, text: SigLIP beats CPTR's ViT, row: SigLIP-base, against: [ViT-B/16]}
+finding:
+  text: >-
+    The encoder matters. Under CPTR's decoder, a frozen ViT beats the baselines' ResNet by {vit}
+    CIDEr, and SigLIP beats that ViT by {siglip}.
+  holds_if: {vit: supported, siglip: supported}

@@ -14,5 +14,14 @@ rows:
     set: {pre_norm: false, attention_dropout: 0.0, feature_dropout: null, xavier: false}
     main: true
 claims:
-  - {paper: FPDT, text: Feature fusion helps, row: FPDT, against: [Without fusion]}
-  - {paper: FPDT, text: The parallel input helps, row: FPDT, against: [Without the parallel input]}
+  - {paper: FPDT, id: fusion, text: Feature fusion helps, row: FPDT, against: [Without fusion]}
+  - paper: FPDT
+    id: parallel
+    text: The parallel input helps
+    row: FPDT
+    against: [Without the parallel input]
+finding:
+  text: >-
+    Neither of FPDT's two ideas is shown to help or to harm. Fusion changes CIDEr by {fusion}, and the
+    parallel input by {parallel}.
+  holds_if: {fusion: toss-up, parallel: toss-up}

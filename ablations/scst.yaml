@@ -9,5 +9,9 @@ rows:
   - {label: "FPDT, XE", model: fpdt, set: {stage: xe}, main: true}
   - {label: "FPDT, SCST", model: fpdt, set: {stage: scst}, main: true, against: "FPDT, XE"}
 claims:
-  - {text: SCST raises CPTR's CIDEr, row: "CPTR, SCST", against: ["CPTR, XE"]}
-  - {text: SCST raises FPDT's CIDEr, row: "FPDT, SCST", against: ["FPDT, XE"]}
+  - {id: cptr, text: SCST raises CPTR's CIDEr, row: "CPTR, SCST", against: ["CPTR, XE"]}
+  - {id: fpdt, text: SCST raises FPDT's CIDEr, row: "FPDT, SCST", against: ["FPDT, XE"]}
+finding:
+  text: >-
+    Self-critical training (SCST) after cross-entropy adds {cptr} CIDEr to CPTR, and {fpdt} to FPDT.
+  holds_if: {cptr: supported, fpdt: supported}

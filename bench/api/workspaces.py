@@ -11,6 +11,7 @@ from bench.doubts import settle
 from bench.errors import UserError
 from bench.experiment.measure.analysis import run_estimates, up_to_date
 from bench.experiment.resources import dataset_reader
+from bench.experiment.study import load_study
 from bench.experiment.table import StudyResult
 from bench.metrics.registry import metrics_of
 from bench.pipeline.outputs import albums_of, current_tables
@@ -188,6 +189,9 @@ def _render_snapshot(
         if not tables:
             raise UserError(f"{archive.path} has no tables. `--snapshot` makes it again.")
         if renew:
+            for place, table in enumerate(tables):
+                if (workspace.ablations / f"{table.study}.yaml").is_file():
+                    tables[place] = table.worded_as(load_study(workspace.ablations, table.study))
             write_snapshot(tables, archive.store, workspace)
         pages = [render_snapshot(tables, archive.store, NoAlbums(workspace, read))]
         copy = with_photos and render_with_photos(

@@ -1,12 +1,19 @@
 """What the statistics find, as it is stored and shown: intervals, tests and verdicts."""
 
+import re
 from math import ceil, inf, sqrt
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field
 from scipy.special import ndtri
 
 from bench.config.schema import Positive, Section
 from bench.store.files import Frozen
+
+
+def signed(value: float, digits: int = 1) -> str:
+    """Return a number with its sign. One that rounds to zero has none."""
+    return f"{value:+.{digits}f}" if round(value, digits) else f"{0:.{digits}f}"
 
 
 class Estimate(Frozen):
@@ -27,7 +34,7 @@ class Estimate(Frozen):
     def spread(self) -> str:
         """The deviation and the interval, as they stand after the score."""
         deviation = "" if self.deviation is None else f"sd {self.deviation:.1f}"
-        interval = f"[{self.low:.1f}, {self.high:.1f}]" if self.has_interval else ""
+        interval = f"[{self.low:z.1f}, {self.high:z.1f}]" if self.has_interval else ""
         return f"{deviation} {interval}".strip()
 
     def as_cells(self, name: str) -> dict[str, float | None]:
@@ -42,7 +49,7 @@ class Estimate(Frozen):
         return cells
 
     def __str__(self) -> str:
-        return f"{self.score:.1f} {self.spread}".strip()
+        return f"{self.score:z.1f} {self.spread}".strip()
 
 
 class Difference(Frozen):
@@ -75,9 +82,16 @@ class Difference(Frozen):
             return "-"
         return "<0.001" if p < 0.001 else f"{p:.3f}"
 
+    def interval(self, digits: int = 1) -> str:
+        if not self.has_interval:
+            return ""
+        return f"[{signed(self.low, digits)}, {signed(self.high, digits)}]"
+
+    def shown(self, digits: int = 1) -> str:
+        return f"{signed(self.difference, digits)} {self.interval(digits)}".strip()
+
     def __str__(self) -> str:
-        interval = f" [{self.low:+.2f}, {self.high:+.2f}]" if self.has_interval else ""
-        return f"{self.difference:+.2f}{interval}"
+        return self.shown(2)
 
 
 class Pair(Frozen):
@@ -134,6 +148,8 @@ class Claim(Section):
     """A statement about one metric in one study. Rows are named by their `id` or their label."""
 
     text: str
+    id: str = ""
+    """A short name for the study's finding."""
     paper: str = ""
     published: str = ""
     """The margin, in the paper's own numbers."""
@@ -174,6 +190,25 @@ class Claim(Section):
             return -interval.high
         return max(interval.low, -interval.high) - self.within
 
+
+Outcome = Literal["supported", "contradicted", "ahead", "behind", "toss-up"]
+
+
+class Finding(Section):
+    """What a study has found, as a sentence that is shown only while its claims come out so."""
+
+    text: Annotated[str, Field(min_length=1, max_length=1000)]
+    """`{CLAIM}`, `{CLAIM.verdict}`, `{CLAIM.rival}` and `{ROW}` are filled in from the results."""
+    holds_if: dict[str, Outcome] = {}
+    """By a claim's id. Ahead includes supported, and behind contradicted."""
+
+    @property
+    def blanks(self) -> list[tuple[str, str]]:
+        """The name and the part of each."""
+        return BLANK.findall(self.text)
+
+
+BLANK = re.compile(r"\{([^{}]+?)(?:\.(verdict|rival))?\}")
 
 CaveatKind = Literal[
     # The rows are not what the claim speaks of, which makes it inconclusive.
@@ -251,6 +286,14 @@ class Verdict(Frozen):
 
     def has_caveat(self, kind: CaveatKind) -> bool:
         return any(caveat.kind == kind for caveat in self.caveats)
+
+    def came_out(self, outcome: Outcome) -> bool:
+        """Tell whether it is this. One seed, or a leak, is ahead of nothing."""
+        if outcome in ("supported", "contradicted"):
+            return self.verdict == outcome
+        showed = {"ahead": "supported", "behind": "contradicted", "toss-up": "inconclusive"}
+        is_judged = self.reason in ("", "stand-in") and not self.on_one_seed
+        return is_judged and self.showed == showed[outcome]
 
     @property
     def is_open(self) -> bool:

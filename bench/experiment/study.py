@@ -1,5 +1,6 @@
 """A study: one YAML file in `ablations/` that lists the rows of one table."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,7 +14,7 @@ from bench.config.settings import DataSettings, ImportedSettings, RunSettings
 from bench.config.text import read_yaml
 from bench.doubts import Doubt, settle
 from bench.errors import UserError, unknown
-from bench.evidence.facts import Claim
+from bench.evidence.facts import Claim, Finding
 from bench.metrics.slices import Slice
 
 BASE = "base"
@@ -43,6 +44,8 @@ class Row(Section):
 
     label: str | None = None
     """Without one, the row's settings stand in its place."""
+    latex: Annotated[str, Field(max_length=500)] = ""
+    """What stands for the label in the LaTeX export, as it is written."""
     id: str = ""
     """A short name for claims."""
     group: str = ""
@@ -89,6 +92,11 @@ class Row(Section):
             raise ValueError(f"a row of {given[0]} takes no model or settings")
         if self.seeds and (self.fixed or given not in ([], ["model"])):
             raise ValueError("only a row that is trained here, and is not fixed, takes seeds")
+        if self.latex and not self.label:
+            raise ValueError("latex stands for a row's label, so it goes with one")
+        plain = re.sub(r"\\.", "", self.latex)
+        if plain.count("{") != plain.count("}") or plain.count("$") % 2 or set(plain) & set("%&\n"):
+            raise ValueError("latex must be one line with paired braces and $, and no bare % or &")
         if self.fixed and len(self.files) > 1:
             raise ValueError(
                 f"the row of {self.files[0]} is one fixed system, so it takes one file"
@@ -181,6 +189,7 @@ class Study(Section):
     one_at_a_time: bool = False
     """Instead of the grid's product: the base, and each value with all else at the base."""
     claims: list[Claim] = []
+    finding: Finding | None = None
     figures: bool = False
     """Draw the attention or fusion maps of the baseline row."""
     search: SearchSettings | None = None

@@ -15,10 +15,10 @@ from bench.config.settings import DEMO, DataSettings, Split
 from bench.departures import Changed, Departure, RemarkKind
 from bench.doubts import Doubt
 from bench.errors import UserError, unknown
-from bench.evidence.facts import Claim, Difference, Estimate, Pair, Spread, Verdict
+from bench.evidence.facts import Claim, Difference, Estimate, Finding, Pair, Spread, Verdict
 from bench.experiment.migrations import STUDY_MIGRATIONS
 from bench.experiment.pictures import Example, PhotoFigures
-from bench.experiment.study import PaperTable
+from bench.experiment.study import PaperTable, Study
 from bench.metrics.registry import Metrics, by_column
 from bench.metrics.slices import Sliced
 from bench.store.files import Document, Format, Frozen
@@ -160,6 +160,7 @@ class ResultRow(Frozen):
 
     label: str = ""
     """What the study calls it, or else its model, if it has no settings to go by."""
+    latex: str = ""
     id: str = ""
     group: str = ""
     source: RowSource | None = None
@@ -295,12 +296,20 @@ class SearchSummary(Frozen):
     """Empty while too few trials are complete."""
 
 
+class SplitSize(Frozen):
+    images: int
+    captions: int
+    words: int
+
+
 class DataSummary(Frozen):
     key: str
     name: str
     """Of its file or its folder."""
     is_demo: bool = False
     images: dict[str, int] = {}
+    """Those that the table uses."""
+    whole: dict[str, SplitSize] = {}
     doubts: list[Doubt] = []
 
     @classmethod
@@ -350,8 +359,10 @@ class StudyResult(Document):
     is_ranked: bool = False
     rows: list[ResultRow]
     claims: list[Claim] = []
+    finding: Finding | None = None
     photos: bool = True
     examples: list[Example] = []
+    wants_figures: bool = False
     figures: list[PhotoFigures] = []
     """Of the base row's first run."""
     figures_missing: str = ""
@@ -390,20 +401,62 @@ class StudyResult(Document):
         if claim.references not in self.labels:
             known = ", ".join(filter(None, self.labels)) or "none"
             raise UserError(f"The claim {claim.text!r} must name references of its study: {known}.")
-        own = self._place_of(claim.row, claim)
-        rivals = [self._place_of(name, claim) for name in claim.against]
+        own = self.place_of(claim.row, claim.text)
+        rivals = [self.place_of(name, claim.text) for name in claim.against]
         if not rivals:
             rivals = [place for place in range(len(self.rows)) if place != own]
         if not rivals or own in rivals:
             raise UserError(f"The claim {claim.text!r} must hold its row against other rows.")
         return [own, *dict.fromkeys(rivals)]
 
-    def _place_of(self, name: str, claim: Claim) -> int:
+    def check_finding(self) -> None:
+        """Refuse a finding that names what the table lacks, or a claim that it does not hold by."""
+        ids = [claim.id for claim in self.claims if claim.id]
+        if len(set(ids)) < len(ids):
+            raise UserError("Each of a study's claims needs an id of its own.")
+        if self.finding is None:
+            return
+        for name in self.finding.holds_if.keys() - set(ids):
+            raise unknown("claim in holds_if:", name, ids)
+        for name, part in self.finding.blanks:
+            if name in ids and name not in self.finding.holds_if:
+                raise UserError(f"The finding cites the claim {name}, so holds_if must name it.")
+            if name not in ids and part:
+                raise unknown("claim in the finding:", name, ids)
+            if name not in ids:
+                self.place_of(name, self.finding.text)
+
+    def worded_as(self, study: Study) -> Self:
+        """Return the table in its study's words of today, if the rows and claims are the same."""
+        words = {"text", "id", "published", "note"}
+        facts = [[each.model_dump(exclude=words) for each in own.claims] for own in (self, study)]
+        labels = [row.label for row in study.rows]
+        is_same = len(labels) == len(self.rows) and not study.grid and facts[0] == facts[1]
+        pairs = list(zip(self.rows, study.rows, strict=False))
+        if not is_same or any(declared.label not in (None, row.label) for row, declared in pairs):
+            return self
+        result = replaced(
+            self,
+            title=study.title,
+            note=study.note,
+            rows=[replaced(row, latex=declared.latex) for row, declared in pairs],
+            claims=study.claims,
+            verdicts=[
+                replaced(v, claim=c) for v, c in zip(self.verdicts, study.claims, strict=False)
+            ],
+            finding=study.finding,
+            wants_figures=study.figures,
+        )
+        result.check_finding()
+        return result
+
+    def place_of(self, name: str, text: str) -> int:
+        """Return the place of the row that a claim or a finding with this text names."""
         places = [place for place, row in enumerate(self.rows) if name in (row.id, row.name)]
         if not places:
             raise unknown("row in a claim:", name, [row.id or row.name for row in self.rows])
         if len(places) > 1:
-            raise UserError(f"The claim {claim.text!r} names {name!r}, which several rows are.")
+            raise UserError(f"The claim {text!r} names {name!r}, which several rows are.")
         return places[0]
 
     def control_of(self, place: int) -> int | None:

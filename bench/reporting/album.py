@@ -196,7 +196,7 @@ class LocalCopies(Albums):
 
     def _find(self, key: str, settings: DataSettings) -> Album | None:
         dataset = self._prepare(settings)
-        origin = "The snapshot has no photos or references. These were put back from your dataset"
+        origin = "The photos and references of this copy come from your dataset"
         if dataset.key == key:
             origin += ", which is the one that its runs used."
         else:

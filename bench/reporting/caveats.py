@@ -1,31 +1,22 @@
 """The sentences for a verdict's caveats, which `experiment/measure/caveats.py` finds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from bench.config.overrides import shown
 from bench.errors import first_few
-from bench.evidence.facts import LATER_CONFIDENCE, Caveat, CaveatKind, Verdict
+from bench.evidence.facts import LATER_CONFIDENCE, Caveat, CaveatKind, Verdict, signed
 from bench.experiment.table import (
     SIGNIFICANT,
-    ReadInput,
     ResultRow,
     StudyResult,
     Trained,
     Training,
     varied_settings,
 )
+from bench.reporting.differences import ASPECTS
 from bench.reporting.rows import shown_label, shown_setting
-from bench.reporting.wording import data_name, departure_text, epochs_text, toss_up
-
-_DIFFER: dict[CaveatKind, tuple[str, Callable[[Training], str]]] = {
-    "features": ("The features differ", lambda each: _features_text(each.features)),
-    "images": ("The training images differ", lambda each: f"{each.images:,}"),
-    "epochs": ("The numbers of epochs differ", lambda each: epochs_text(each.epochs)),
-    "lr": ("The learning rates differ", lambda each: f"{each.lr:g}"),
-    "beam": ("The beams differ", lambda each: str(each.beam)),
-}
-"""These go on with each value, and the rows that have it."""
+from bench.reporting.wording import data_name, departure_text, listed, toss_up
 
 _INSTEAD: dict[CaveatKind, str] = {
     "other_features": "other features",
@@ -55,8 +46,11 @@ _HOLDS: dict[CaveatKind, str] = {
 """These go on with the rows that they hold of."""
 
 
-def caveat_texts(verdict: Verdict, result: StudyResult) -> list[str]:
-    """Return all that a reader must know besides the verdict, with the weightiest first."""
+def caveat_texts(verdict: Verdict, result: StudyResult, beside_table: bool = False) -> list[str]:
+    """Return all that a reader must know besides the verdict, with the weightiest first.
+
+    `beside_table`, the values in which its rows differ are left to that table's notes.
+    """
     texts = []
     if verdict.reason == "older rules":
         texts.append(
@@ -74,7 +68,13 @@ def caveat_texts(verdict: Verdict, result: StudyResult) -> list[str]:
                 f"{verdict.overturning_sd:.1f} {verdict.claim.metric} would overturn it."
             )
         texts.append(text)
+    differing = [each for each in verdict.caveats if each.kind in ASPECTS and not each.quoted]
+    if beside_table and differing:
+        names = listed([ASPECTS[each.kind].name for each in differing])
+        texts.append(f"Its rows differ in their {names} too.")
     for caveat in verdict.caveats:
+        if beside_table and caveat in differing:
+            continue
         if caveat.kind == "stand_ins":
             tested = caveat.quoted or _what_was_tested(verdict, result)
             texts.append(f'With stand-ins, what was tested is "{tested}".')
@@ -137,15 +137,15 @@ def _caveat_text(caveat: Caveat, verdict: Verdict, result: StudyResult) -> str:
     trainings = [row.findings.training for row in rows if row.findings.training]
 
     if caveat.kind in _HOLDS:
-        listed = "all these rows" if caveat.rows == places else ", ".join(named)
-        return f"{_HOLDS[caveat.kind]}: {listed}."
-    if caveat.kind in _DIFFER:
-        opening, value_of = _DIFFER[caveat.kind]
+        which = "all these rows" if caveat.rows == places else ", ".join(named)
+        return f"{_HOLDS[caveat.kind]}: {which}."
+    if caveat.kind in ASPECTS:
+        name, value_of = ASPECTS[caveat.kind]
         by_value = defaultdict(list)
         for label, training in zip(named, trainings, strict=True):
             by_value[value_of(training)].append(label)
         parts = [f"{value} for {', '.join(own)}" for value, own in by_value.items()]
-        return f"{opening}: {'; '.join(parts)}."
+        return f"The {name} differ: {'; '.join(parts)}."
     if caveat.kind == "other_recipe":
         changed = first_few(caveat.settings) or "the model is a variant"
         return f"The recipe is not the paper's: {changed}."
@@ -182,25 +182,7 @@ def _labels(rows: Sequence[ResultRow]) -> list[str]:
 def _gain_text(training: Training) -> str:
     if training.last_gain is None:
         return "too few epochs to tell"
-    return f"up to {training.last_gain:+.1f} in a last epoch"
-
-
-def _features_text(inputs: Sequence[ReadInput]) -> str:
-    """Say what a run reads of an image, and which network or file that comes from."""
-    by_origin = defaultdict(list)
-    for each in inputs:
-        origin = " and ".join(each.sources)
-        if each.origin == "vit":
-            origin = f"a ViT ({origin}, {each.resolution} px)"
-        elif each.origin == "detector":
-            origin = f"{origin} ({each.resolution} px)"
-        by_origin[origin].append(each.name.replace("_", " "))
-
-    parts = []
-    for origin, names in sorted(by_origin.items(), reverse=True):
-        listed = " and ".join(names)
-        parts.append(f"{listed} of {origin}" if origin else listed)
-    return " with ".join(parts)
+    return f"up to {signed(training.last_gain)} in a last epoch"
 
 
 def _what_was_tested(verdict: Verdict, result: StudyResult) -> str:

@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 from typing import Any
 
 from bench.config.schema import replaced
-from bench.evidence.facts import Verdict
+from bench.evidence.facts import CaveatKind, Verdict
 from bench.experiment.deciding import plan_rounds
 from bench.experiment.published import (
     by_server,
@@ -55,8 +55,20 @@ class ShownClaim:
         return f"{' or '.join(f'{size:,}' for size in sizes)} training images, {seeds}"
 
     @property
+    def cautions(self) -> list[str]:
+        """What may explain its margin besides its subject, in a few words each."""
+        words: dict[CaveatKind, str] = {
+            "features": "the rows' inputs differ",
+            "own_phase": "not the paper's recipe",
+            "web_encoder": "may have seen the photos",
+            "frozen_at_random": "against an encoder that stays random",
+        }
+        return [text for kind, text in words.items() if self.verdict.has_caveat(kind)]
+
+    @property
     def caveats(self) -> list[str]:
-        texts = caveat_texts(self.verdict, self.result)
+        """Beside its table, which says how the rows differ."""
+        texts = caveat_texts(self.verdict, self.result, beside_table=True)
         outdated = [distinct_label(row, self.result) for row in self.rows if row.is_outdated]
         if outdated and self.verdict.verdict != "not run":
             listed = "all these rows" if len(outdated) == len(self.rows) else ", ".join(outdated)

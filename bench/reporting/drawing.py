@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from bench.store.cache import cached_file
 from bench.store.keys import digest, file_checksum
 
-# No two series share a colour. For grey print, none shares both its marker and its filling either.
+# No two of twenty series share a colour, or for grey print both their marker and its filling.
 _COLOURS = (
     *("#1f77b4", "#e66100", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#555555"),
     *("#a5a614", "#17becf", "#393b79", "#637939", "#b8860b", "#ad494a", "#7b4173", "#008080"),
@@ -20,8 +20,10 @@ _COLOURS = (
 )
 _MARKERS = "osD^vPX<>*"
 _LINES = ("-", "--", "-.", ":")
-MOST_NAMED = len(_COLOURS)
+MOST_NAMED = 60
 """More series than this are all drawn alike, without a legend."""
+_MOST_UNNUMBERED = 8
+"""More series than this are too many to tell by their looks, so each gets a number too."""
 _STYLE = {
     "svg.hashsalt": "bench",
     "svg.fonttype": "none",
@@ -69,8 +71,13 @@ def draw(plot: Plot) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
         labels = [series.label for series in plot.series]
         is_named = 1 < len(labels) <= MOST_NAMED and all(labels)
+        is_numbered = is_named and len(labels) > _MOST_UNNUMBERED
+        if is_numbered:
+            labels = [f"{number}  {label}" for number, label in enumerate(labels, 1)]
         columns = max(1, _LEGEND_CHARACTERS[plot.wide] // (max(map(len, labels), default=0) + 6))
         width, height = (6.0, 3.6) if plot.wide else (4.2, 3.0)
+        if is_numbered:
+            width, height = 7.0, 5.0
         if is_named:  # the legend goes below, and takes nothing from the axes
             height += _INCHES_OF_A_LINE * ceil(len(labels) / columns)
             width = max(width, 0.7 + max(map(len, labels)) / 12)
@@ -80,6 +87,10 @@ def draw(plot: Plot) -> str:
         handles = []
         for place, series in enumerate(plot.series):
             handles.append(_add_series(axes, series, place if len(labels) <= MOST_NAMED else 0))
+            if is_numbered:
+                at = (series.x[-1], series.y[-1])
+                beside: Any = {"xytext": (5, 4), "textcoords": "offset points", "fontsize": 9}
+                axes.annotate(str(place + 1), at, color=_COLOURS[place % len(_COLOURS)], **beside)
         _dress_axes(axes, plot)
         if is_named:
             options: Any = {"loc": "outside lower center", "frameon": False, "fontsize": 10}
@@ -125,10 +136,11 @@ def _add_series(axes: Any, series: Series, place: int) -> Any:
         below.append(y - low)
         above.append(high - y)
     errors = [below, above] if below else None
+    colour = _COLOURS[place % len(_COLOURS)]
     look = {
-        "color": _COLOURS[place],
-        "marker": _MARKERS[place % len(_MARKERS)],
-        "markerfacecolor": _COLOURS[place] if place < len(_MARKERS) else "white",
+        "color": colour,
+        "marker": _MARKERS[(place + place // len(_COLOURS)) % len(_MARKERS)],
+        "markerfacecolor": "white" if place // len(_MARKERS) % 2 else colour,
         "linestyle": _LINES[place % len(_LINES)] if series.style == "line" else "none",
     }
     return axes.errorbar(series.x, series.y, errors, markersize=7, capsize=3, linewidth=1.2, **look)

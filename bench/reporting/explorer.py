@@ -6,22 +6,24 @@ script that hands its data to the page, which loads only those that the reader h
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from bench.config.schema import replaced
 from bench.errors import DamagedError
-from bench.experiment.table import StudyResult
+from bench.experiment.table import Files, StudyResult, Trained
 from bench.metrics.checks import ends_badly
 from bench.metrics.registry import Metrics, by_column, per_image_scores
 from bench.progress import warn
+from bench.readers.listing import base_name, image_id
 from bench.reporting.album import Album
 from bench.reporting.rows import distinct_label
 from bench.reporting.site import Site
 from bench.store.keys import digest
 from bench.store.privacy import without_paths
-from bench.store.records import OUTSIDE, Scores, load_predictions, load_scores
+from bench.store.records import OUTSIDE, RunRecord, Scores, load_predictions, load_scores
 
 PAGE = "images/index.html"
 _WORD = re.compile(r"\w+(?:-\w+)*|'\w+")
@@ -47,48 +49,65 @@ class Explored:
     """The id of the system that it is first shown beside."""
 
 
-def system_id(study: str, place: int, seed: int = 0, dataset: str = "") -> str:
-    return ".".join(filter(None, [study, str(place), str(seed), dataset]))
+Runs = Mapping[str, RunRecord]
+Systems = dict[tuple[int, int, str], Explored]
 
 
-def systems_of(result: StudyResult) -> list[Explored]:
-    """Return each seed of each row that has scores, on its own data and on each other dataset."""
-    systems = _systems_on("", result)
-    for label in result.datasets:
-        systems += _systems_on(label, result)
-    return systems
+def seed_name(result: StudyResult, place: int, seed: int, runs: Runs) -> str:
+    """Return what one of a row's seeds is called everywhere: by its runs' own setting `seed`."""
+    row = result.rows[place]
+    if isinstance(row.source, Files):
+        return Path(row.source.paths[seed]).name if row.seeds > 1 else ""
+    members = row.runs_by_seed[seed] if isinstance(row.source, Trained) else []
+    seeds = [runs[run].settings.seed for run in members if run in runs]
+    if len(seeds) > 1:
+        return f"seeds {seeds[0]} to {seeds[-1]}"
+    return f"seed {seeds[0]}" if seeds else ""
 
 
-def _systems_on(dataset: str, result: StudyResult) -> list[Explored]:
-    other = result.datasets.get(dataset)
-    systems = []
-    for place, row in enumerate(result.rows):
-        labels = [dataset] if other else result.references
-        scored = [row.scorings[each].by_seed for each in labels if each in row.scorings]
-        scored = list(filter(None, scored))
-        if not scored:
-            continue
-        control = result.control_of(place)
-        by_seed = zip(row.elsewhere.get(dataset, row.captions), scored[0], strict=True)
-        for seed, (predictions, keys) in enumerate(by_seed):
-            label = distinct_label(row, result)
-            if row.seeds > 1:
-                label += f", seed {seed + 1} of {row.seeds}"
-            if row.is_outdated:
-                label += " (outdated)"
-            system = Explored(
-                id=system_id(result.name, place, seed, dataset),
-                group=f"{result.title}, on {dataset}" if other else result.title,
-                label=label,
-                data=(other or result).data.key,
-                split=(other or result).split if result.profile else "scored",
-                predictions=predictions,
-                scores=tuple(keys),
-                trained_on=result.data.key,
-                train_images=row.train_images,
-                control="" if control is None else system_id(result.name, control, 0, dataset),
-            )
-            systems.append(system)
+def system_id(result: StudyResult, place: int, seed: int, label: str, runs: Runs) -> str:
+    """Return what an address calls a system. It stays the same when rows are added or moved."""
+    row = result.rows[place]
+    name = row.name
+    if sum(other.name == name for other in result.rows) > 1:
+        name += f" ({digest(row.captions)[:8]})"
+    own = seed_name(result, place, seed, runs)
+    if sum(own == seed_name(result, place, other, runs) for other in range(row.seeds)) > 1:
+        own += f" ({row.captions[seed][:8]})"
+    return "/".join(filter(None, [result.name, name, own, label]))
+
+
+def systems_of(result: StudyResult, runs: Runs) -> Systems:
+    """Return each seed that has scores, by its row's place, its own, and the columns' label."""
+    systems = {}
+    for label in [*result.references, *result.datasets]:
+        other = result.datasets.get(label)
+        scored = {}
+        for place, row in enumerate(result.rows):
+            if label in row.scorings and row.scorings[label].by_seed:
+                scored[place] = row
+        for place, row in scored.items():
+            control = result.control_of(place)
+            captions = row.elsewhere.get(label, row.captions)
+            for seed, keys in enumerate(row.scorings[label].by_seed):
+                words = [distinct_label(row, result), seed_name(result, place, seed, runs)]
+                beside = ""
+                if control in scored:  # its seed of the same number, which it may be paired with
+                    partner = seed if seed < scored[control].seeds else 0
+                    beside = system_id(result, control, partner, label, runs)
+                systems[place, seed, label] = Explored(
+                    id=system_id(result, place, seed, label, runs),
+                    group=f"{result.title}, on {label}" if label else result.title,
+                    label=", ".join(filter(None, words))
+                    + (" (outdated)" if row.is_outdated else ""),
+                    data=(other or result).data.key,
+                    split=(other or result).split if result.profile else "scored",
+                    predictions=captions[seed],
+                    scores=tuple(keys),
+                    trained_on=result.data.key,
+                    train_images=row.train_images,
+                    control=beside,
+                )
     return systems
 
 
@@ -176,12 +195,15 @@ def _write_images(system: Explored, scores: Scores, site: Site, album: Album | N
         return name
 
     photos = site.photos(album.thumbnails(scores.images)) if album else {}
+    files = {key: base_name(each.file) for key, each in album.images.items()} if album else {}
+    files = {key: name for key, name in files.items() if image_id(name) != key}
     references = []
     for image in scores.images:
         references.append(album.references(image)[:most_references] if album else [])
     data = {
         "split": system.split,
         "ids": without_paths(scores.images, site.workspace),
+        "files": [files.get(image, "") for image in scores.images],
         "photos": [photos.get(image, "") for image in scores.images],
         "references": references,
     }

@@ -1,4 +1,4 @@
-"""A study's table as CSV and as Markdown, and the rows that LaTeX shows too. Text stays text."""
+"""A study's table as CSV and as Markdown. Text stays text."""
 
 import csv
 import io
@@ -37,7 +37,7 @@ def shown_rows(table: ShownTable) -> list[ShownRow]:
             value = table.text(cell)
             interval = ""
             if isinstance(cell, Estimate):
-                value = f"{cell.score:.1f}"
+                value = f"{cell.score:z.1f}"
                 interval = cell.spread
             is_best = (line, place) in table.best
             cells.append(ShownCell(value, is_best, row.marks.get(column, ""), interval))

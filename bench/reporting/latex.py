@@ -1,136 +1,133 @@
-"""A table as LaTeX, in which the users' text stays text."""
+"""A study's table as it goes into a paper. `typesetting.py` makes it fit."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from textwrap import wrap
+from collections.abc import Sequence
 
-from bench.reporting.exports import ShownRow, shown_rows
-from bench.reporting.layout import ShownTable, spans
+from bench.evidence.facts import Estimate, signed
+from bench.experiment.table import ResultRow, StudyResult
+from bench.reporting.claims import ShownClaim
+from bench.reporting.layout import CODE_SPAN, Column, ShownTable, TableRow
+from bench.reporting.rows import footnotes_on, is_reading
+from bench.reporting.tables import page_table, table_notes
+from bench.reporting.typesetting import Figure, Line, Table, Text, escaped, signs, typeset
+from bench.reporting.wording import departure_text, images_text
 
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a row's end, this and the star would be read as its arguments
-    "]": "{]}",
-    "*": "{*}",
-    '"': r"{\ttfamily\char34}",  # the text font has a closing quotation mark in its place
-    "°": r"\textdegree{}",
-    "`": r"\textasciigrave{}",
-}
-_LIGATURE = re.compile(r"([-',])(?=\1)")
-
-# LaTeX never breaks a float, and what does not fit on its page is lost below the edge. These
-# heights are in points, a little on the safe side for the article class at 10 and 11 points.
-_PAGE = 540
-_LINE = 14
-_SMALL_LINE = 11
-_HEADER = 4 * _LINE  # two lines of names, the rules, and the space around the caption
-
-# These lengths are in characters.
-_LINE_LENGTH = 65
-_SMALL_LINE_LENGTH = 80
-_LONGEST_PIECE = 2000
+_SHORT = {**{f"BLEU-{order}": f"B-{order}" for order in range(1, 5)}, "METEOR": "M", "ROUGE-L": "R"}
+_DELTA = Text("Δ")
 
 
-@dataclass
-class _Float:
-    """As much of a table as fits on one page."""
+def as_latex(result: StudyResult, claims: Sequence[ShownClaim]) -> str:
+    """Return the scores, with the interval and the difference of the table's metric alone."""
+    table = page_table(result)
+    compared = {
+        label for row in result.rows for label, each in row.measured.items() if each.against_control
+    }
+    deltas = [column for column in table.columns if column.metric == result.metric]
+    deltas = [column for column in deltas if column.references in compared]
+    footnotes = _footnotes(result)
 
-    height: float
-    rows: list[ShownRow] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    lines = []
+    for place, (row, line) in enumerate(zip(result.rows, table.rows, strict=True)):
+        numbers = [number for number, rows in enumerate(footnotes.values(), 1) if place in rows]
+        figures = [_score(place, at, table) for at in range(len(table.columns))]
+        figures += [_difference(row, column) for column in deltas]
+        absent = str(line.cells[0]) if line.is_absent else ""
+        lines.append(Line(line.group, _heads(line, numbers, result), figures, absent))
+
+    short = {name: each for name, each in _SHORT.items() if name != result.metric}
+    columns = [(Text(short.get(metric, metric)), label) for metric, label in table.columns]
+    columns += [(_DELTA, column.references) for column in deltas]
+
+    notes = [_key(table, short, bool(deltas), result), *table_notes(result, table)]
+    notes += [f"[{number}] {text}" for number, text in enumerate(footnotes, 1)]
+    notes.remove(f"Measured on {images_text(result)}.")  # the caption says so
+    caption = " ".join([f"{result.title}.", _origin(result), *_verdicts(claims)])
+    return typeset(Table(table.heads, columns, lines), caption, result.name, notes)
 
 
-def as_latex(table: ShownTable, caption: str, notes: Sequence[str]) -> str:
-    """Return one float, or several if it would be taller than a page.
+def _score(line: int, place: int, table: ShownTable) -> Figure:
+    row = table.rows[line]
+    column = table.columns[place]
+    cell = row.cells[place]
+    if not isinstance(cell, Estimate):
+        return Figure(Text(table.text(cell)))
+    value = f"{cell.score:z.1f}"
+    mark = row.marks.get(column, "")
+    code = rf"\textbf{{{signs(value)}}}" if (line, place) in table.best else signs(value)
+    has_interval = column.metric == table.lead and cell.has_interval
+    interval = f"[{cell.low:z.1f}, {cell.high:z.1f}]" if has_interval else ""
+    return Figure(Text(value + mark, code + escaped(mark)), interval)
 
-    They need the packages booktabs and graphicx.
+
+def _difference(row: ResultRow, column: Column) -> Figure:
+    measured = row.measured.get(column.references)
+    found = measured.against_control if measured else None
+    if found is None:
+        return Figure(Text(""))
+    value = signed(found.difference)
+    return Figure(Text(value, signs(value)), found.interval())
+
+
+def _heads(line: TableRow, footnotes: Sequence[int], result: StudyResult) -> list[Text]:
+    """Return a row's labels, with its tags and its footnotes after the last."""
+    tags = list(line.tags)
+    if all(row.is_outdated for row in result.rows if row.seeds):  # then the notes say it once
+        tags = [tag for tag in tags if tag != "outdated"]
+    ending = "".join(f" ({tag})" for tag in tags)
+    if footnotes:
+        ending += f" [{','.join(map(str, footnotes))}]"
+    heads = [Text(head) for head in (*line.heads[:-1], line.heads[-1] + ending)]
+    if line.latex:
+        rest = heads[0].plain.removeprefix(line.label)
+        heads[0] = Text(heads[0].plain, f"{{{line.latex}}} {escaped(rest)}".strip())
+    return heads
+
+
+def _footnotes(result: StudyResult) -> dict[str, list[int]]:
+    """Return the notes that bear on the comparison, with the places of the rows that have each.
+
+    How a paper was read does not, and neither does what holds of every row, unless it is a leak.
     """
-    footnotes = [f"[{place}] {note}" for place, note in enumerate(table.footnotes, 1)]
-    floats = _fill_floats(caption, shown_rows(table), [*notes, *footnotes])
-
-    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
-    for place, part in enumerate(floats):
-        lines.append(r"\begin{table*}\centering")
-        if place == 0:
-            lines.append(rf"\caption{{{_latex(caption)}}}")
-        else:
-            lines.append(r"\tablename~\thetable, continued\par\smallskip")
-        if part.rows:
-            lines += _tabular(table, part.rows)
-        if part.notes:
-            small_print = _latex(" ".join(part.notes))
-            lines.append(rf"\par\smallskip{{\footnotesize\raggedright {small_print}\par}}")
-        lines.append(r"\end{table*}")
-    return "\n".join(lines) + "\n"
+    by_text: dict[str, list[int]] = {}
+    for place, row in enumerate(result.rows):
+        readings = [departure_text(each) for each in row.departures if is_reading(each)]
+        for text in footnotes_on(row):
+            if text not in readings:
+                by_text.setdefault(CODE_SPAN.sub(r"\1", text), []).append(place)
+    measured = sum(bool(row.seeds) for row in result.rows)
+    is_leaked = any(map(result.is_leaked, result.rows))
+    return {text: rows for text, rows in by_text.items() if len(rows) < measured or is_leaked}
 
 
-def _fill_floats(caption: str, rows: list[ShownRow], notes: list[str]) -> list[_Float]:
-    """Deal the rows and then the notes into floats, starting a new one whenever one is full."""
-    caption_lines = len(caption) // _LINE_LENGTH + 1
-    floats = [_Float(height=_HEADER + caption_lines * _LINE)]
-
-    def float_with_room(height: float) -> _Float:
-        if floats[-1].height + height > _PAGE:
-            floats.append(_Float(height=_HEADER + 2 * _LINE))  # "continued", and a group's name
-        floats[-1].height += height
-        return floats[-1]
-
-    for row in rows:
-        height = 2 * _LINE if row.starts_group else _LINE
-        float_with_room(height).rows.append(row)
-    for note in notes:
-        # A note stays in one piece, unless it alone would fill half a page.
-        for piece in wrap(note, _LONGEST_PIECE, break_long_words=False, break_on_hyphens=False):
-            height_of_piece = _SMALL_LINE * len(piece) / _SMALL_LINE_LENGTH
-            float_with_room(height_of_piece).notes.append(piece)
-    return floats
+def _key(table: ShownTable, short: dict[str, str], has_delta: bool, result: StudyResult) -> str:
+    """Say what the columns' short names stand for."""
+    shown = {column.metric for column in table.columns} & short.keys()
+    names = ["B: BLEU"] if any(name.startswith("BLEU") for name in shown) else []
+    names += [f"{short[name]}: {name}" for name in ("METEOR", "ROUGE-L") if name in shown]
+    sentences = [f"{'; '.join(names)}."] if names else []
+    if has_delta:
+        sentences.append(f"Δ is {result.metric} minus the control row's, paired over images.")
+    return " ".join(sentences)
 
 
-def _tabular(table: ShownTable, rows: list[ShownRow]) -> list[str]:
-    """Return the lines of a tabular with these rows, which shrinks to the text's width."""
-    alignment = "l" * len(table.heads) + "r" * len(table.columns)
-    return [
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        *(" & ".join(cells) + r" \\" for cells in _header(table)),
-        r"\midrule",
-        *(" & ".join(cells) + r" \\" for cells in _body(rows)),
-        r"\bottomrule",
-        r"\end{tabular}}",
-    ]
+def _origin(result: StudyResult) -> str:
+    if not result.profile:
+        return f"Measured on {images_text(result)}."
+    text = f"Measured with the {result.profile} profile on {images_text(result)}."
+    if result.data.is_demo:
+        return f"{text} These numbers are no evidence about real photos."
+    if result.published and not result.is_papers_data:
+        return f"{text} These are not the paper's data or numbers."
+    return text
 
 
-def _header(table: ShownTable) -> Iterator[list[str]]:
-    """Yield the metrics' names, and below them the numbers of references if the table has any."""
-    names = [_latex(head) for head in table.heads]
-    for metric, span in spans([column.metric for column in table.columns]):
-        names.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex(metric)}}}")
-    yield names
-    if any(column.references for column in table.columns):
-        yield [""] * len(table.heads) + [_latex(column.references) for column in table.columns]
-
-
-def _body(rows: list[ShownRow]) -> Iterator[list[str]]:
-    for place, row in enumerate(rows):
-        cells = [_latex(head) for head in row.heads]
-        for cell in row.cells:
-            value = rf"\textbf{{{cell.value}}}" if cell.is_best else _latex(cell.value)
-            interval = rf" {{\scriptsize {_latex(cell.interval)}}}" if cell.interval else ""
-            cells.append(value + _latex(cell.mark) + interval)
-
-        # A group that goes on in a new float is named again.
-        if row.starts_group or (place == 0 and row.group):
-            yield [rf"\multicolumn{{{len(cells)}}}{{l}}{{\emph{{{_latex(row.group)}}}}}"]
-        yield cells
-
-
-def _latex(text: str) -> str:
-    escaped = "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
-    return _LIGATURE.sub(r"\1{\\kern0pt}", escaped)  # or `--` would become a dash
+def _verdicts(claims: Sequence[ShownClaim]) -> list[str]:
+    sentences = []
+    for each in claims:
+        verdict = each.verdict
+        details = [each.outcome] if verdict.verdict == "inconclusive" else []
+        details += each.cautions if verdict.verdict != "not run" else []
+        ending = f" ({'; '.join(details)})" if details else ""
+        sentences.append(f"“{verdict.claim.text}” is {verdict.verdict}{ending}.")
+    for basis in dict.fromkeys(each.basis for each in claims if each.has_stand_ins):
+        sentences.append(f"This is no test of the claim, as it ran {basis}.")
+    return sentences

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from bench.evidence.facts import Difference, Estimate
+from bench.evidence.facts import Difference, Estimate, signed
 from bench.experiment.table import ALL_REFERENCES
 
 
@@ -84,6 +84,9 @@ class TableRow(NamedTuple):
     """Words beside its name, such as "control"."""
     name: str = ""
     """One short name, where it has several heads."""
+    latex: str = ""
+    """The user's own LaTeX for the start of its first head, which is `label`."""
+    label: str = ""
 
     @property
     def is_absent(self) -> bool:
@@ -103,6 +106,8 @@ class ShownTable:
     """The columns whose best cell is marked."""
     lower_is_better: frozenset[str] = frozenset()
     """The metrics whose best cell is the lowest."""
+    lead: str = ""
+    """The metric whose columns come first on a narrow screen."""
     legend: str = ""
     left_out: str = ""
     """Says which columns were left out for having no numbers."""
@@ -110,6 +115,10 @@ class ShownTable:
     @property
     def names(self) -> list[str]:
         return [" ".join(column).strip() for column in self.columns]
+
+    @property
+    def marks(self) -> set[str]:
+        return {mark for row in self.rows for mark in row.marks.values()}
 
     @cached_property
     def best(self) -> set[tuple[int, int]]:
@@ -138,15 +147,22 @@ class ShownTable:
 
     def text(self, cell: Cell) -> str:
         if isinstance(cell, float):
-            return format(cell, "+.1f" if self.signed else ".1f")
+            return signed(cell) if self.signed else f"{cell:z.1f}"
         return str(cell)
 
     def __str__(self) -> str:
         names = self.heads + self.names
         lines = [names]
         for row in self.rows:
-            lines.append([*row.heads, *map(self.text, row.cells)])
+            marks = [row.marks.get(column, "") for column in self.columns]
+            texts = map(self.text, row.cells)
+            lines.append([*row.heads, *map(_with_mark, texts, marks)])
         return _aligned(lines)
+
+
+def _with_mark(text: str, mark: str) -> str:
+    score, space, rest = text.partition(" ")
+    return f"{score}{mark}{space}{rest}"
 
 
 def columns(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -175,4 +191,4 @@ def by_metric(systems: Mapping[str, Mapping[str, Any]]) -> str:
 def _cell(value: Any) -> str:
     if value is None:
         return "-"
-    return f"{value:.1f}" if isinstance(value, float) else str(value)
+    return f"{value:z.1f}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""The overview: what was run, what it found and what it cannot show, and then every table."""
+"""The overview: what the studies found, their claims, what was run, and then every table."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bench.experiment.table import Budget, ResultRow, StudyResult
 from bench.reporting.claims import Forest, ShownClaim, forests
+from bench.reporting.findings import shown_finding
 from bench.reporting.rows import remarks_on
 from bench.reporting.site import Site
 from bench.reporting.tables import page_table, table_notes
@@ -63,6 +64,12 @@ def write_overview(
         table = page_table(result)
         tables.append((page, result, table, table_notes(result, table)))
 
+    findings = []
+    for page, result in studies:
+        finding = shown_finding(result, claims[page])
+        if finding:
+            findings.append((page, finding))
+
     with_scenes = next((result for result in results if result.examples), first)
     return site.page(
         "index.html",
@@ -84,6 +91,12 @@ def write_overview(
             for heading, own in (("The papers' claims", of_papers), ("Our own claims", ours))
             if own
         ],
+        findings=findings,
+        illustrated=[
+            (page, result, _figures_name(result))
+            for page, result in studies
+            if result.wants_figures or result.figures or result.figures_missing
+        ],
         judged=[(page, shown) for page, shown in claims.items() if shown],
         with_scenes=with_scenes,
         scenes=[
@@ -94,6 +107,14 @@ def write_overview(
         linked=linked,
         subjects=_subjects(results),
     )
+
+
+def _figures_name(result: StudyResult) -> str:
+    model = next((row.model for row in result.rows if row.is_base and row.model), "a model")
+    kind = (
+        "fusion" if model == "fpdt" or any(each.fusion for each in result.figures) else "attention"
+    )
+    return f"{model.upper() if model.upper() in PAPERS else model}'s {kind}"
 
 
 def _by_finding(claims: Sequence[ShownClaim]) -> dict[str, list[ShownClaim]]:

@@ -44,7 +44,14 @@ def published_table(result: StudyResult, published: pd.DataFrame) -> ShownTable:
         f"† The papers disagree on {cell.row}'s {cell.metric} {cell.refs}: {cell.others}."
         for cell in disputes.itertuples()
     )
-    return ShownTable(names or ["Model"], columns, rows, ranked=frozenset(columns), legend=legend)
+    return ShownTable(
+        names or ["Model"],
+        columns,
+        rows,
+        ranked=frozenset(columns),
+        lead=result.metric,
+        legend=legend,
+    )
 
 
 def difference_table(result: StudyResult, published: pd.DataFrame) -> ShownTable | None:

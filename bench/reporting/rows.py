@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from bench.config.schema import replaced
-from bench.departures import Changed
+from bench.departures import Changed, Departure, Remark
 from bench.errors import DamagedError
 from bench.experiment.table import AuthorsWeights, HubCaptioner, ResultRow, StudyResult, Trained
-from bench.reporting.wording import budget_text, departure_text, setback_text
+from bench.reporting.wording import departure_text, setback_text
 from bench.store.listing import outdated_runs
 from bench.store.records import RunRecord, load_record
 from bench.store.store import Store
@@ -86,11 +86,13 @@ def remarks_on(row: ResultRow) -> list[str]:
     return [departure_text(each) for each in row.departures if not isinstance(each, Changed)]
 
 
+def is_reading(departure: Departure) -> bool:
+    """Tell whether it only says how a model's paper was read."""
+    return isinstance(departure, Remark) and departure.kind in ("quoted", "hub_commit")
+
+
 def footnotes_on(row: ResultRow) -> list[str]:
-    notes = [budget_text(row.budget)] if row.budget else []
-    if row.seeds > 1:
-        notes.append(f"The mean of {row.seeds} seeds.")
-    notes += remarks_on(row)
+    notes = remarks_on(row)
     notes += [f"In run {each.run[:8]}, {setback_text(each)}" for each in row.findings.setbacks]
     return notes
 

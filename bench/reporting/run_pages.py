@@ -1,11 +1,14 @@
 """A page for each run, and the folder of all finished runs, whether or not a table shows them."""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
 
 from bench.config.overrides import ALIASES, RecipeFile, short_name, shown
 from bench.config.schema import diff, flatten
@@ -17,7 +20,7 @@ from bench.progress import progress_bar, warn
 from bench.reporting import explorer
 from bench.reporting.album import Albums
 from bench.reporting.dataset_page import dataset_address, render_dataset
-from bench.reporting.explorer import system_id
+from bench.reporting.explorer import Explored, Systems
 from bench.reporting.plots import learning_curves
 from bench.reporting.site import Link, Site, site_in
 from bench.reporting.tables import OUTDATED
@@ -28,6 +31,7 @@ from bench.store.records import (
     RunRecord,
     document_path,
     is_stored,
+    load_scores,
     phases_of,
     scst_setback,
 )
@@ -48,6 +52,8 @@ class Appearance(NamedTuple):
     place: int
     seed: int
     """Which of the row's seeds the run is, or belongs to."""
+    systems: Mapping[str, Explored]
+    """What the explorer has of it, by the label of the columns."""
 
     @property
     def row(self) -> ResultRow:
@@ -57,19 +63,32 @@ class Appearance(NamedTuple):
     def members(self) -> list[str]:
         return self.row.runs_by_seed[self.seed]
 
+
+class ScoreLine(NamedTuple):
+    """A run's scores in one table, against one set of references."""
+
+    appearance: Appearance
+    label: str
+    scores: dict[str, float]
+    address: str
+    """Of its captions in the explorer."""
+
     @property
-    def system(self) -> str:
-        return system_id(self.result.name, self.place, self.seed)
+    def signature(self) -> str:
+        return self.appearance.row.scorings[self.label].signature
 
 
 def render_runs(
-    site: Site, workspace: Workspace, studies: Sequence[tuple[str, StudyResult]]
+    site: Site,
+    workspace: Workspace,
+    studies: Sequence[tuple[str, StudyResult]],
+    systems: Mapping[str, Systems],
 ) -> set[str]:
     """Render the runs of these results, which come with their pages' names.
 
     Return the runs that got a page, which are those that the store has.
     """
-    appearances = _appearances(studies)
+    appearances = _appearances(studies, systems)
     runs = []
     for run_id in appearances:
         path = document_path(site.store, "runs", run_id)
@@ -81,12 +100,45 @@ def render_runs(
 
     outdated = outdated_runs(workspace, runs)
     rendered = set()
+    titles = {}
     for run, unusual in zip(runs, unusual_settings(runs), strict=True):
+        titles[run.id] = run_title(run, _row_settings(appearances[run.id][0]), unusual)
+    titles = _distinct(titles)
+
+    # A run's captions open beside those of the run that it continued.
+    ends: dict[tuple[str, str, str], str] = {}
+    for run in runs:
+        for each in appearances[run.id]:
+            for label, system in each.systems.items() if len(each.members) == 1 else ():
+                ends.setdefault((run.checkpoint, system.split, label), system.id)
+
+    totals = cache(lambda keys: load_scores(site.store, keys).scores)
+    for run in runs:
         own = appearances[run.id]
-        title = run_title(run, _row_settings(own[0]), unusual)
-        if render_run(site, workspace.root, run, title, run.id in outdated, appearances=own):
+        lines = []
+        for each in own:
+            for label, system in each.systems.items():
+                before = ends.get((_continued(run), system.split, label))
+                sides = {"a": before} if before and len(each.members) == 1 else {}
+                address = urlencode(sides | {"b": system.id}, quote_via=quote)
+                with suppress(DamagedError):  # the explorer has said so
+                    lines.append(ScoreLine(each, label, totals(system.scores), address))
+        if render_run(site, workspace.root, run, titles[run.id], run.id in outdated, own, lines):
             rendered.add(run.id)
     return rendered
+
+
+def _continued(run: RunRecord) -> str:
+    """Return the checkpoint that a run's last phase began with, or ""."""
+    return ["", *run.checkpoints.values()][-2] if run.checkpoints else ""
+
+
+def _distinct(titles: Mapping[str, str]) -> dict[str, str]:
+    """Return the runs' titles, with the run's id after any that several have."""
+    counts = Counter(titles.values())
+    return {
+        run: f"{text} ({run[:8]})" if counts[text] > 1 else text for run, text in titles.items()
+    }
 
 
 def run_title(run: RunRecord, *unusual: Mapping[str, Any]) -> str:
@@ -98,11 +150,11 @@ def run_title(run: RunRecord, *unusual: Mapping[str, Any]) -> str:
         for name, value in values.items():
             dotted = short_name(ALIASES.get(name, name))
             by_setting.setdefault(dotted, f"{short_name(name)}={shown(value)}")
-    words = list(by_setting.values())
+    words = [text for name, text in by_setting.items() if name != "seed"]
     if len(words) > _MOST_IN_A_TITLE:
         more = len(words) - _MOST_IN_A_TITLE + 1
         words = [*words[: _MOST_IN_A_TITLE - 1], f"and {more} more"]
-    title = f"{run.model} after {run.settings.stage.upper()}"
+    title = f"{run.model} after {run.settings.stage.upper()}, seed {run.settings.seed}"
     return f"{title}: {', '.join(words)}" if words else title
 
 
@@ -113,6 +165,7 @@ def render_run(
     title: str,
     is_outdated: bool,
     appearances: Sequence[Appearance] = (),
+    lines: Sequence[ScoreLine] = (),
     scores: SplitScores | None = None,
 ) -> bool:
     """Write a run's page, and tell whether its files allowed that."""
@@ -150,6 +203,8 @@ def render_run(
         outdated=OUTDATED if is_outdated else "",
         phases=phases,
         appearances=appearances,
+        lines=lines,
+        metrics=list(dict.fromkeys(name for line in lines for name in line.scores)),
         scores=scores,
         settings=used,
         environment=flatten(phases[-1].environment),
@@ -162,7 +217,9 @@ def render_run(
     return True
 
 
-def _appearances(studies: Sequence[tuple[str, StudyResult]]) -> dict[str, list[Appearance]]:
+def _appearances(
+    studies: Sequence[tuple[str, StudyResult]], systems: Mapping[str, Systems]
+) -> dict[str, list[Appearance]]:
     """Return, for each run that has scores, all the places where it is shown."""
     appearances = defaultdict(list)
     for page, result in studies:
@@ -170,8 +227,10 @@ def _appearances(studies: Sequence[tuple[str, StudyResult]]) -> dict[str, list[A
             if not row.measured:
                 continue
             for seed, members in enumerate(row.runs_by_seed):
+                keys = [(place, seed, label) for label in result.labels]
+                own = {key[2]: systems[page][key] for key in keys if key in systems[page]}
                 for run_id in members:
-                    appearances[run_id].append(Appearance(page, result, place, seed))
+                    appearances[run_id].append(Appearance(page, result, place, seed, own))
     return appearances
 
 
@@ -230,19 +289,23 @@ def render_all_runs(
     outdated = outdated_runs(workspace, runs)
     listed = []
     systems = []
+    pairs = zip(runs, unusual_settings(runs), strict=True)
+    titles = _distinct({run.id: run_title(run, unusual) for run, unusual in pairs})
+    ends = {run.checkpoint: run.id for run in reversed(runs)}
     with progress_bar("Run pages", len(runs), "run") as bar:
-        for run, unusual in zip(runs, unusual_settings(runs), strict=True):
+        for run in runs:
             bar.update()
             try:
                 scores = scores_of(run)
             except DamagedError as error:
                 warn(f"Run {run.id} gets no page. {damage_note(run.id, error)}")
                 continue
-            title = run_title(run, unusual)
+            title = titles[run.id]
             is_outdated = run.id in outdated
             if render_run(site, workspace.root, run, title, is_outdated, scores=scores):
                 listed.append((run, title, data_name(_data_of(run)), scores, is_outdated))
-                systems += _systems(run, title + " (outdated)" * is_outdated, site.store)
+                label = f"{title} (outdated)" if is_outdated else title
+                systems += _systems(run, label, ends.get(_continued(run)), site.store)
 
     opened = {}
     for key, run in newest_by_data.items():
@@ -261,14 +324,17 @@ def _data_of(run: RunRecord) -> DataSummary:
     return DataSummary.of(run.data, run.settings.data)
 
 
-def _systems(run: RunRecord, title: str, store: Store) -> list[explorer.Explored]:
+def _systems(
+    run: RunRecord, title: str, before: str | None, store: Store
+) -> list[explorer.Explored]:
     systems = []
     for split, key in run.scores.items():
         if is_stored(store, "scores", key):
             system = explorer.Explored(
                 id=f"{run.id}.{split}",
                 group=f"{data_name(_data_of(run))}, {split} split",
-                label=f"{title} ({run.id[:8]})",
+                label=title if run.id[:8] in title else f"{title} ({run.id[:8]})",
+                control=f"{before}.{split}" if before else "",
                 data=run.data,
                 split=split,
                 predictions=run.predictions[split],

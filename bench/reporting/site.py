@@ -1,8 +1,6 @@
 """A folder of pages: their templates, and replacing or deleting only the files that we wrote."""
 
-import base64
 import hashlib
-import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -12,17 +10,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
-from PIL import Image
 
 from bench.config.overrides import shown
 from bench.errors import UserError
+from bench.evidence.facts import signed
 from bench.experiment.pictures import side
 from bench.progress import duration
 from bench.reporting.drawing import Plot, svg_file
 from bench.reporting.layout import CODE_SPAN, number, spans
+from bench.reporting.overlays import box_colours, shade
 from bench.reporting.rows import changed_settings_of, example_label, shown_label
 from bench.reporting.tables import interval_note, trial_cells
 from bench.reporting.wording import (
@@ -211,23 +209,18 @@ def _templates() -> Environment:
     filters = (
         *(budget_text, counted, data_name, data_text, with_origin, doubt_text, setback_text),
         *(changed_settings_of, example_label, shown_label, trial_cells),
-        *(duration, interval_note, number, shade, shown, side, spans, with_code),
+        *(
+            duration,
+            interval_note,
+            number,
+            shade,
+            shown,
+            side,
+            signed,
+            box_colours,
+            spans,
+            with_code,
+        ),
     )
     environment.filters |= {function.__name__: function for function in filters}
     return environment
-
-
-# In RGBA. Both colours show on light and dark photos alike.
-_LOW = np.array([25, 15, 110, 150])
-
-
-_HIGH = np.array([255, 225, 0, 215])
-
-
-def shade(weights: list[float]) -> str:
-    """Return a PNG in base64, with a pixel for each cell, to lay over a photo."""
-    values = np.reshape(weights, (side(len(weights)), -1, 1))
-    colours = _LOW + (_HIGH - _LOW) * values / max(values.max(), 1e-12)
-    data = io.BytesIO()
-    Image.fromarray(np.round(colours).astype(np.uint8)).save(data, "PNG")
-    return base64.b64encode(data.getvalue()).decode()

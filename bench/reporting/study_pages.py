@@ -14,8 +14,9 @@ from bench.reporting import explorer
 from bench.reporting.album import Album, Albums
 from bench.reporting.claims import ShownClaim, forests, shown_claims
 from bench.reporting.dataset_page import dataset_address, render_dataset
-from bench.reporting.explorer import system_id, systems_of
+from bench.reporting.explorer import Systems, systems_of
 from bench.reporting.exports import as_csv, as_markdown, pairs_as_csv
+from bench.reporting.findings import shown_finding
 from bench.reporting.latex import as_latex
 from bench.reporting.overview import write_overview
 from bench.reporting.plots import axis_plots, cost_plots, search_plots
@@ -27,7 +28,6 @@ from bench.reporting.site import Link, Site
 from bench.reporting.tables import comparison_table, folded, page_table, server_table, table_notes
 from bench.reporting.wording import data_name, data_text, images_text
 from bench.store.privacy import shareable
-from bench.store.workspace import Workspace
 
 
 def render_overview(
@@ -63,7 +63,8 @@ def _render(
         links.append(Link(dataset_address(key), name))
     site = replace(site, links=(*site.links, *links))
 
-    opened = {key: _dataset(result, site, albums) for key, result in describing.items()}
+    tables = [result for _, result in stored]
+    opened = {key: _dataset(result, tables, site, albums) for key, result in describing.items()}
     for _, result in stored:
         for other in result.datasets.values():
             opened.setdefault(other.data.key, albums.open(other.data.key, other.settings))
@@ -78,12 +79,15 @@ def _render(
             result = album.illustrated(result)
         studies.append((page, result))
 
-    linked = render_runs(site, workspace, studies)
+    runs = {run.id: run for _, result in studies for run in runs_of(result, site.store)}
+    systems = {page: systems_of(result, runs) for page, result in studies}
+    linked = render_runs(site, workspace, studies, systems)
     claims = {page: shown_claims(result, workspace) for page, result in studies}
     for page, result in studies:
-        render_study(result, claims[page], page, site, workspace, linked, notes[result.data.key])
-    systems = [system for _, result in studies for system in explorer.systems_of(result)]
-    explorer.render_explorer(site, systems, opened, albums.absence, metrics_of(workspace.root))
+        note = notes[result.data.key]
+        render_study(result, claims[page], page, site, systems[page], linked, note)
+    explored = [system for own in systems.values() for system in own.values()]
+    explorer.render_explorer(site, explored, opened, albums.absence, metrics_of(workspace.root))
     if has_overview:
         write_overview(site, studies, claims, linked, notes[studies[0][1].data.key])
     if any(album and album.is_shown for album in opened.values()):
@@ -91,12 +95,14 @@ def _render(
     site.files.sweep()
 
 
-def _dataset(result: StudyResult, site: Site, albums: Albums) -> Album | None:
+def _dataset(
+    result: StudyResult, tables: Sequence[StudyResult], site: Site, albums: Albums
+) -> Album | None:
     """Render the page of a table's dataset, and return its album."""
     runs = runs_of(result, site.store)
     vocabulary = runs[0].settings.vocabulary if runs else VocabularySettings()
     album = albums.of_table(result, site.store)
-    render_dataset(site, result.data, vocabulary, album, albums.absence)
+    render_dataset(site, result.data, vocabulary, album, albums.absence, tables)
     return album
 
 
@@ -105,11 +111,12 @@ def render_study(
     claims: list[ShownClaim],
     page: str,
     site: Site,
-    workspace: Workspace,
+    systems: Systems,
     linked: set[str],
     photo_note: str,
 ) -> None:
     """Write the page and its exports. `linked` has the runs with pages."""
+    workspace = site.workspace
     published = read_published(workspace.published, result.published)
     servers = server_results(workspace, result.profile) if is_online(published) else []
     comparison = comparison_table(result)
@@ -125,13 +132,13 @@ def render_study(
         )
     site.write(f"{result.name}.csv", as_csv(result, [caption, *notes]))
     site.write(f"{result.name}.md", as_markdown(measured, caption, notes))
-    site.write(f"{result.name}.tex", as_latex(measured, caption, notes))
+    site.write(f"{result.name}.tex", as_latex(result, claims))
     if result.pairs:
         site.write(f"{result.name}-pairs.csv", pairs_as_csv(result))
 
-    systems = systems_of(result)
-    shown = {system.id for system in systems}
-    first_seeds = {place: system_id(result.name, place) for place in range(len(result.rows))}
+    first_seeds: dict[int, str] = {}
+    for (place, _, _), system in systems.items():
+        first_seeds.setdefault(place, system.id)
     site.page(
         page,
         "study.html",
@@ -144,14 +151,15 @@ def render_study(
         published=None if published is None else published_table(result, published),
         online=is_online(published),
         shown_claims=claims,
+        finding=shown_finding(result, claims),
         forests=forests(claims),
         ranking=ranking_table(result),
         pairs=pairs_table(result),
         server=server_table(result, servers) if servers else None,
         comparison=folded(comparison) if comparison else None,
         difference=folded(difference) if difference else None,
-        systems={place: name for place, name in first_seeds.items() if name in shown},
-        first_system=next((system for system in systems if system.control), None),
+        systems=first_seeds,
+        first_system=next((system for system in systems.values() if system.control), None),
         photo_note=photo_note,
         measured_rows=[row for row in result.rows if row.seeds],
         shared_departures=_shared_departures(result),

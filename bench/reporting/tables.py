@@ -16,10 +16,10 @@ from bench.experiment.table import (
     StudyResult,
     Trial,
 )
+from bench.reporting.differences import difference_notes
 from bench.reporting.layout import CODE_SPAN, Absent, Cell, Column, PValue, ShownTable, TableRow
 from bench.reporting.rows import distinct_label, footnotes_on, shown_label, shown_setting
 from bench.reporting.wording import (
-    budget_text,
     coverage_note,
     data_name,
     doubt_text,
@@ -220,8 +220,10 @@ def row_table(
         applies = {"control": place in controls, "outdated": row.is_outdated, AS_IS: is_as_is}
         tags = tuple(tag for tag in applies if applies[tag])
         cells = [cell(row, column) for column in columns]
-        lines.append(TableRow(row.group, heads, cells, tags=tags, name=distinct_label(row, result)))
-    return ShownTable(names if by_settings else ["Model"], columns, lines)
+        name = shown_label(row) if row.is_base else distinct_label(row, result)
+        line = TableRow(row.group, heads, cells, tags=tags, name=name)
+        lines.append(line._replace(latex=row.latex, label=row.alias or row.label))
+    return ShownTable(names if by_settings else ["Model"], columns, lines, lead=result.metric)
 
 
 def _crossed(metrics: list[str], references: Iterable[str]) -> list[Column]:
@@ -340,21 +342,19 @@ def trial_cells(trial: Trial, metric: str) -> dict[str, Any]:
     return cells | {f"val {metric}": trial.value, "run": trial.run}
 
 
+def _scale_note(result: StudyResult) -> str:
+    but = " but for Vocabulary-size" if "Vocabulary-size" in result.without_interval else ""
+    return f"Scores are x100{but}, and the best is bold."
+
+
 def table_notes(result: StudyResult, table: ShownTable) -> list[str]:
     """Return the sentences that belong under a study's table, apart from its footnotes."""
-    budgets = list(dict.fromkeys(row.budget for row in result.rows if row.budget))
     notes = [
         study_note(result),
         f"Measured on {images_text(result)}.",
         *further_notes(result),
     ]
-    if len(budgets) == 1:
-        notes += map(budget_text, budgets)
-    elif budgets:
-        sizes = sorted({row.train_images for row in result.rows if row.train_images})
-        notes.append(f"Trained on {' or '.join(f'{size:,}' for size in sizes)} images.")
-        notes.append("The footnotes give each row's epochs.")
-
+    notes += difference_notes(result)
     notes += doubt_notes(result)
     if any(result.references):
         counts = " and ".join(
@@ -364,10 +364,11 @@ def table_notes(result: StudyResult, table: ShownTable) -> list[str]:
             f"These are local scores against each image's {counts} references, not results of the "
             "COCO test server."
         )
-    notes += [table.left_out, "Scores are x100, and the best is bold.", interval_note(result)]
+    notes += [table.left_out, _scale_note(result), interval_note(result)]
     notes.append(table.legend)
     if not all(row.seeds for row in result.rows):
         notes.append("Not run: the study names no model for the row, or params.yaml leaves it out.")
     if any(row.is_outdated for row in result.rows):
-        notes.append(OUTDATED)
+        are_all = all(row.is_outdated for row in result.rows if row.seeds)
+        notes.append(f"All these rows are outdated. {OUTDATED}" if are_all else OUTDATED)
     return [note for note in notes if note]

@@ -15,6 +15,8 @@ from bench.experiment.table import SIGNIFICANT, StudyResult
 from bench.experiment.values import Cost, Projection, SplitResult
 from bench.progress import duration, size
 from bench.reporting.claims import ShownClaim
+from bench.reporting.differences import difference_notes
+from bench.reporting.findings import shown_finding
 from bench.reporting.layout import by_metric, columns
 from bench.reporting.ranking import pairs_table, ranking_table
 from bench.reporting.rows import shown_label
@@ -152,9 +154,15 @@ def study_tables(result: StudyResult, claims: Sequence[ShownClaim] = ()) -> str:
         parts += [str(pairs_table(result)), str(ranking), ranking.legend]
     sentences = [*further_notes(result), interval_note(result)]
     parts.append(" ".join([scores.legend, *sentences]).strip())
+    parts.append(" ".join(difference_notes(result)))
     parts += doubt_notes(result)
     parts += map(str, claims)
-    return "\n\n".join(parts)
+    finding = shown_finding(result, claims) if claims or not result.claims else None
+    if finding:
+        parts.append(
+            finding.text or f"The study's finding is withheld, because {finding.withheld}."
+        )
+    return "\n\n".join(filter(None, parts))
 
 
 def search_text(

@@ -375,6 +375,11 @@ def toss_up(bound: float | None) -> str:
     return "a toss-up" if bound is None else f"a toss-up, within ±{bound:.1f}"
 
 
+def listed(names: Sequence[str]) -> str:
+    """Return "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -29,6 +29,7 @@ def expand_winner(search: Search, trials: Trials, seeds: int, resources: Resourc
         ],
         "seeds": seeds,
         "claims": [],
+        "finding": None,
         "title": study.title if study.search else f"Search of {search.default.model}",
         "note": "",
     }

@@ -6,6 +6,7 @@ caption. It does import torch, because a model's file is what declares that mode
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from bench.config.folding import Layer, Origin
@@ -59,6 +60,7 @@ from bench.experiment.table import (
     HubCaptioner,
     ResultRow,
     RowSource,
+    SplitSize,
     StudyResult,
     Trained,
 )
@@ -149,12 +151,15 @@ def expand(
         is_ranked=study.ranking,
         rows=with_controls(lines, [row.declared for row in rows]),
         claims=study.claims,
+        finding=study.finding,
+        wants_figures=study.figures,
         photos=workspace.params.photos,
     ).with_traits(resources.scorer.known)
     for metric in resources.scorer.further_metrics(outline.computed_on(ALL_REFERENCES)).values():
         metric.check_images(images)
     for claim in study.claims:
         outline.rows_of(claim)  # refuses a claim about rows that the table lacks
+    outline.check_finding()
 
     seeds = [own for _, own in named]
     for line, own in zip(outline.rows, seeds, strict=True):
@@ -304,7 +309,13 @@ def _data_summary(
     limits = [run.settings.data.train_images or 0 for run in first_runs(rows)]
     if limits and all(limits):
         images["train"] = max(limits)
-    return replaced(DataSummary.of(dataset.key, settings), images=images, doubts=dataset.doubts)
+    whole = {}
+    for split in SPLITS:
+        texts = list(chain(*dataset.references(dataset.rows(split))))
+        words = sum(text.count(" ") + 1 for text in texts)
+        whole[split] = SplitSize(images=len(dataset.rows(split)), captions=len(texts), words=words)
+    summary = DataSummary.of(dataset.key, settings)
+    return replaced(summary, images=images, whole=whole, doubts=dataset.doubts)
 
 
 def _scores_files_and_trains_nothing(study: Study) -> bool:

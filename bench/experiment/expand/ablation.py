@@ -102,6 +102,7 @@ def _study(ablation: Ablation, resources: Resources) -> Study:
         "metric": ablation.metric or study.metric,
         "one_at_a_time": ablation.one_at_a_time or study.one_at_a_time,
         "claims": study.claims if has_own_rows else [],
+        "finding": study.finding if has_own_rows else None,
     }
     if ablation.seeds:
         changes["seeds"] = ablation.seeds

@@ -150,7 +150,7 @@ def _model_to_train(study: Study, row: Row, scale: StudyScale) -> str | None:
 def _line(row: Row, label: str, **more: Any) -> ResultRow:
     """Return a row's line of the table. `label` serves if the study gives it none."""
     declared = {"id": row.id, "group": row.group, "is_base": row.baseline, "fixed": row.fixed}
-    return ResultRow(label=row.label or label, **declared | more)
+    return ResultRow(label=row.label or label, latex=row.latex, **declared | more)
 
 
 def _untrained_row(study: Study, row: Row, typed: Values, resources: Resources) -> ResolvedRow:

@@ -47,6 +47,8 @@ _GAP_OF: dict[str, CaveatKind] = {
 _OTHER_FEATURES: tuple[RemarkKind, ...] = (
     *("own_detector", "coco_detector", "no_image_graphs", "parsed_graphs"),
 )
+_LEAST_GAIN = 0.05
+"""Of validation CIDEr in a last epoch. Any less rounds to nothing."""
 _IMAGENET_ONLY = re.compile(r"\.((augreg|orig|mim|fb|a\d|tv2?|ft|in1k|in2[12]k)_?)+$")
 """The tags of timm's weights that were trained on nothing else."""
 
@@ -81,7 +83,7 @@ class _Side(NamedTuple):
 
     @property
     def is_still_improving(self) -> bool:
-        return self.training.last_gain is None or self.training.last_gain > 0
+        return self.training.last_gain is None or self.training.last_gain >= _LEAST_GAIN
 
 
 def with_caveats(

@@ -23,10 +23,12 @@ function load(name, prepare) {
   if (!files.has(name)) {
     const arrived = new Promise((resolve, reject) => {
       waiting.set(name, resolve);
-      const onerror = () => reject(new Error(`${name}.js is missing. Run bench report again.`));
-      document.head.append(element("script", { src: `${name}.js`, onerror }));
+      // A file that is whole has called `receive` by the time that it has loaded.
+      const fail = () => reject(new Error(`${name}.js is missing or damaged. Run bench report again.`));
+      document.head.append(element("script", { src: `${name}.js`, onerror: fail, onload: fail }));
     });
     files.set(name, arrived.then(prepare));
+    arrived.catch(() => files.delete(name)); // so that it is tried again
   }
   return files.get(name);
 }
@@ -72,26 +74,47 @@ function matchTo(kept, other) {
 
 const areComparable = () => chosen(choices.a).dataset.images === chosen(choices.b).dataset.images;
 
+// Set the controls as the address says. Return what only the loaded data can settle.
 function readAddress() {
   const asked = new URLSearchParams(location.hash.slice(1));
   const first = [...choices.b.options].find((option) => option.dataset.control) ?? choices.b.options[0];
-  choices.b.value = (optionOf(choices.b, asked.get("b")) ?? first).value;
-  const a = optionOf(choices.a, asked.get("a"));
+  const [a, b] = ["a", "b"].map((side) => optionOf(choices[side], asked.get(side)));
+  choices.b.value = (b ?? first).value;
   if (a) choices.a.value = a.value;
-  if (!a || !areComparable()) matchTo(choices.b, choices.a);
+  const isApart = a && !areComparable();
+  if (!a || isApart) matchTo(choices.b, choices.a);
+
+  const unknown = ["a", "b"].map((side) => asked.get(side)).filter((name) => name && !optionOf(choices.a, name));
+  const remarks = unknown.map((name) => `This report has no system “${name}”, so another is shown in its place.`);
+  if (isApart && b) remarks.push(`“${a.value}” has other images or references than B, so another is shown in its place.`);
+  remark(remarks.join(" "));
+
   for (const name of ["order", "only", "within"]) {
-    if (optionOf(choices[name], asked.get(name))) choices[name].value = asked.get(name);
+    choices[name].value = (optionOf(choices[name], asked.get(name)) ?? choices[name].options[0]).value;
   }
   choices.words.value = asked.get("words") ?? "";
-  return asked.get("metric");
+  return { metric: asked.get("metric") ?? "CIDEr", page: Number.parseInt(asked.get("page")) || 1 };
 }
 
-function writeAddress() {
+function remark(text) {
+  Object.assign(byId("unknown"), { textContent: text, hidden: !text });
+}
+
+let wasTyping = false;
+
+// Each choice is a step of the history, so that Back undoes it. A word that is being typed is one.
+function writeAddress(isNewStep, isTyping = false) {
   const values = Object.entries(choices).map(([name, control]) => [name, control.value]);
-  history.replaceState(null, "", `#${new URLSearchParams(values)}`);
+  const address = `#${new URLSearchParams([...values, ["page", start / PAGE_SIZE + 1]])}`;
+  const isPushed = isNewStep && !(isTyping && wasTyping) && address !== location.hash;
+  history[isPushed ? "pushState" : "replaceState"](null, "", address);
+  wasTyping = isTyping;
 }
 
 // ---- Which images are shown, and in which order.
+
+// An image's name without its folder, its suffix, or COCO's prefix and zeros.
+const shortName = (name) => name.toLowerCase().replace(/^.*[/\\]|\.[a-z]{3,4}$/g, "").replace(/^(?:coco_[a-z]+\d{4}_)?0*(?=\d+$)/, "");
 
 function placesToShow({ a, b, images }) {
   const either = (test) => (place) => test(a, place) || test(b, place);
@@ -108,7 +131,8 @@ function placesToShow({ a, b, images }) {
   const sought = wordsOf(typed);
   const sources = { any: [a, b, images], captions: [a, b], a: [a], b: [b], references: [images] }[choices.within.value];
   const hasWords = (place) => sources.some((source) => sought.every((word) => source.words[place].includes(word)));
-  const isFound = (place) => images.ids[place] === typed || hasWords(place);
+  const isNamed = (place) => [images.ids[place], images.files[place]].some((name) => name && shortName(name) === shortName(typed));
+  const isFound = (place) => hasWords(place) || isNamed(place);
   const places = [...images.ids.keys()].filter((place) => isWanted(place) && isFound(place));
 
   const metric = choices.metric.value;
@@ -118,7 +142,7 @@ function placesToShow({ a, b, images }) {
     split: (place) => place,
     b: (place) => -lead(place),
     a: lead,
-    low: (place) => b.scores[metric][place],
+    low: (place) => sign * b.scores[metric][place],
   }[choices.order.value];
   return places.sort((first, second) => rank(first) - rank(second));
 }
@@ -163,7 +187,7 @@ function card({ a, b, images }, place) {
     { className: "quiet" },
     element("span", { className: "id" }, id),
     ` · B minus A in ${metric}: `,
-    element("b", { className: "change" }, `${change > 0 ? "+" : ""}${change.toFixed(1)}`),
+    element("b", { className: "change" }, Math.abs(change) < 0.05 ? "0.0" : `${change > 0 ? "+" : ""}${change.toFixed(1)}`),
   );
   const captions = element("table", {}, captionLine("A", a, b, place), captionLine("B", b, a, place));
   const references = element("ul", { className: "quiet" }, ...images.references[place].map((text) => element("li", {}, text)));
@@ -197,7 +221,7 @@ function wordButtons(fewer, more, side) {
     const onclick = () => {
       choices.words.value = word;
       choices.within.value = side;
-      update();
+      update({ isNewStep: true });
     };
     return element("button", { type: "button", onclick }, `${word} `, element("small", {}, `${side === "b" ? "+" : "−"}${gain}`));
   });
@@ -220,20 +244,28 @@ function drawPage() {
 
 let latest = 0;
 
-async function update(askedMetric) {
+function showFailure(message) {
+  shown = null;
+  for (const part of [byId("list"), byId("overall").tBodies[0], byId("gained"), byId("lost")]) part.replaceChildren();
+  byId("status").textContent = message;
+  byId("previous").disabled = byId("next").disabled = true;
+}
+
+async function update({ metric: askedMetric, page = 1, isNewStep = false, isTyping = false }) {
   const turn = ++latest;
+  if (isNewStep) remark("");
+  for (const side of ["a", "b"]) byId(`${side}-table`).textContent = chosen(choices[side]).parentElement.label;
   const [first, second] = [chosen(choices.a).dataset, chosen(choices.b).dataset];
   let loaded;
   try {
     loaded = await Promise.all([load(first.file, prepareSystem), load(second.file, prepareSystem), load(first.images, prepareImages)]);
   } catch (error) {
-    byId("list").replaceChildren();
-    byId("status").textContent = error.message;
-    return;
+    if (turn === latest) showFailure(error.message);
   }
   if (turn !== latest) return; // the reader has chosen again meanwhile
+  byId("again").hidden = Boolean(loaded);
+  if (!loaded) return;
 
-  for (const side of ["a", "b"]) byId(`${side}-table`).textContent = chosen(choices[side]).parentElement.label;
   const [a, b, images] = loaded;
   const metrics = Object.keys(a.scores).filter((metric) => metric in b.scores);
   const metric = [askedMetric, choices.metric.value, "CIDEr"].find((name) => metrics.includes(name));
@@ -245,22 +277,27 @@ async function update(askedMetric) {
   if (shown?.a !== a || shown?.b !== b) drawOverall({ a, b }, metrics);
 
   shown = { a, b, images, places: placesToShow({ a, b, images }) };
-  start = 0;
+  const pages = Math.max(1, Math.ceil(shown.places.length / PAGE_SIZE));
+  start = (Math.min(Math.max(page, 1), pages) - 1) * PAGE_SIZE;
   drawPage();
-  writeAddress();
+  if (byId("unknown").hidden) writeAddress(isNewStep, isTyping);
 }
 
 byId("choices").addEventListener("submit", (event) => event.preventDefault());
 byId("choices").addEventListener("input", ({ target }) => {
   if (!areComparable()) matchTo(target, target === choices.a ? choices.b : choices.a);
-  update();
+  update({ isNewStep: true, isTyping: target === choices.words });
 });
 for (const [id, step] of [["previous", -PAGE_SIZE], ["next", PAGE_SIZE]]) {
   byId(id).addEventListener("click", () => {
     start += step;
     drawPage();
+    remark("");
+    writeAddress(true);
     byId("status").scrollIntoView();
   });
 }
-addEventListener("hashchange", () => update(readAddress()));
+byId("again").addEventListener("click", () => update({}));
+byId("summary").open = !matchMedia("(max-width: 900px)").matches;
+addEventListener("popstate", () => update(readAddress()));
 update(readAddress());

@@ -1,6 +1,7 @@
 // A click on a column's heading sorts by it: highest first, lowest first, then the paper's order.
 for (const table of document.querySelectorAll("table.sortable")) {
   const body = table.tBodies[0], original = [...body.rows];
+  const cells = new Map(original.map((row) => [row, [...row.cells]])); // a narrow screen moves them
   for (const button of table.querySelectorAll("button[data-column]")) {
     button.addEventListener("click", () => {
       const heading = button.parentElement;
@@ -8,7 +9,7 @@ for (const table of document.querySelectorAll("table.sortable")) {
       for (const other of table.querySelectorAll("[aria-sort]")) other.removeAttribute("aria-sort");
       if (!order) return body.replaceChildren(...original);
       heading.setAttribute("aria-sort", order);
-      const value = (row) => row.cells[button.dataset.column]?.dataset.value;
+      const value = (row) => cells.get(row)[button.dataset.column]?.dataset.value;
       const rows = original.filter((row) => !row.querySelector(".group"));
       const sign = order === "ascending" ? 1 : -1;
       const compare = (a, b) => (isNaN(a) || isNaN(b) ? a.localeCompare(b, "en", { numeric: true }) : a - b);
