@@ -62,3 +62,4 @@ finding:
     Without its ViT, CPTR has no lead. On the baselines' own regions it is {cptr} CIDEr against the
     best of twelve, {cptr.rival}. FPDT has none there either, at {fpdt} against {fpdt.rival}.
   holds_if: {cptr: toss-up, fpdt: toss-up}
+  main: true

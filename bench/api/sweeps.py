@@ -42,6 +42,7 @@ from bench.pipeline.outputs import albums_of
 from bench.progress import note, notes_so_far, say
 from bench.reporting.advice import decision_lines, plan_lines, round_text
 from bench.reporting.claims import shown_claims
+from bench.reporting.differences import difference_details
 from bench.reporting.pages import render_sweep, sweep_folder
 from bench.reporting.tables import doubt_notes, further_notes
 from bench.reporting.terminal import (
@@ -212,7 +213,8 @@ def _rendered(
     say(f"Page, with the departures from the paper's recipe: {page.relative_to(Path.cwd())}")
 
     failures = list(dict.fromkeys(failed.values()))
-    notes = [*notes_so_far(), *doubt_notes(result, notes_so_far()), *further_notes(result), *lines]
+    notes = [*notes_so_far(), *doubt_notes(result, notes_so_far()), *further_notes(result)]
+    notes += [*difference_details(result), *lines]
     places = [place for place, row in enumerate(result.rows) if row.seeds]
     tables = study_tables(result, shown_claims(result, workspace))
     return SweepOutcome(

@@ -201,6 +201,8 @@ class Finding(Section):
     """`{CLAIM}`, `{CLAIM.verdict}`, `{CLAIM.rival}` and `{ROW}` are filled in from the results."""
     holds_if: dict[str, Outcome] = {}
     """By a claim's id. Ahead includes supported, and behind contradicted."""
+    main: bool = False
+    """Whether it comes before the others on the overview."""
 
     @property
     def blanks(self) -> list[tuple[str, str]]:

@@ -58,9 +58,9 @@ class ShownClaim:
     def cautions(self) -> list[str]:
         """What may explain its margin besides its subject, in a few words each."""
         words: dict[CaveatKind, str] = {
-            "features": "the rows' inputs differ",
+            "features": "not all on the same features",
             "own_phase": "not the paper's recipe",
-            "web_encoder": "may have seen the photos",
+            "web_encoder": "an encoder may have seen the photos",
             "frozen_at_random": "against an encoder that stays random",
         }
         return [text for kind, text in words.items() if self.verdict.has_caveat(kind)]
@@ -265,7 +265,7 @@ class Forest:
 
 def forests(claims: Sequence[ShownClaim]) -> list[Forest]:
     by_metric = defaultdict(list)
-    for claim in claims:
+    for claim in sorted(claims, key=lambda each: each.verdict.verdict == "not run"):
         by_metric[claim.verdict.claim.metric].append(claim)
     return [Forest(metric, own, _ticks(own)) for metric, own in by_metric.items()]
 

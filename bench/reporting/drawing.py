@@ -3,7 +3,7 @@
 import io
 import warnings
 from importlib.metadata import version
-from math import ceil
+from math import ceil, cos, dist, sin
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,6 +30,7 @@ _STYLE = {
     "text.parse_math": False,
     "font.size": 11,
 }
+_NUMBER_SIZE = 0.035  # of the axes
 _INCHES_OF_A_LINE = 0.22
 _LEGEND_CHARACTERS = {False: 42, True: 66}
 
@@ -77,7 +78,7 @@ def draw(plot: Plot) -> str:
         columns = max(1, _LEGEND_CHARACTERS[plot.wide] // (max(map(len, labels), default=0) + 6))
         width, height = (6.0, 3.6) if plot.wide else (4.2, 3.0)
         if is_numbered:
-            width, height = 7.0, 5.0
+            width, height = 8.0, 5.5
         if is_named:  # the legend goes below, and takes nothing from the axes
             height += _INCHES_OF_A_LINE * ceil(len(labels) / columns)
             width = max(width, 0.7 + max(map(len, labels)) / 12)
@@ -87,11 +88,9 @@ def draw(plot: Plot) -> str:
         handles = []
         for place, series in enumerate(plot.series):
             handles.append(_add_series(axes, series, place if len(labels) <= MOST_NAMED else 0))
-            if is_numbered:
-                at = (series.x[-1], series.y[-1])
-                beside: Any = {"xytext": (5, 4), "textcoords": "offset points", "fontsize": 9}
-                axes.annotate(str(place + 1), at, color=_COLOURS[place % len(_COLOURS)], **beside)
         _dress_axes(axes, plot)
+        if is_numbered:
+            _number_series(axes, plot.series)
         if is_named:
             options: Any = {"loc": "outside lower center", "frameon": False, "fontsize": 10}
             figure.legend(handles, labels, ncols=columns, **options)
@@ -99,6 +98,28 @@ def draw(plot: Plot) -> str:
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
+
+
+def _number_series(axes: Any, series: list[Series]) -> None:
+    """Write each series' number at the nearest free place to its last point, with a line to it."""
+    ends = [(each.x[-1], each.y[-1]) for each in series]
+    axes.autoscale_view()
+    points = (axes.transData + axes.transAxes.inverted()).transform(ends).tolist()
+    taken = list(points)
+    for place, (end, (x, y)) in enumerate(zip(ends, points, strict=True)):
+        around = [
+            (x + ring * _NUMBER_SIZE * cos(turn), y + ring * _NUMBER_SIZE * sin(turn))
+            for ring in (1.1, 2.1, 3.1, 4.1)
+            for turn in (0.6, 2.5, -0.6, -2.5, 0, 3.14, 1.1, -1.1, 2.0, -2.0)
+        ]
+        free = (at for at in around if min(dist(at, other) for other in taken) >= _NUMBER_SIZE)
+        taken.append(next(free, around[0]))
+        colour = _COLOURS[place % len(_COLOURS)]
+        line = {"arrowstyle": "-", "color": colour, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 4}
+        look = {"color": colour, "fontsize": 9, "ha": "center", "va": "center", "weight": "bold"}
+        axes.annotate(
+            place + 1, end, taken[-1], textcoords="axes fraction", arrowprops=line, **look
+        )
 
 
 def _dress_axes(axes: Any, plot: Plot) -> None:
@@ -143,4 +164,5 @@ def _add_series(axes: Any, series: Series, place: int) -> Any:
         "markerfacecolor": "white" if place // len(_MARKERS) % 2 else colour,
         "linestyle": _LINES[place % len(_LINES)] if series.style == "line" else "none",
     }
-    return axes.errorbar(series.x, series.y, errors, markersize=7, capsize=3, linewidth=1.2, **look)
+    bars = {"ecolor": (colour, 0.45), "capsize": 3, "linewidth": 1.2}
+    return axes.errorbar(series.x, series.y, errors, markersize=7, **bars, **look)

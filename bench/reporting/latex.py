@@ -21,21 +21,22 @@ def as_latex(result: StudyResult, claims: Sequence[ShownClaim]) -> str:
     compared = {
         label for row in result.rows for label, each in row.measured.items() if each.against_control
     }
-    deltas = [column for column in table.columns if column.metric == result.metric]
-    deltas = [column for column in deltas if column.references in compared]
+    deltas = [Column(result.metric, label) for label in result.labels if label in compared]
     footnotes = _footnotes(result)
+    places = [at for at, column in enumerate(table.columns) if column.metric == result.metric]
+    after = places[-1] + 1 if places else len(table.columns)
 
     lines = []
     for place, (row, line) in enumerate(zip(result.rows, table.rows, strict=True)):
         numbers = [number for number, rows in enumerate(footnotes.values(), 1) if place in rows]
         figures = [_score(place, at, table) for at in range(len(table.columns))]
-        figures += [_difference(row, column) for column in deltas]
+        figures[after:after] = [_difference(row, column) for column in deltas]
         absent = str(line.cells[0]) if line.is_absent else ""
         lines.append(Line(line.group, _heads(line, numbers, result), figures, absent))
 
     short = {name: each for name, each in _SHORT.items() if name != result.metric}
     columns = [(Text(short.get(metric, metric)), label) for metric, label in table.columns]
-    columns += [(_DELTA, column.references) for column in deltas]
+    columns[after:after] = [(_DELTA, column.references) for column in deltas]
 
     notes = [_key(table, short, bool(deltas), result), *table_notes(result, table)]
     notes += [f"[{number}] {text}" for number, text in enumerate(footnotes, 1)]

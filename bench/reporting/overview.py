@@ -69,6 +69,7 @@ def write_overview(
         finding = shown_finding(result, claims[page])
         if finding:
             findings.append((page, finding))
+    findings.sort(key=lambda pair: not (pair[1].result.finding and pair[1].result.finding.main))
 
     with_scenes = next((result for result in results if result.examples), first)
     return site.page(

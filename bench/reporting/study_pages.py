@@ -14,6 +14,7 @@ from bench.reporting import explorer
 from bench.reporting.album import Album, Albums
 from bench.reporting.claims import ShownClaim, forests, shown_claims
 from bench.reporting.dataset_page import dataset_address, render_dataset
+from bench.reporting.differences import difference_details
 from bench.reporting.explorer import Systems, systems_of
 from bench.reporting.exports import as_csv, as_markdown, pairs_as_csv
 from bench.reporting.findings import shown_finding
@@ -124,14 +125,15 @@ def render_study(
 
     measured = page_table(result)
     notes = table_notes(result, measured)
+    details = difference_details(result)
     caption = f"{result.title}. Measured on {images_text(result)}."
     if result.profile:
         caption = (
             f"{result.title}. Measured with the {result.profile} profile on the {result.split} "
             f"split of {data_text(result.data)}. {result.profile_description}"
         )
-    site.write(f"{result.name}.csv", as_csv(result, [caption, *notes]))
-    site.write(f"{result.name}.md", as_markdown(measured, caption, notes))
+    site.write(f"{result.name}.csv", as_csv(result, [caption, *details, *notes]))
+    site.write(f"{result.name}.md", as_markdown(measured, caption, [*notes, *details]))
     site.write(f"{result.name}.tex", as_latex(result, claims))
     if result.pairs:
         site.write(f"{result.name}-pairs.csv", pairs_as_csv(result))
@@ -148,6 +150,7 @@ def render_study(
         demo=result.data.is_demo,
         measured=measured,
         notes=notes,
+        details=details,
         published=None if published is None else published_table(result, published),
         online=is_online(published),
         shown_claims=claims,

@@ -146,7 +146,7 @@ def interval_note(result: StudyResult) -> str:
 
 
 def doubt_notes(result: StudyResult, noted: Container[str] = ()) -> list[str]:
-    """Say what is doubtful about the table's data and rows, and if they differ in precision.
+    """Say what is doubtful about the table's data and rows.
 
     A doubt whose sentence is `noted` already is left out.
     """
@@ -154,21 +154,15 @@ def doubt_notes(result: StudyResult, noted: Container[str] = ()) -> list[str]:
     for label, other in result.datasets.items():
         for doubt in other.data.doubts:
             by_doubt.setdefault(doubt, []).append(label)
-    by_precision = defaultdict(list)
     for row in result.rows:
         for doubt in dict.fromkeys(row.doubts):
             by_doubt.setdefault(doubt, []).append(distinct_label(row, result))
-        if row.findings.precisions:
-            by_precision[" and ".join(row.findings.precisions)].append(distinct_label(row, result))
 
     notes = []
     for doubt, labels in by_doubt.items():
         text = doubt_text(doubt)
         if text not in noted:
             notes.append(f"{text} ({'; '.join(labels)})" if labels else text)
-    if len({each for row in result.rows for each in row.findings.precisions}) > 1:
-        parts = [f"{name} for {'; '.join(labels)}" for name, labels in by_precision.items()]
-        notes.append(f"This table mixes precisions: {'. '.join(parts)}.")
     return notes
 
 
@@ -263,10 +257,20 @@ def _legend(lines: list[TableRow], result: StudyResult) -> str:
     lower = " and ".join(result.lower_is_better)
     sentences = [f"In {lower}, lower is better."] if lower else []
     controls = [distinct_label(result.rows[place], result) for place in sorted(result.controls)]
-    if len(controls) > 1:
-        for place in sorted(result.controls):
-            rows = [row for at, row in enumerate(result.rows) if result.control_of(at) == place]
-            names = "; ".join(shown_label(row) for row in rows)
+    by_control = defaultdict(list)
+    for place, row in enumerate(result.rows):
+        if result.control_of(place) is not None and row.seeds:
+            by_control[result.control_of(place)].append(row)
+    groups = {result.rows[place].group: place for place in result.controls}
+    if len(groups) == len(controls) > 1 and all(
+        groups.get(row.group) == place for place, rows in by_control.items() for row in rows
+    ):
+        sentences.append("Each row is compared with the control row of its group.")
+    elif len(controls) > 1:
+        for place in sorted(result.controls, key=lambda place: result.rows[place].is_base):
+            names = "; ".join(map(shown_label, by_control[place]))
+            if result.rows[place].is_base and len(by_control[place]) > 2:
+                names = "the others"
             sentences.append(f"{shown_label(result.rows[place])} is the control row of {names}.")
 
     marks = {mark for line in lines for mark in line.marks.values()}

@@ -15,7 +15,7 @@ from bench.experiment.table import SIGNIFICANT, StudyResult
 from bench.experiment.values import Cost, Projection, SplitResult
 from bench.progress import duration, size
 from bench.reporting.claims import ShownClaim
-from bench.reporting.differences import difference_notes
+from bench.reporting.differences import difference_details, difference_notes
 from bench.reporting.findings import shown_finding
 from bench.reporting.layout import by_metric, columns
 from bench.reporting.ranking import pairs_table, ranking_table
@@ -154,7 +154,9 @@ def study_tables(result: StudyResult, claims: Sequence[ShownClaim] = ()) -> str:
         parts += [str(pairs_table(result)), str(ranking), ranking.legend]
     sentences = [*further_notes(result), interval_note(result)]
     parts.append(" ".join([scores.legend, *sentences]).strip())
-    parts.append(" ".join(difference_notes(result)))
+    parts.append(
+        "\n".join([" ".join(difference_notes(result)), *difference_details(result)]).strip()
+    )
     parts += doubt_notes(result)
     parts += map(str, claims)
     finding = shown_finding(result, claims) if claims or not result.claims else None

@@ -27,8 +27,6 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "`": r"\textasciigrave{}",
     "±": r"$\pm$",
     "Δ": r"$\Delta$",
-    "“": "{\\textquotedblleft}",
-    "”": "{\\textquotedblright}",
 }
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 
@@ -178,7 +176,7 @@ def typeset(table: Table, caption: str, label: str, notes: Sequence[str]) -> str
         code.append(rf"\begin{{{environment}}}\centering")
         if place == 0:
             name = re.sub(r"[^A-Za-z0-9_.-]+", "-", label)
-            code += [rf"\caption{{{escaped(caption)}}}", rf"\label{{tab:{name}}}"]
+            code += [rf"\caption{{{escaped(caption)}}}", rf"\label{{tab:{name}}}\smallskip"]
         else:
             code.append(r"\tablename~\thetable, continued\par\smallskip")
         code.append(rf"\footnotesize\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}")
@@ -286,7 +284,8 @@ def signs(numbers: str) -> str:
 
 def escaped(text: str) -> str:
     code = "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
-    return _LIGATURE.sub(r"\1{\\kern0pt}", code)  # or `--` would become a dash
+    code = _LIGATURE.sub(r"\1{\\kern0pt}", code)  # or `--` would become a dash
+    return code.replace("“", "``").replace("”", "''")
 
 
 def _breakable(text: str, longest: int = _LONGEST_WORD) -> str:
