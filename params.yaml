@@ -92,6 +92,7 @@ profiles:
     stand_ins:
       resolution: {224: 48, 384: 64}
       decoder_dim: {512: 32, 768: 48}
+      ensemble: {4: 2}
 
   flickr8k:
     description: >-

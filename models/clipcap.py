@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from bench.errors import UserError
+from bench import UserError
 from bench.layers import (
     START,
     Captioner,

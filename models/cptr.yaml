@@ -3,13 +3,13 @@ about:
   revision: 1
   standing: Written from the paper alone
   vocabulary: 9488 # the paper gives none; this is the usual size for the Karpathy split
-  earlier: {phases.scst.samples: 1}
+  earlier: {phases.scst.samples: 1, vit.dropout: 0.1}
   departures:
     - The ViT, if CPTR reads one, is pre-norm like its weights; the paper's Eq. 4 is post-norm.
     - Word embeddings are multiplied by the root of their width, on which the paper is silent.
     - The paper does not say how many captions of one image a batch holds; the recipe takes 5.
 stage: scst
-vit: {pretrain: vit21k+2012, resolution: 384, frozen: false, dropout: 0.1}
+vit: {pretrain: vit21k+2012, resolution: 384, frozen: false, dropout: 0.0}
 detector: {weights: facebook/detr-resnet-50, resolution: 384} # only for `reads: grid` or `regions`
 model:
   decoder_layers: 4

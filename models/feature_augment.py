@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from bench.layers import Tokens
 
@@ -117,9 +116,10 @@ def _build_tokens(table: Tensor, groups: list[_Candidates], trim: bool) -> Token
         most_tokens = int(kept.sum(1).max())
         order = order[:, :most_tokens]  # [B, N]
 
-    # `embedding_bag` looks up and sums in one pass, from all images' tables laid end to end.
-    rows = torch.stack([cell_row.gather(1, order), region_row.gather(1, order)], 2)  # [B, N, 2]
-    table_starts = torch.arange(images, device=table.device) * table_rows
-    rows += table_starts[:, None, None]
-    sums = embedding_bag(rows.flatten(0, 1), table.flatten(0, 1), mode="sum")  # [B N, D]
+    # All images' tables are laid end to end.
+    table_starts = torch.arange(images, device=table.device)[:, None] * table_rows
+    cells = (cell_row.gather(1, order) + table_starts).flatten()
+    regions = (region_row.gather(1, order) + table_starts).flatten()
+    rows = table.flatten(0, 1)
+    sums = rows.index_select(0, cells).add_(rows.index_select(0, regions))  # [B N, D]
     return Tokens(torch.unflatten(sums, 0, order.shape), kept.gather(1, order))

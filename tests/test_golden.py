@@ -54,12 +54,12 @@ GOLDEN = {
     "attributes": (1, [0.0757599]),
     "relations": (1, ["b376dcf5619669c5"]),
     "caption_graphs": (1, ["dccf329e6fecc0a1"]),
-    "xe": (1, [2.75552, 2.23996, 1.9526]),
+    "xe": (1, [2.74112, 2.18067, 1.8474]),
     "scst": (1, [73.9591, 24.4859, 64.3312]),
     "decode": (1, [-11.6416, -11.7405, -11.7516]),
     "score": (2, [100.0, 86.6025, 62.9961, 0.006756, 47.7432, 78.5408, 398.181, 57.8629, 0.0]),
     "cptr": (1, [2.59334]),
-    "clipcap": (1, [2.95048]),
+    "clipcap": (1, [3.47623]),
     "fpdt": (1, [2.65246]),
     "transformer": (1, [2.94668]),
     "aoanet": (1, [2.45598]),
@@ -169,8 +169,9 @@ def caption_graphs(folder):
 
 
 def xe(folder):
+    """Without dropout, since the stream of random numbers is in no key."""
     phase = XE.model_copy(update={"warmup_steps": 3, "clip_norm": 0.5})
-    return [epoch["xe"] for epoch in trainer(phase, folder, dropout=0.1).run().history]
+    return [epoch["xe"] for epoch in trainer(phase, folder, dropout=0.0).run().history]
 
 
 def scst_phase(folder):

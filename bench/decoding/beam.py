@@ -42,6 +42,7 @@ def beam_search(
     A finished beam keeps its score and competes for its place with the growing ones. Scores only
     fall, so a finished leader cannot be overtaken: with `only_best`, its image is done.
     """
+    policy = policy.searching(width, max_words)
     words = policy.first_words  # [B, K], and K is 1 until the first word is chosen
     states = policy.init_states()
     images = len(words)
@@ -67,10 +68,12 @@ def beam_search(
         captions = torch.cat([prefixes, words[..., None]], -1)
         done = done.gather(1, parents) | (words == END) | scores.isinf()
 
-        image_is_done = done[:, 0] if only_best else done.all(1)
-        active = (~image_is_done).nonzero()[:, 0]
+        active = places  # as many, if nobody looks
+        if length < max_words and policy.is_time_to_look(length):
+            image_is_done = done[:, 0] if only_best else done.all(1)
+            active = (~image_is_done).nonzero()[:, 0]
         is_last_word = length == max_words or len(active) == 0
-        should_shrink = len(active) <= _SHRINK_AT * len(places)
+        should_shrink = policy.can_shrink and len(active) <= _SHRINK_AT * len(places)
 
         if is_last_word or should_shrink:
             beams = scores.shape[1]
@@ -136,6 +139,7 @@ def _best_by_length(
     A finished caption's score no longer compares with a growing one's. So, as in transformers, it
     is set aside and leaves its place to another, and a caption that is cut off counts as finished.
     """
+    policy = policy.searching(width, max_words)
     words = policy.first_words
     states = policy.init_states()
     images = len(words)
@@ -167,6 +171,7 @@ def _best_by_length(
 
         # A log-probability only falls, so this is the most that a growing beam could still score.
         reachable = scores[:, 0] / max(length**penalty, max_words**penalty)
-        if (reachable <= best_scores).all():
+        is_looked_at = length < max_words and policy.is_time_to_look(length)
+        if is_looked_at and (reachable <= best_scores).all():
             break
     return best

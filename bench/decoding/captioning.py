@@ -65,6 +65,7 @@ def caption_rows(
     max_words: int,
     precision: Precision = "float32",
     seed: int = 0,
+    with_diagnostics: bool = True,
 ) -> tuple[list[str], dict[str, float]]:
     """Return a caption for each manifest row, and the means of a single model's diagnostics.
 
@@ -85,7 +86,7 @@ def caption_rows(
             seeds = [derived_seed(seed, row) for row in batch]
             texts = caption_batch(models, inputs, vocabulary, decode, max_words, precision, seeds)
             sums = {}
-            if len(models) == 1:
+            if len(models) == 1 and with_diagnostics:
                 for name, values in models[0].diagnostics(inputs[0]).items():
                     sums[name] = values.sum().item()
             own_results.append((texts, sums))

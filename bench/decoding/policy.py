@@ -10,9 +10,15 @@ import torch
 from torch import Tensor
 
 from bench.data.vocabulary import NEVER_EMITTED, START
+from bench.decoding.replay import Replayed, for_search
 from bench.errors import UserError
 from bench.launch.device import to_device
 from bench.layers import Captioner, Inputs, State
+
+_WORDS_BETWEEN_LOOKS = 4
+
+Members = Sequence[tuple[Captioner[Any] | Replayed, Any]]
+"""Each model, with its memory."""
 
 
 class Policy:
@@ -36,6 +42,29 @@ class Policy:
         for model, model_inputs in zip(models, inputs, strict=True):
             members.append((model, model.encode(model_inputs)))
         return cls(members, inputs[0])
+
+    def searching(self, beams: int, max_words: int) -> Self:
+        """Return the policy for one search, in which compiled members take steps of one shape."""
+        shape = (len(self.first_words), beams, max_words)
+        device = self.first_words.device
+        ready = copy(self)
+        ready.members = [
+            (for_search(model, shape, device) if isinstance(model, Captioner) else model, memory)
+            for model, memory in self.members
+        ]
+        return ready
+
+    @property
+    def can_shrink(self) -> bool:
+        """Whether images may leave the batch, which changes its shapes."""
+        return not any(isinstance(model, Replayed) for model, _ in self.members)
+
+    def is_time_to_look(self, words: int) -> bool:
+        """Tell whether to ask which captions have ended, after so many words.
+
+        The host must wait for a GPU's answer, and then the GPU waits for the host's next work.
+        """
+        return self.first_words.is_cpu or words % _WORDS_BETWEEN_LOOKS == 0
 
     def init_states(self) -> list[State]:
         """Return each member's state before the first word."""
@@ -68,9 +97,7 @@ class Policy:
 
 
 @torch.no_grad()
-def _map_memories(
-    change: Callable[[Tensor], Tensor], members: Sequence[tuple[Captioner[Any], Any]], images: int
-) -> Sequence[tuple[Captioner[Any], Any]]:
+def _map_memories(change: Callable[[Tensor], Tensor], members: Members, images: int) -> Members:
     """Return the members with `change` applied to every tensor of their memories."""
     return [(model, _map_tensors(change, memory, images)) for model, memory in members]
 

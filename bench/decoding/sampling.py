@@ -66,6 +66,7 @@ def _draw(
     top_p: float = 1.0,
 ) -> Tensor:
     """Draw captions [B, count, T]. `uniform` gives each step's random numbers [B, count, 1]."""
+    policy = policy.searching(count, max_words)
     words = policy.first_words.expand(-1, count)  # [B, count]
     banned = never_emitted(words.device)
 
@@ -92,7 +93,7 @@ def _draw(
         words = words.masked_fill(words == chances.shape[-1], END).masked_fill(done, PAD)
         captions = torch.cat([captions, words[..., None]], -1)
         done = done | (words == END)
-        if done.all():
+        if step + 1 < max_words and policy.is_time_to_look(step + 1) and done.all():
             break
     return captions
 

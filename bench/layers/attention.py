@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from bench.layers.linear import Linear
+from bench.layers.kernels import Linear, dropped
 from bench.layers.packing import Packing
+
+_FEW_TOKENS = 128
 
 
 class KeysValues(NamedTuple):
@@ -22,15 +24,25 @@ class KeysValues(NamedTuple):
 
 
 def attend(queries: Tensor, source: KeysValues, dropout: float, is_causal: bool = False) -> Tensor:
-    """Return torch's fused attention, in the queries' shape and type.
+    """Return the attention's result, in the queries' shape and type.
 
-    A CPU that trains in bf16 attends in float32, because its backward pass in bf16 is up to nine
-    times slower.
+    It is torch's fused kernel, but for training on a CPU. There its backward pass is up to
+    nine times slower in bf16 than in float32, and plain products beat both over few tokens.
     """
     keys, values, mask = source
-    trains_in_bf16 = queries.requires_grad and queries.dtype == torch.bfloat16
-    if not (queries.is_cpu and trains_in_bf16):
+    is_bf16 = queries.dtype == torch.bfloat16
+    if not (queries.is_cpu and queries.requires_grad and (is_bf16 or dropout)):
         return scaled_dot_product_attention(queries, keys, values, mask, dropout, is_causal)
+
+    if dropout or (keys.shape[-2] <= _FEW_TOKENS and not is_causal):
+        scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT  # [B, heads, Q, N]
+        if is_causal:
+            mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
+        if mask is not None and not mask.is_floating_point():
+            mask = torch.where(mask, 0, -torch.inf)
+        if mask is not None:
+            scores = scores + mask.to(scores.dtype)
+        return dropped(scores.softmax(-1), dropout) @ values
 
     if mask is not None and mask.is_floating_point():
         mask = mask.float()

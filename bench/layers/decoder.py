@@ -11,22 +11,38 @@ from torch.nn.functional import pad
 from bench.data.vocabulary import START
 from bench.layers.attention import AddNorm, Attention, KeysValues, attend, feed_forward
 from bench.layers.interface import Captioner, Inputs, State
-from bench.layers.linear import Linear
+from bench.layers.kernels import Linear
 from bench.layers.packing import Packing
 
 
-@cache
 def sinusoids(length: int, dim: int, device: torch.device) -> Tensor:
     """Return the position encodings [length, dim] of Vaswani et al. (2017).
 
     Even channels hold sines, and odd ones cosines. Models call this for every word that they
     decode, so the result is memoised and shared: do not change it in place.
     """
+    compute = _sinusoids if torch.compiler.is_compiling() else _kept_sinusoids
+    return compute(length, dim, device)
+
+
+def _sinusoids(length: int, dim: int, device: torch.device) -> Tensor:
     even_channels = torch.arange(0, dim, 2, device=device)
     rates = 10_000 ** (-even_channels / dim)
     angles = torch.arange(length, device=device)[:, None] * rates  # [length, dim / 2]
     interleaved = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
     return interleaved[:, :dim]  # An odd width has no room for the last cosine.
+
+
+_kept_sinusoids = cache(_sinusoids)
+
+
+class Slot(NamedTuple):
+    """In place of a `past`: a cache with room for a whole caption, and the word's place in it."""
+
+    cache: Tensor
+    """[B, K, most words, 2, heads, head width]"""
+    place: Tensor
+    """[1]"""
 
 
 class CausalAttention(nn.Module):
@@ -39,7 +55,9 @@ class CausalAttention(nn.Module):
         self.query_key_value = Linear(dim, 3 * dim)
         self.output = Linear(dim, dim)
 
-    def forward(self, x: Tensor, packing: Packing, past: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, packing: Packing, past: Tensor | Slot | None
+    ) -> tuple[Tensor, Tensor]:
         """Return the packed output, and the keys and values of all words so far.
 
         `x` [words, D] holds either whole captions, or the one word of each that follows `past`.
@@ -49,7 +67,11 @@ class CausalAttention(nn.Module):
         projected = projected.unflatten(-1, (3, self.heads, -1))
         queries = projected[:, :, :, 0]
         keys_values = projected[:, :, :, 1:]
-        if past is not None:
+        visible = None
+        if isinstance(past, Slot):
+            keys_values = past.cache.index_copy_(2, past.place, keys_values)
+            visible = (torch.arange(keys_values.shape[2], device=x.device) <= past.place)[None]
+        elif past is not None:
             # `cat` copies contiguous tensors far more quickly.
             keys_values = torch.cat([past, keys_values.contiguous()], 2)
 
@@ -59,7 +81,9 @@ class CausalAttention(nn.Module):
 
         # Padding comes after every real word, so the causal mask hides it too.
         dropout = self.dropout if self.training else 0.0
-        attended = attend(queries, KeysValues(keys, values, None), dropout, is_causal=past is None)
+        attended = attend(
+            queries, KeysValues(keys, values, visible), dropout, is_causal=past is None
+        )
         joined = attended.transpose(1, 2).reshape(*packing.mask.shape, -1)  # [B, K, T, D]
         return self.output(packing.pack(joined)), keys_values
 
@@ -187,8 +211,38 @@ class Decoder(nn.Module):
             x, keys_values = layer(x, packing, layer_memory, layer_past)
             state.append(keys_values)
 
-        logits = self.predict(self.norm(x)).float()  # The softmax is in float32 under autocast too.
-        return logits.log_softmax(-1), state
+        return self._distribution(x), state
+
+    def fixed_step(
+        self,
+        memory: list[Any],
+        words: Tensor,
+        parents: Tensor,
+        place: Tensor,
+        caches: list[Tensor],
+        packings: tuple[Packing, Packing],
+    ) -> Tensor:
+        """Return the log-probabilities [B K, V] after `words` [B, K], which stand at `place` [1].
+
+        No shape depends on the place, and nothing is read back, so all words take one graph. Each
+        layer's cache is changed in place, after its beams have become their `parents` [B, K].
+        `packings` are those of one word, and of as many as the caches hold.
+        """
+        one, whole = packings
+        length = caches[0].shape[2]
+        # `embed_words` takes a place as a number, so the word is embedded at all of them.
+        everywhere = self.embed_words(words[..., None].expand(-1, -1, length), 0, whole)
+        x = everywhere.view(-1, length, self.dim).index_select(1, place)[:, 0]
+
+        images = torch.arange(len(words), device=words.device)[:, None]
+        for layer, layer_memory, kept in zip(self._layers, memory, caches, strict=True):
+            kept.copy_(kept[images, parents])
+            x, _ = layer(x, one, layer_memory, Slot(kept, place))
+        return self._distribution(x)
+
+    def _distribution(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.predict(self.norm(x))
+        return logits.float().log_softmax(-1)  # in float32 under autocast too
 
 
 class TransformerCaptioner(Captioner[list[Any]]):

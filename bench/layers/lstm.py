@@ -61,19 +61,22 @@ class AdditiveAttention(nn.Module):
             values = source.values
         values = values * source.mask[..., None]
         keys = source.map(self.key).values
+        if keys.is_cpu:  # as `forward` takes them there
+            keys = keys.to(self.score.weight.dtype)
         return Attendable(keys[:, None], values, ~source.mask[:, None])
 
     def forward(self, query: Tensor, source: Attendable) -> Tensor:
         """Return the attended values [B, K, D]. An image with no tokens gives zero."""
         projected = self.query(query)[:, :, None]  # [B, K, 1, attention width]
-        summed = source.keys + projected  # [B, K, N, attention width]
         scores: Tensor  # [B, K, N]
-        if summed.is_cpu and summed.dtype == torch.float32:
-            # tanh(x) = 2 sigmoid(2 x) - 1, and the softmax ignores the constant. A CPU takes half
-            # as long for a sigmoid. In bf16, the constant would cost too many digits.
-            scores = 2 * self.score(summed.mul_(2).sigmoid_())[..., 0]
+        if projected.is_cpu:
+            # tanh(x) = 2 sigmoid(2 x) - 1, and the softmax ignores the constant. A CPU takes a
+            # fraction of the time for a sigmoid. In bf16, the constant would cost too many digits.
+            with torch.autocast("cpu", enabled=False):
+                summed = source.keys + projected.to(self.score.weight.dtype)
+                scores = 2 * (summed.mul_(2).sigmoid_() @ self.score.weight[0])
         else:
-            scores = self.score(summed.tanh())[..., 0]
+            scores = self.score((source.keys + projected).tanh())[..., 0]
 
         # Minus infinity would give NaN for an image that is all padding.
         lowest = torch.finfo(scores.dtype).min

@@ -7,6 +7,7 @@ from bench.config.schema import replaced, validated
 from bench.config.settings import RunSettings
 from bench.errors import UserError
 from bench.layers.interface import Captioner, Context, ModelSettings
+from bench.layers.kernels import use_quick_kernels
 from bench.workspace.models import ModelEntry
 from bench.workspace.plugins import Plugins
 
@@ -25,7 +26,9 @@ def settings_of_run(entry: ModelEntry, settings: RunSettings) -> ModelSettings:
 
 def build_model(entry: ModelEntry, settings: ModelSettings, context: Context) -> Captioner[Any]:
     """Return a new model with these settings."""
-    return _model_class(entry)(settings=settings, context=context)
+    model = _model_class(entry)(settings=settings, context=context)
+    use_quick_kernels(model)
+    return model
 
 
 def _model_class(entry: ModelEntry) -> type[Captioner[Any]]:

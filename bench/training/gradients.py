@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
 from bench.config.settings import Augmentation, PassSettings, Precision
+from bench.decoding.replay import compile_decoding
 from bench.errors import BenchError
 from bench.features.patch_encoder import PatchEncoder
 from bench.launch import ranks, stopping
@@ -30,11 +31,13 @@ from bench.training.objectives import DIVISOR, BatchPart, Item, Objective, SelfC
 def prepare_blocks(model: nn.Module, settings: PassSettings) -> None:
     """Compile or checkpoint the model's Transformer layers in place, as the settings ask.
 
-    Only passes with gradients change. Decoding has a new shape for each word, and stays eager.
+    This is for passes with gradients, and decoding gets a step of its own.
     Layers of one class share their compiled code, so the depth adds no time to the compilation.
     """
     if not (settings.compile or settings.activation_checkpointing):
         return
+    if settings.compile and isinstance(model, Captioner):
+        compile_decoding(model)
 
     # A ViT always has the same number of patches, but the numbers of regions and words vary.
     vit_blocks: list[nn.Module] = []

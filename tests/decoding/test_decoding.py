@@ -11,7 +11,7 @@ from bench.decoding.policy import Policy
 from bench.decoding.sampling import emittable, sample
 from bench.errors import UserError
 from bench.layers import Packing
-from bench.layers.linear import Linear
+from bench.layers.kernels import Linear
 from benchmarks.beam import Shape, both_searches
 from tests.helpers import tiny
 

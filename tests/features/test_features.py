@@ -66,6 +66,7 @@ def test_a_timm_vit_loads_by_name(tmp_path, monkeypatch):
     original = timm.create_model(name).eval()
     save_file(original.state_dict(), tmp_path / "model.safetensors")
     asked = []
+    monkeypatch.setattr("bench.features.hub._cached_copy", lambda *file: None)
     monkeypatch.setattr(
         "bench.features.hub.hub_file",
         lambda repo: asked.append(repo) or tmp_path / "model.safetensors",

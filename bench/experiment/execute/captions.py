@@ -11,6 +11,7 @@ from bench.data.images import open_image
 from bench.data.manifest import Dataset
 from bench.data.vocabulary import Vocabulary
 from bench.decoding.captioning import Member, caption_batch, caption_rows
+from bench.decoding.replay import compile_decoding
 from bench.errors import BenchError, UserError
 from bench.experiment.execute.training import CHANGED
 from bench.experiment.resources import Resources
@@ -214,6 +215,8 @@ def _predict(
         trained_widths = member.checkpoint.widths
         if not widths.items() <= trained_widths.items():
             raise UserError(f"Run {member.run.id} takes widths {trained_widths}, not {widths}.")
+        if member.run.settings.compile:
+            compile_decoding(member.model)
         ensemble.append(Member(member.model, reader))
 
     vocabulary = members[0].vocabulary

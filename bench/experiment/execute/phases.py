@@ -107,7 +107,13 @@ class PhaseSetup:
         decode = DecodeSettings(beam=beam, batch_images=self.run.settings.decode.batch_images)
         members = [Member(model, self.reader)]
         captions, _ = caption_rows(
-            members, rows, self.text.vocabulary, decode, self.text.max_words, precision
+            members,
+            rows,
+            self.text.vocabulary,
+            decode,
+            self.text.max_words,
+            precision,
+            with_diagnostics=False,
         )
         is_whole_split = rows == self.inputs.val_rows
         references = (

@@ -37,6 +37,7 @@ from bench.experiment.expand.rows import (
     Grid,
     ResolvedRow,
     data_values,
+    ensemble_size,
     first_runs,
     resolve_rows,
     with_controls,
@@ -277,9 +278,10 @@ def _named_row(
         )
     elif row.first_run:
         settings = row.first_run.settings
+        size = ensemble_size(study, resources.workspace.profile)
         for place in range(row.result.seeds):  # the members of ensembles take consecutive seeds
-            start = settings.seed + place * study.ensemble
-            members = [row.first_run.with_seed(start + each) for each in range(study.ensemble)]
+            start = settings.seed + place * size
+            members = [row.first_run.with_seed(start + each) for each in range(size)]
             seeds.append(name_captioning(members, study.split, resources))
         doubts += [each for each in seeds[0].runs[0].doubts if each.kind == "seen_images"]
         source = Trained(

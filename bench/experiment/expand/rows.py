@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bench.config.folding import Layer, Origin
 from bench.config.overrides import Typed
-from bench.config.params import StudyScale
+from bench.config.params import StudyScale, WholeProfile
 from bench.config.schema import flatten, replaced
 from bench.config.settings import role_of
 from bench.errors import UserError, unknown
@@ -82,6 +82,16 @@ def resolve_rows(
     for row in rows.values():
         row.declared.settle(row.result.doubts, resources.as_is)
     return list(rows.values())
+
+
+def ensemble_size(study: Study, profile: WholeProfile) -> int:
+    """Return the runs in each of a study's ensembles, for which a profile may have a stand-in."""
+    size = study.ensemble
+    for each in profile.lineage.values() if study.scaled and size > 1 else []:
+        size = each.stand_ins.get("ensemble", {}).get(study.ensemble, size)
+    if type(size) is not int or not 1 <= size <= study.ensemble:
+        raise UserError(f"The stand-in for an ensemble of {study.ensemble} cannot be {size!r}.")
+    return size
 
 
 def first_runs(rows: Iterable[ResolvedRow]) -> list[Resolved]:
@@ -246,6 +256,10 @@ def _trained_row(
         doubts=resolved.doubts,
     )
     changes = resolved.changes(_published_values(line, resolved, study, resources))
+    size = ensemble_size(study, resources.workspace.profile)
+    if size != study.ensemble:
+        stands_for["ensemble"] = study.ensemble
+        line = replaced(line, settings=actual | {"ensemble": size}, stands_for=stands_for)
     return ResolvedRow(row, replaced(line, unlike_paper=changes), (resolved,))
 
 

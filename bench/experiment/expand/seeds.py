@@ -7,7 +7,7 @@ from bench.config.params import MAX_SEEDS
 from bench.config.schema import replaced
 from bench.config.settings import Role, role_of
 from bench.evidence.rounds import PILOT_SEEDS
-from bench.experiment.expand.rows import ResolvedRow, resolve_rows
+from bench.experiment.expand.rows import ResolvedRow, ensemble_size, resolve_rows
 from bench.experiment.expand.settings import Resolved
 from bench.experiment.resources import Resources
 from bench.experiment.study import Study, load_study
@@ -50,10 +50,11 @@ def _ensembles(models: set[str], resources: Resources) -> list[tuple[dict[str, A
         own = [row for row in study.rows if (row.model or study.model) in models]
         if study.ensemble == 1 or not (own if study.rows else study.model in models):
             continue
+        size = ensemble_size(study, workspace.profile)
         for row in resolve_rows(replaced(study, rows=own), {}, {}, resources):
             if row.first_run:
                 training = _training(row.first_run, row.first_run.settings.stage)
-                found.append((training, row.result.seeds * study.ensemble))
+                found.append((training, row.result.seeds * size))
     return found
 
 
