@@ -95,7 +95,7 @@ def test_its_claims_keep_their_caveats_when_the_store_has_lost_their_scores(prin
     for folder in Path("outputs").glob("**/scores"):
         shutil.rmtree(folder)
     outcome = bench("report", "--json")
-    assert "keeps an earlier version's analysis" in outcome.err
+    assert "keeps an earlier version's tests" in outcome.err
     assert_includes(outcome.json, printed["report"])
 
 

@@ -23,7 +23,7 @@ from bench.evidence.statistics import (
 from bench.experiment.forecasts import DEFAULT_EFFECT, Forecast, Goal, forecast, study_forecasts
 from bench.experiment.measure.analysis import up_to_date
 from bench.experiment.published import cell_values, read_published, save_server_scores
-from bench.experiment.table import StudyResult
+from bench.experiment.table import StudyResult, analysis_revision
 from bench.metrics.registry import metrics_of
 from bench.metrics.systems import GivenReferences, Judging, ScoredSystem, System
 from bench.progress import note
@@ -144,11 +144,14 @@ def _best_pilot(name: str, workspace: Workspace) -> StudyResult:
         return up_to_date(found[place], workspace.store, known)
 
     if snapshot_data(workspace.snapshot):
-        with opened_archive(workspace.snapshot) as archive:
-            for table in tables_in(archive):
-                if table.name == name:
-                    note(f"The pilot is in {workspace.snapshot.relative_to(workspace.root)}.")
-                    return up_to_date(table, archive.store, known)
+        with opened_archive(workspace.snapshot, only_tables=True) as archive:
+            tables = [table for table in tables_in(archive) if table.name == name]
+        if tables:
+            note(f"The pilot is in {workspace.snapshot.relative_to(workspace.root)}.")
+            if tables[0].analysed_by == analysis_revision():
+                return tables[0]
+            with opened_archive(workspace.snapshot) as archive:
+                return up_to_date(tables[0], archive.store, known)
     raise UserError(
         f"There is no stored result of {name!r} in profile {profile}. For a study, run a pilot "
         f"first: bench ablate {name} --profile {profile} --seeds {PILOT_SEEDS}. "

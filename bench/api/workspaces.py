@@ -26,7 +26,6 @@ from bench.reporting.pages import (
     render_kept_sweep,
     render_profile,
     render_snapshot,
-    render_with_photos,
     sweep_results,
 )
 from bench.reporting.run_pages import render_all_runs
@@ -193,8 +192,6 @@ def _render_snapshot(
                 if (workspace.ablations / f"{table.study}.yaml").is_file():
                     tables[place] = table.worded_as(load_study(workspace.ablations, table.study))
             write_snapshot(tables, archive.store, workspace)
-        pages = [render_snapshot(tables, archive.store, NoAlbums(workspace, read))]
-        copy = with_photos and render_with_photos(
-            tables, archive.store, LocalCopies(workspace, read)
-        )
-    return [*pages, copy] if copy else pages, tables
+        copies = LocalCopies(workspace, read) if with_photos else None
+        pages = render_snapshot(tables, archive.store, NoAlbums(workspace, read), copies)
+    return pages, tables

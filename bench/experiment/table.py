@@ -205,6 +205,7 @@ class ResultRow(Frozen):
     def name(self) -> str:
         """What claims and `published.csv` call it: its label, and its settings as in the paper."""
         values = self.settings | self.stands_for
+        values.pop("ensemble", None)  # it is the whole table's, and here only for its stand-in
         words = [self.label, *(f"{name}={shown(value)}" for name, value in values.items())]
         return " ".join(filter(None, words))
 

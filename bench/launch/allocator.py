@@ -1,6 +1,7 @@
 """Keeping freed memory for the next training step."""
 
 import ctypes
+import gc
 import platform
 
 # The numbers of two parameters of glibc's `mallopt`.
@@ -8,14 +9,17 @@ _TRIM_THRESHOLD = -1
 _MMAP_THRESHOLD = -3
 
 _KEPT_BYTES = 1 << 30
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""At Python's 700, that search takes much of the time of imports and of reading JSON."""
 
 
 def keep_freed_memory() -> None:
-    """Tell glibc to keep freed memory in the process.
+    """Tell glibc to keep freed memory in the process, and Python to look for cycles less often.
 
-    It would hand large blocks back to the system, and each step would pay their page faults again.
+    glibc would hand large blocks back, and each step would pay their page faults again.
     This is a policy of the whole process, so only our own commands and workers set it.
     """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     glibc = _glibc()
     if glibc:
         glibc.mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)

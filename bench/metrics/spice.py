@@ -117,9 +117,10 @@ class SpiceJar:
 
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            with _parse_cache(keep_for, folder) as options:
+            with _parse_cache(keep_for, folder, captions) as (options, parsed):
                 if options:
-                    self._cache_repeated(captions, folder, options)
+                    new = [caption for caption in captions if caption not in parsed]
+                    self._cache_repeated(new, folder, options)
                 if with_tuples:
                     options = [*options, "-detailed"]
                 return self._score(candidates, references, folder, options)
@@ -206,33 +207,41 @@ def _check_lengths(captions: Sequence[str]) -> None:
 
 
 @contextmanager
-def _parse_cache(keep_for: Sequence[str], folder: Path) -> Iterator[list[str]]:
-    """Yield the arguments that give the jar the captions it has parsed before, and keep the new.
+def _parse_cache(
+    keep_for: Sequence[str], folder: Path, captions: Sequence[str]
+) -> Iterator[tuple[list[str], set[str]]]:
+    """Yield the arguments that give the jar what it has parsed before, and those captions.
+
+    Afterwards `captions` are kept with them.
 
     The jar's cache is an LMDB database, which is unsafe on a network file system. So the jar works
     on a private copy in `folder`, and that replaces the kept file once the jar has succeeded.
     """
     if not keep_for:
-        yield []
+        yield [], set()
         return
     # LMDB comes compiled for one kind of processor, and reserves 100 GB of address space.
     is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
     if platform.machine() != "x86_64" or is_limited:
         say("SPICE's cache needs an x86-64 processor and no `ulimit -v`, so it parses everything.")
-        yield []
+        yield [], set()
         return
 
     kept = user_cache("spice", f"{digest(JARS, sorted(keep_for))}.mdb")
     working = folder / "data.mdb"
+    listed = kept.with_suffix(".json")
+    parsed: set[str] = set()
     if is_whole(kept):
         shutil.copyfile(kept, working)
+        parsed.update(json.loads(listed.read_bytes()) if is_whole(listed) else [])
     elif len(keep_for) > 1000:
         distinct = len(set(keep_for))
         say(f"SPICE is parsing {distinct:,} captions, and will keep them for the next time.")
 
-    yield ["-cache", str(folder)]
+    yield ["-cache", str(folder)], parsed
     try:
         keep(kept, partial(shutil.copyfile, working))
+        keep(listed, lambda file: file.write_text(json.dumps(sorted({*parsed, *captions}))))
     except UserError as error:  # the scores are there, and took too long to throw away
         warn(str(error))
 

@@ -1,7 +1,8 @@
-"""Drawing a described plot as SVG, once: matplotlib is slow, so the store keeps what it drew."""
+"""Drawing a described plot as SVG. matplotlib is slow, so a plot has a name to be kept under."""
 
 import io
 import warnings
+from functools import cache
 from importlib.metadata import version
 from math import ceil, cos, dist, sin
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from bench.store.cache import cached_file
 from bench.store.keys import digest, file_checksum
 
 # No two of twenty series share a colour, or for grey print both their marker and its filling.
@@ -56,11 +56,14 @@ class Plot(BaseModel):
     wide: bool = False
 
 
-def svg_file(plot: Plot, cache: Path) -> Path:
-    """Return the cached SVG of a plot. It is drawn again when this file or matplotlib changes."""
-    code = [file_checksum(Path(__file__)), version("matplotlib")]
-    path = cache / f"{digest(plot.model_dump(), code)}.svg"
-    return cached_file(path, lambda file: file.write_bytes(draw(plot).encode()))
+def svg_name(plot: Plot) -> str:
+    """Return the name of a plot's file. It changes with this file and with matplotlib."""
+    return f"{digest(plot.model_dump(), _code())}.svg"
+
+
+@cache
+def _code() -> list[str]:
+    return [file_checksum(Path(__file__)), version("matplotlib")]
 
 
 def draw(plot: Plot) -> str:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.config.schema import replaced
 from bench.errors import DamagedError
 from bench.experiment.table import Files, StudyResult, Trained
 from bench.metrics.checks import ends_badly
@@ -141,7 +140,11 @@ def _write_system(
 ) -> str:
     """Write a system's captions and scores. Return the name of the file of its images."""
     predictions = load_predictions(site.store, system.predictions)
-    scores = load_scores(site.store, system.scores)
+    if system.scores not in site.read:
+        whole = load_scores(site.store, system.scores)
+        brief = whole.model_copy(update={"statistics": {}})
+        site.read[system.scores] = brief, _image_scores(whole, known)
+    scores, by_image = site.read[system.scores]
     captions = [predictions.captions[image] for image in scores.images]
 
     # Our own captions are tokenized already. Others' are brought close enough for two filters.
@@ -152,7 +155,7 @@ def _write_system(
     training = albums[system.trained_on]
     data = {
         "captions": captions,
-        "scores": _image_scores(scores, known),
+        "scores": by_image,
         "totals": scores.scores,
         "lowerIsBetter": [
             name for name, each in by_column(known).items() if not each.rewards_higher(name)
@@ -182,7 +185,7 @@ def _marks(captions: Sequence[str], scores: Scores) -> dict[int, list[list[int]]
 def _image_scores(scores: Scores, known: Metrics) -> dict[str, list[float]]:
     """Return each image's scores, in the metrics whose code the workspace still has."""
     statistics = {name: rows for name, rows in scores.statistics.items() if name in known}
-    columns = per_image_scores(replaced(scores, statistics=statistics), known)
+    columns = per_image_scores(scores.model_copy(update={"statistics": statistics}), known)
     shown = [name for name in columns if name not in ("BLEU-1", "BLEU-2", "BLEU-3")]
     return {name: columns[name].round(1).tolist() for name in shown}
 

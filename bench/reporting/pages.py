@@ -70,31 +70,24 @@ def render_profile(results: Sequence[StudyResult], albums: Albums) -> Path:
     return overview
 
 
-def render_snapshot(results: Sequence[StudyResult], data: Store, albums: NoAlbums) -> Path:
-    """Render a snapshot's pages from its own data, with no photos and no references."""
-    site = replace(
-        site_in(albums.workspace, "snapshots", albums.workspace.profile_name), store=data
-    )
-    overview = render_overview(results, site, albums)
-    render_index(albums.workspace)
-    return overview
+def render_snapshot(
+    results: Sequence[StudyResult], data: Store, albums: NoAlbums, copies: LocalCopies | None
+) -> list[Path]:
+    """Render a snapshot's pages from its own data, with no photos and no references.
 
-
-def render_with_photos(
-    results: Sequence[StudyResult], data: Store, albums: LocalCopies
-) -> Path | None:
-    """Render a second copy of a snapshot that has them, if the dataset is here."""
+    With `copies`, render a second copy that has them, if the dataset is here.
+    """
     workspace = albums.workspace
-    site = replace(
-        site_in(workspace, "snapshots", workspace.profile_name + WITH_PHOTOS), store=data
-    )
-    overview = None
-    if workspace.params.photos and albums.cover(results, data):
-        overview = render_overview(results, site, albums)
-    else:
-        site.files.sweep()
+    site = replace(site_in(workspace, "snapshots", workspace.profile_name), store=data)
+    overviews = [render_overview(results, site, albums)]
+    if copies:
+        files = site_in(workspace, "snapshots", workspace.profile_name + WITH_PHOTOS).files
+        if workspace.params.photos and copies.cover(results, data):
+            overviews.append(render_overview(results, replace(site, files=files), copies))
+        else:
+            files.sweep()
     render_index(workspace)
-    return overview
+    return overviews
 
 
 def render_photos(workspace: Workspace, run: RunRecord, figures: Sequence[PhotoFigures]) -> Path:

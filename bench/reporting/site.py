@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,8 @@ from bench.errors import UserError
 from bench.evidence.facts import signed
 from bench.experiment.pictures import side
 from bench.progress import duration
-from bench.reporting.drawing import Plot, svg_file
+from bench.reporting import drawing
+from bench.reporting.drawing import Plot, svg_name
 from bench.reporting.layout import CODE_SPAN, number, spans
 from bench.reporting.overlays import box_colours, shade
 from bench.reporting.rows import changed_settings_of, example_label, shown_label
@@ -32,6 +33,7 @@ from bench.reporting.wording import (
     setback_text,
     with_origin,
 )
+from bench.store.cache import cached_file
 from bench.store.files import PARTIAL, link, write_text
 from bench.store.store import Store
 from bench.store.workspace import Workspace
@@ -72,6 +74,10 @@ class Folder:
         text = content.decode(errors="replace")
         return not (_EARLIER_NAME.fullmatch(name) or _EARLIER_TEXT.search(text))
 
+    def has(self, name: str) -> bool:
+        """Tell whether a file is there as we wrote it."""
+        return name in self._ledger and (self.path / name).is_file() and not self.is_foreign(name)
+
     def write(self, name: str, content: bytes | Path) -> Path:
         """Write some bytes, or link a file."""
         path = self.path / name
@@ -94,9 +100,9 @@ class Folder:
         if isinstance(content, Path):
             link(content, path)
         else:
-            partial = path.with_name(f".{checksum}{PARTIAL}")
-            partial.write_bytes(data)
-            partial.replace(path)  # never in place, as it may be a link into DVC's cache
+            unfinished = path.with_name(f".{checksum}{PARTIAL}")
+            unfinished.write_bytes(data)
+            unfinished.replace(path)  # never in place, as it may be a link into DVC's cache
         return path
 
     def sweep(self) -> None:
@@ -150,6 +156,8 @@ class Site:
     """The navigation bar of every page."""
     tables: tuple[Link, ...] = ()
     """That bar's menu."""
+    read: dict[object, Any] = field(default_factory=dict)
+    """What has been read from the store. Two copies of one report can share it."""
 
     @property
     def folder(self) -> Path:
@@ -172,10 +180,20 @@ class Site:
         """Draw the plots into the folder, and return each with its address from there."""
         found = []
         for plot in plots:
-            cached = svg_file(plot, self.workspace.store.scratch("plots"))
-            self.write(f"plots/{cached.name}", cached.read_text("utf-8"))
-            found.append((f"plots/{cached.name}", plot))
+            name = f"plots/{svg_name(plot)}"
+            cached = self.workspace.store.scratch("plots") / Path(name).name
+            self.files.write(
+                name, cached_file(cached, partial(self._draw, plot, name)).read_bytes()
+            )
+            found.append((name, plot))
         return found
+
+    def _draw(self, plot: Plot, name: str, file: Path) -> None:
+        """A snapshot in a fresh clone has its plots already, so they need no drawing."""
+        is_drawn = self.files.has(name)
+        file.write_bytes(
+            (self.folder / name).read_bytes() if is_drawn else drawing.draw(plot).encode()
+        )
 
     def photos(self, thumbnails: Mapping[str, Path]) -> dict[str, str]:
         """Link the images' thumbnails into the folder, and return each one's address from there."""

@@ -137,11 +137,16 @@ def write_archive(
 def _packed_together(documents: Mapping[str, bytes]) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:xz") as archive:
-        for name, content in documents.items():
+        # The tables come first, so that they can be read without all the rest.
+        for name, content in sorted(documents.items(), key=lambda each: not _is_table(each[0])):
             member = tarfile.TarInfo(name)
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return packed.getvalue()
+
+
+def _is_table(name: str) -> bool:
+    return name.startswith("studies/")
 
 
 def _shared_document(store: Store, entry: Entry, holds: Index, workspace: Workspace) -> bytes:
@@ -182,8 +187,13 @@ def remove_earlier_data(snapshot: Path) -> None:
 
 
 @contextmanager
-def opened_archive(path: Path, within: Path | None = None) -> Iterator[Archive]:
-    """Unpack an export, a snapshot's data, or the data in a snapshot's folder."""
+def opened_archive(
+    path: Path, within: Path | None = None, only_tables: bool = False
+) -> Iterator[Archive]:
+    """Unpack an export, a snapshot's data, or the data in a snapshot's folder.
+
+    With `only_tables`, the store's entries may be missing.
+    """
     if path.is_dir():
         path = snapshot_data(path) or path
     with tempfile.TemporaryDirectory(dir=within) as temporary:
@@ -192,9 +202,9 @@ def opened_archive(path: Path, within: Path | None = None) -> Iterator[Archive]:
         if path.is_dir():
             _copy_folder(path, root)
         elif is_earlier_snapshot:
-            _unpack_tar(path, root, path)
+            _unpack_tar(path, root, path, only_tables)
         else:
-            _unpack_zip(path, root)
+            _unpack_zip(path, root, only_tables)
 
         holds = Index(has_weights=not is_earlier_snapshot, has_manifests=not is_earlier_snapshot)
         try:
@@ -221,20 +231,24 @@ def _check_members(path: Path, sizes: Mapping[str, int], root: Path) -> None:
         raise UserError(f"{path} unpacks to more than {root.parent} has free.")
 
 
-def _unpack_zip(path: Path, root: Path) -> None:
+def _unpack_zip(path: Path, root: Path, only_tables: bool) -> None:
     with opened_zip(path) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
         _check_members(path, {member.filename: member.file_size for member in members}, root)
         archive.extractall(root, members)
     if (root / _TOGETHER).exists():
-        _unpack_tar((root / _TOGETHER).rename(root / "packed"), root, path)
+        _unpack_tar((root / _TOGETHER).rename(root / "packed"), root, path, only_tables)
 
 
-def _unpack_tar(packed: Path, root: Path, path: Path) -> None:
+def _unpack_tar(packed: Path, root: Path, path: Path, only_tables: bool) -> None:
     """Unpack the archive at `path`, or a part of it."""
     try:
         with tarfile.open(packed, "r:xz") as archive:
             for member in archive:
+                if only_tables and not _is_table(member.name):
+                    if (root / "studies").exists():
+                        break
+                    continue
                 content = archive.extractfile(member) if member.isfile() else None
                 if content is None:
                     raise UserError(f"{path} is no file of runs: it holds {member.name!r:.80}.")

@@ -84,7 +84,15 @@ def test_a_table_with_seeds_and_outside_rows_agrees_with_compare(workspace, benc
     for system, cell in zip(["copied.json", ",".join(grid.runs)], cells, strict=True):
         found = bench("compare", system, ",".join(ours.runs), "--split", "val", "--json").json
         assert tuple(found) == (*OFFICIAL_COLUMNS, "notes")
-        assert found["CIDEr"] == pytest.approx(cell.against_control.model_dump())
+        # The table also pools its third row's seeds, so only the interval may differ a little.
+        expected = cell.against_control
+        assert found["CIDEr"]["difference"] == pytest.approx(expected.difference)
+        assert found["CIDEr"]["low"] < expected.difference < found["CIDEr"]["high"]
+    systems = ["copied.json", ",".join(grid.runs), ",".join(ours.runs)]
+    pairs = bench("compare", *systems, "--split", "val", "--json").json["pairs"]
+    widths = [pair["high"] - pair["low"] for pair in pairs]
+    for cell in cells:
+        assert pytest.approx(cell.against_control.high - cell.against_control.low) in widths
     smaller = min(cells, key=lambda cell: cell.against_control.p)
     assert smaller.holm_p == pytest.approx(2 * smaller.against_control.p)
     assert "bench evaluate" in bench("compare", ours.runs[0], grid.runs[0]).err

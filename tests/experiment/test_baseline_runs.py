@@ -50,7 +50,8 @@ def test_trains_with_xe_and_scst_and_decodes_in_an_ensemble(resources, model):
     decode = runs[0].settings.decode.model_copy(update={"beam": 2})
     settings = runs[0].settings.model_copy(update={"decode": decode})
     found = load_predictions(resources.store, evaluate_split(runs, "test", settings, resources).key)
-    assert (len(found.captions), found.decoding) == (6, "beam:2|eos:rewarded|ensemble:2")
+    end = "unrewarded" if runs[0].model == "m2" else "rewarded"
+    assert (len(found.captions), found.decoding) == (6, f"beam:2|eos:{end}|ensemble:2")
 
 
 @pytest.mark.parametrize("model", ["rfnet", "eta", "sgae"])

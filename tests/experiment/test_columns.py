@@ -73,7 +73,7 @@ claims: [{text: It transfers, row: two, references: There}]
     assert ", on There" in page.with_name("images").joinpath("index.html").read_text()
 
     # A colleague gets those captions too.
-    assert bench("export", page.parent.name, "--out", "all.zip").status == 0
+    assert bench("export", page.parent, "--out", "all.zip").status == 0
     keys = json.loads(page.with_name("result.json").read_text())["rows"][0]["elsewhere"]["There"]
     shutil.rmtree(workspace / ".store")
     assert bench("import", "all.zip").status == 0

@@ -10,8 +10,10 @@ from bench.experiment.published import ServerResult, by_server, read_published
 from bench.experiment.resources import Resources
 from bench.experiment.study import load_study
 from bench.experiment.table import KARPATHY_SPLIT
+from bench.pipeline.outputs import albums_of
 from bench.reporting.caveats import caveat_texts, finding
 from bench.reporting.claims import claims_as_json, shown_claims
+from bench.reporting.pages import render_sweep
 from bench.reporting.published import difference_table
 from bench.store.records import load_record
 from bench.store.store import Store
@@ -38,6 +40,8 @@ def as_if_on_coco(root, name, typed=None, images=KARPATHY_SPLIT):
         facts = ("departures", "unlike_paper", "settings", "stands_for")
         rows.append(replaced(row, **{fact: getattr(today.result, fact) for fact in facts}))
         if row.runs:
+            source = replaced(row.source, stage=today.first_run.settings.stage)
+            rows[-1] = replaced(rows[-1], source=source)
             run = load_record(Store(DATA), row.runs[0])
             runs[place] = [replaced(run, settings=today.first_run.settings)]
     data = replaced(stored.data, images=images)
@@ -107,6 +111,18 @@ def test_features_that_saw_the_test_images_give_no_verdict_and_no_difference(pap
         published = read_published(paper / "ablations/published.csv", result.published)
         cells = difference_table(result, published).rows[-1].cells
         assert any(isinstance(cell, float) for cell in cells) == is_compared
+
+
+def test_measured_minus_published_can_be_read_in_a_browser(paper, page):
+    result, _ = as_if_on_coco(paper, "fpdt_table2")
+    page.goto(render_sweep(result, albums_of(Workspace.open("paper", paper))).as_uri())
+    measured = result.rows[-1].measured[""].scores["CIDEr"].score
+    published = page.locator("section.published tbody tr:last-child [data-metric=CIDEr]")
+    difference = page.locator("section.difference tbody tr:last-child [data-metric=CIDEr]")
+    expected = measured - float(published.inner_text())
+    assert float(difference.inner_text()) == pytest.approx(expected, abs=0.051)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def test_an_online_claim_takes_the_servers_scores_and_those_have_no_interval():

@@ -147,7 +147,7 @@ def test_cptr_trains_its_encoder_end_to_end(workspace, bench):
     (weights,) = workspace.glob(".store/checkpoints/*/weights.safetensors")
     trained = safe_open(weights, "pt").get_tensor("encoder.vit.patch_embed.proj.weight")
     start = Vit(VitSettings(pretrain="vit21k", resolution=32)).build().vit.patch_embed.proj.weight
-    assert (trained - start).abs().max().item() == pytest.approx(1e-4, rel=0.01)  # one step
+    assert (trained - start).abs().max().item() == pytest.approx(5e-5, rel=0.01)  # at its own rate
     photo = next(workspace.glob(".store/local/demo/*/*.png"))
     assert len(bench("caption", run, photo, "--json").json) == 1
     weights.unlink()

@@ -150,7 +150,7 @@ def test_rows_that_are_one_run_say_so(workspace, bench):
 
 
 def test_online_columns_use_their_own_references_or_say_what_is_missing(workspace, bench):
-    (row,) = bench("ablate", "fpdt_table1", "--model", "fpdt", "--json").json
+    (row,) = bench("ablate", "fpdt_table1", "--model", "fpdt", "--seeds=1", "--json").json
     assert (
         row["scores"]["CIDEr c5"]
         == bench("train", "fpdt", "--json").json["scores"]["test"]["CIDEr"]

@@ -78,11 +78,11 @@ def test_each_image_gets_its_own_score(settings):
 
 @pytest.mark.long
 def test_switching_it_on_fills_the_cell_and_retrains_nothing(workspace, bench, settings):
-    before = bench("ablate", "fpdt_table2", "--model", "fpdt")
+    before = bench("ablate", "fpdt_table2", "--model", "fpdt", "--seeds=1")
     assert "not computed" in before.out
     assert "bench setup-spice" in next(workspace.glob("reports/sweeps/*/index.html")).read_text()
     switch_on(workspace, settings)
-    (row,) = bench("ablate", "fpdt_table2", "--model", "fpdt", "--json").json
+    (row,) = bench("ablate", "fpdt_table2", "--model", "fpdt", "--seeds=1", "--json").json
     assert row["cached"]
     assert row["scores"]["SPICE"] > 0
     options = ["--corenlp", settings.corenlp, "--java", settings.java, "--json"]
@@ -162,6 +162,10 @@ def test_many_copies_of_a_caption_are_cached_first_and_keep_their_places(setting
 
     assert Spice(settings).per_image(["a dog", "a dog"], [["a cat"]] * 2) == [0.5, 0.5]
     assert len(requests) == 3
+
+    # Copies of captions that are cached take no start of their own.
+    assert Spice(settings).per_image([*candidates[:-1], "cow"], [["a dog"]] * 401)[:2] == [1, 0]
+    assert len(requests) == 4
 
 
 def test_sgae_trains_on_real_caption_graphs(real, workspace, bench):

@@ -120,7 +120,7 @@ def test_a_doubtful_answer_is_refused(tmp_path, name, content, message):
 @pytest.mark.long
 def test_server_scores_stand_apart_in_both_online_tables_and_no_other(workspace, bench):
     for study in ("cptr_table1", "fpdt_table1", "fpdt_table2"):
-        run = bench("ablate", study, "--model", study[:4], "--json").json[0]["run"]
+        run = bench("ablate", study, "--model", study[:4], "--seeds=1", "--json").json[0]["run"]
     with zipfile.ZipFile(workspace / "answer.zip", "w") as archive:
         archive.writestr("captions_val2014_x_eval.json", json.dumps(C40))
         archive.writestr("captions_test2014_x_eval.json", json.dumps(C5))

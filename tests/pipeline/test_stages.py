@@ -181,21 +181,24 @@ def stopped_after_the_first_models(monkeypatch):
 
 @pytest.mark.long
 def test_the_first_models_rows_can_be_read_before_any_baseline_trains(
-    workspace, bench, stages, stopped_after_the_first_models
+    workspace, bench, stages, stopped_after_the_first_models, page
 ):
     with edited_params() as params:
         params["studies"] = ["fpdt_table2"]
     stages("features")
     with stopped_after_the_first_models():
         assert trained_models(bench("stage", "train").err) == {"fpdt"}
-    page = workspace / "reports/tiny/fpdt_table2.html"
-    text = page.read_text()
+    path = workspace / "reports/tiny/fpdt_table2.html"
+    text = path.read_text()
     assert (text.count(">pending</td>"), text.count('class="score"')) == (9, 5)
-    assert "not finished" in text
-    assert "not finished" in page.with_name("index.html").read_text()
+    page.set_viewport_size({"width": 390, "height": 800})
+    for shown in (path, path.with_name("index.html")):
+        page.goto(shown.as_uri())
+        assert page.get_by_text("not finished").first.bounding_box()["y"] < 800
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
-    page.unlink()
-    assert (bench("report").status, page.read_text()) == (0, text)
+    path.unlink()
+    assert (bench("report").status, path.read_text()) == (0, text)
     assert "lacks captions" in bench("stage", "score").err
 
 

@@ -82,7 +82,7 @@ def test_choosing_sorting_searching_and_filtering(explorer, page):
 
     # It opens on the first row that has a control, beside that one.
     assert page.locator("#b option").all_inner_texts() == [
-        *("Plain", "Seeds, seed 1 of 2", "Seeds, seed 2 of 2")
+        *("Plain", "Seeds, one.json", "Seeds, two.json")
     ]
     first = page.locator("article").first
     assert first.locator(".caption").all_inner_texts() == ["a dog runs", systems["one"][ids[0]]]
@@ -110,7 +110,7 @@ def test_choosing_sorting_searching_and_filtering(explorer, page):
     expect(page.locator(".id")).to_have_text(with_girl)
 
     page.fill("#words", "")
-    page.select_option("#b", label="Seeds, seed 2 of 2")
+    page.select_option("#b", label="Seeds, two.json")
     for only, expected in (("bad", ids[3]), ("copied", ids[4])):
         page.select_option("#only", only)
         expect(page.locator(".id")).to_have_text([expected])
@@ -120,7 +120,7 @@ def test_choosing_sorting_searching_and_filtering(explorer, page):
     assert figures["Bad endings"] == figures["Copies of training captions"] == ["0.0%", "3.3%"]
     assert page.locator("#gained button").first.inner_text() == "zebra +29"
 
-    page.select_option("#a", label="Seeds, seed 2 of 2")
+    page.select_option("#a", label="Seeds, two.json")
     page.select_option("#only", "repeated")
     expect(page.locator("#status")).to_have_text("0 of 30 test images.")
     page.reload()  # the address keeps the choices
@@ -130,9 +130,14 @@ def test_choosing_sorting_searching_and_filtering(explorer, page):
 def test_it_moves_the_other_side_to_a_system_with_the_same_images(page):
     page.goto((FOLDER / "images/index.html").as_uri())
     expect(page.locator("#status")).to_contain_text("1,000 of 1,000 test images")
-    page.select_option("#b", "cptr_table3.0.0")
+    options = page.locator("#b option").evaluate_all("(all) => all.map((each) => each.value)")
+    first, control = (
+        next(each for each in options if each.startswith(f"cptr_table3/pretrain={name} "))
+        for name in ("scratch", "vit21k+2012")
+    )
+    page.select_option("#b", first)
     expect(page.locator("#status")).to_contain_text("1,000 of 1,000 val images")
-    assert page.input_value("#a") == "cptr_table3.2.0"
+    assert page.input_value("#a") == control
     assert overall(page)["Copies of training captions"] == ["unknown", "unknown"]
     assert "left out of a snapshot" in page.inner_text("main")
 

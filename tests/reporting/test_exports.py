@@ -11,8 +11,8 @@ from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 
 from bench.experiment.table import StudyResult
-from bench.reporting.latex import as_latex
-from bench.reporting.layout import Column, ShownTable, TableRow
+from bench.reporting import typesetting
+from bench.reporting.typesetting import Figure, Line, Table, Text
 from bench.store.archives import snapshot_data
 from tests.helpers.snapshot import FOLDER, STUDIES
 from tests.helpers.tables import TABLES, quoted, render, result_of, with_row
@@ -63,6 +63,51 @@ def typeset(program, tmp_path):
     return printed_text
 
 
+@pytest.mark.long
+def test_every_table_fits_a_two_column_paper_at_7_points_or_more(
+    resources, workspace, program, tmp_path
+):
+    for paper, number in TABLES:
+        render(result_of(resources, f"{paper.lower()}_table{number}"))
+    render(awkward_result(resources))
+    files = [*FOLDER.glob("*.tex"), *workspace.glob("reports/sweeps/*/*.tex")]
+    assert len(files) == len(STUDIES) + 7
+
+    # The page has ACL's widths, and begins with a number at 7 points to measure the others by.
+    start = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\pagestyle{empty}"
+    start += r"\textwidth=455pt\columnsep=17pt\oddsidemargin=0pt\begin{document}"
+    start += r"{\fontsize{7}{8}\selectfont 77.7}\clearpage"
+    tables = [file.read_text("utf-8") + r"\clearpage" for file in files]
+    (tmp_path / "all.tex").write_text("\n".join([start, *tables, r"\end{document}"]), "utf-8")
+    command = [program("pdflatex"), "-halt-on-error", "-interaction=batchmode", "all.tex"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    assert not re.findall(rb"Overfull .*|Float too large.*", (tmp_path / "all.log").read_bytes())
+
+    command = [program("pdftotext"), "-bbox", "all.pdf", "-"]
+    words = BeautifulSoup(subprocess.check_output(command, cwd=tmp_path), "html.parser")("word")
+    scores = [word for word in words if re.fullmatch(r"\d+\.\d", word.text)]
+    seven, *heights = (float(word["ymax"]) - float(word["ymin"]) for word in scores)
+    assert len(heights) > 1000
+    assert min(heights) >= seven
+    assert min(float(word["xmin"]) for word in words) > 72 - 1
+    assert max(float(word["xmax"]) for word in words) < 72 + 455 * 72 / 72.27 + 1
+
+
+def test_only_a_rows_latex_is_code_and_a_variant_gets_no_notes_about_the_paper(workspace, bench):
+    rows = r"""
+- {label: plain, latex: '$\lambda=0$'}
+- {label: '$\lambda=1$', set: {decoder_layers: 2}}
+"""
+    (workspace / "ablations/mine.yaml").write_text(f"extends: base\nmodel: cptr\nrows:{rows}")
+    assert bench("ablate", "mine").status == 0
+    (latex,) = (file.read_text() for file in workspace.glob("reports/sweeps/*/*.tex"))
+    assert r"{$\lambda=0$} (control)" in latex
+    assert r"\$\textbackslash{}lambda=1\$" in latex
+    assert r"\label{tab:" in latex
+    assert "pre-norm" not in latex
+    assert "pre-norm" in next(workspace.glob("reports/sweeps/*/*.csv")).read_text()
+
+
 def test_latex_prints_dashes_and_quotation_marks_as_they_were_typed(resources, workspace, typeset):
     result = result_of(resources, "fpdt_threshold")
     typed = 'a--b---c "d" ``e !`f'
@@ -74,11 +119,13 @@ def test_latex_prints_dashes_and_quotation_marks_as_they_were_typed(resources, w
 @pytest.mark.parametrize("options", ["10pt", "11pt", "10pt,twocolumn"])
 def test_a_long_latex_table_goes_on_over_pages_and_loses_nothing(typeset, options):
     # As many rows as the largest sweep has. They are narrow, so LaTeX does not shrink them.
-    rows = [TableRow(f"Group {n // 150}", [f"Row {n}"], [float(n)]) for n in range(1000)]
-    footnotes = tuple(f"Note {n} says how one row differs from its paper." * 3 for n in range(60))
-    table = ShownTable(["Model"], [Column("CIDEr")], rows, footnotes=footnotes)
-    note = "This one remark is longer than a page. " * 200
-    printed = typeset(as_latex(table, "A long caption. " * 20, [note]), options)
+    lines = [
+        Line(f"Group {n // 150}", [Text(f"Row {n}")], [Figure(Text(f"{n}.0"))]) for n in range(1000)
+    ]
+    notes = ["This one remark is longer than a page. " * 200]
+    notes += [f"[{n}] " + "It says how one row differs from its paper." * 3 for n in range(1, 61)]
+    table = Table(["Model"], [(Text("CIDEr"), "")], lines)
+    printed = typeset(typesetting.typeset(table, "A long caption. " * 20, "long", notes), options)
 
     assert re.findall(r"Row (\d+) (\d+)\.0", printed) == [(str(n), str(n)) for n in range(1000)]
     assert re.findall(r"\[(\d+)\]", printed) == [str(n) for n in range(1, 61)]
@@ -183,7 +230,7 @@ def test_markdown_has_the_pages_cells_marks_and_notes(name):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_latex_prints_the_pages_cells_marks_and_notes(name, typeset):
+def test_latex_prints_the_pages_scores_marks_notes_and_verdicts(name, typeset):
     def letters(text):
         """Without what typesetting changes: spaces, and the shapes of ligatures and signs."""
         return re.sub(r"[^A-Za-z0-9.*°]", "", unicodedata.normalize("NFKC", text))
@@ -191,9 +238,22 @@ def test_latex_prints_the_pages_cells_marks_and_notes(name, typeset):
     printed = letters(typeset((FOLDER / f"{name}.tex").read_text("utf-8")))
     shown = Shown(name)
     for row in shown.rows:
-        assert letters("".join(shown.heads(row) + shown.cells(row))) in printed
-    for note in shown.notes + shown.footnotes:
-        assert letters(note) in printed
+        figures = []
+        for cell, text in zip(row.select("td"), shown.cells(row), strict=True):
+            is_lead = cell.get("data-metric") == STUDIES[name].metric
+            figures.append(re.sub(r" sd [\d.]+" if is_lead else r" (sd|\[).*", "", text))
+        # The differences from the control row follow the table's metric.
+        leads = [
+            at for at, cell in enumerate(row.select("td")) if cell.get("data-metric") == "CIDEr"
+        ]
+        end = leads[-1] + 1 if leads else len(figures)
+        assert letters("".join(figures[:end])) in printed
+        assert letters("".join(figures[end:])) in printed
+        assert letters("".join(label.text for label in row.select(".label"))) in printed
+    for note in shown.notes:
+        assert note.startswith("Measured on") or letters(note) in printed
+    for verdict in STUDIES[name].verdicts:
+        assert letters(f"{verdict.claim.text} is {verdict.verdict}") in printed
 
 
 @pytest.mark.parametrize("name", STUDIES)

@@ -114,11 +114,12 @@ def test_navigation_copying_and_dark_mode(page):
     assert colours["screen", "dark"] != colours["screen", "light"] == colours["print", "dark"]
 
 
-def test_a_plot_names_its_log_axis_and_gives_each_series_its_own_colour(plots):
+def test_a_plot_names_its_log_axis_and_gives_each_series_its_own_colour_or_number(plots):
     series = [Series(x=[1, 99], y=[n, n], label=f"s{n}", style="line") for n in range(MOST_NAMED)]
     svg = plots(Plot(title="", x_label="size", y_label="", series=series, logarithmic=True))
     lines = [path for path in ElementTree.fromstring(svg).iter() if path.tag.endswith("path")]
     styles = [line.get("style") for line in lines if line.get("clip-path")]
-    assert len({style.partition("stroke: ")[2][:7] for style in styles}) == MOST_NAMED
+    assert len({style.partition("stroke: ")[2][:7] for style in styles}) == 20
+    assert all(f">{number}<" in svg for number in range(1, MOST_NAMED + 1))
     assert "size, log scale" in svg
-    assert f">s{MOST_NAMED - 1}<" in svg
+    assert f">{MOST_NAMED}  s{MOST_NAMED - 1}<" in svg

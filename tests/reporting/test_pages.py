@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
@@ -66,9 +66,11 @@ def test_the_pages_in_chromium(report, page, bench, workspace):
         for link in map(urlsplit, set(page.evaluate("[...document.links].map((a) => a.href)"))):
             target = Path(unquote(link.path))
             assert (link.scheme, target.is_file()) == ("file", True), (path, link)
-            system = link.fragment.removeprefix("b=")
-            named = f'id="{link.fragment}"' if system == link.fragment else f'value="{system}"'
-            assert not link.fragment or named in target.read_text(), (path, link)
+            systems = [name for _, name in parse_qsl(link.fragment)]
+            if systems:
+                assert set(systems) <= {each["value"] for each in soup(target)("option")}, link
+            elif link.fragment:
+                assert f'id="{link.fragment}"' in target.read_text(), (path, link)
             reached.add(target)
     unreached = {path.relative_to(report).parts[0] for path in set(pages) - reached}
     assert unreached == {"captions"}
@@ -114,12 +116,10 @@ def test_a_cell_leads_to_its_run_whose_command_repeats_it(workspace, bench, plot
     (link,) = {a["href"] for a in BeautifulSoup(path.read_text(), "html.parser").select("td a")}
     page = BeautifulSoup((path.parent / link).read_text(), "html.parser")
     assert f"{row['scores']['CIDEr']:.1f}" in page.table.text
-    assert "pycocoevalcap:1.2" in page.table.text
+    assert "pycocoevalcap:1.2" in page.text
     assert "packages.torch" in page.text
-    assert (page.h1.text, page.select_one(".back")["href"]) == (
-        "fpdt after SCST: t=0.3",
-        "../index.html",
-    )
+    assert page.h1.text == "fpdt after SCST, seed 0: t=0.3"
+    assert page.table.a["href"].startswith("../index.html")
     curve = (path.parent / "runs" / page.select_one(".plots img")["src"]).read_text()
     assert " SCST</text>" in curve
 
@@ -159,7 +159,7 @@ def test_a_run_that_no_table_shows_gets_a_page_and_so_does_its_dataset(workspace
 
     folder = workspace / "reports/_runs"
     listed = {link["href"]: link.text for link in soup(folder / "index.html").select("tbody a")}
-    assert listed[f"runs/{other['run']}.html"] == "fpdt after XE: fusion_threshold=0.3"
+    assert listed[f"runs/{other['run']}.html"] == "fpdt after XE, seed 0: fusion_threshold=0.3"
     page = soup(folder / f"runs/{usual['run']}.html")
     for line, split in zip(page.select("tbody tr"), ("val", "test"), strict=True):
         shown = [next(cell.strings) for cell in line.select("td")[:-1]]

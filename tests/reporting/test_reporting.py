@@ -25,7 +25,8 @@ def test_a_table_keeps_the_papers_rows_and_columns_and_its_numbers_apart(resourc
     assert [(row.name, row.group) for row in result.rows] == rows
     assert set(result.metrics) == {n["metric"] for n in numbers}
     assert {row.source.stage for row in result.rows if row.runs} == {n["stage"] for n in numbers}
-    assert {len(row.runs) for row in result.rows if row.runs} == {int(numbers[0]["ensemble"] or 1)}
+    sizes = {len(row.runs) // row.seeds for row in result.rows if row.runs}
+    assert sizes == {int(numbers[0]["ensemble"] or 1)}
 
     page = render(result)
     printed = [cell for row in cells(page, "published") for cell in row if cell != "-"]

@@ -66,7 +66,7 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
     copy = elsewhere / "reports/snapshots/tiny.with-photos"
     page = (copy / "headline.html").read_text()
     assert page.count("data:image/jpeg") == page.count("<b>References</b>") == 6
-    assert "put back from your dataset, which is the one that its runs used" in page
+    assert "come from your dataset, which is the one that its runs used" in page
     assert (copy / ".gitignore").read_text() == "*\n"
 
     # A second snapshot of the same runs changes nothing for git, and clears away the old layout.

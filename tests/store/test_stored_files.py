@@ -79,7 +79,7 @@ def truncate(path):
 
 def add_a_setting(path):
     content = json.loads(path.read_text())
-    content["settings"]["decode"]["length_penalty"] = 1
+    content["settings"]["decode"]["of_the_future"] = 1
     path.write_text(json.dumps(content))
 
 
@@ -127,7 +127,7 @@ def test_a_newer_runs_checkpoints_outlast_the_removal_of_a_run_that_shares_them(
     first = bench("train", "fpdt", "--set=stage=xe", "--json").json["run"]
     newer = bench("train", "fpdt", "--json").json["run"]
     add_a_setting(workspace / ".store/runs" / newer / "run.json")
-    assert "lacks settings.decode.length_penalty. Upgrade" in bench("runs").out
+    assert "lacks settings.decode.of_the_future. Upgrade" in bench("runs").out
     assert bench("runs", "--remove", first).status == 0
     assert len(stored_weights(workspace)) == 2
 

@@ -43,7 +43,10 @@ def root(tmp_path, monkeypatch):
 
 
 def test_ours_are_found_and_their_base_classes_are_not():
-    assert set(METRICS.members()) == {"BLEU", "METEOR", "ROUGE-L", "CIDEr", "SPICE"}
+    assert set(METRICS.members()) == {
+        *("BLEU", "METEOR", "ROUGE-L", "CIDEr", "SPICE", "CHAIR"),
+        *("Distinct-captions", "Novel-captions", "Vocabulary-size"),
+    }
     assert set(LOGGERS.members()) == {"TensorBoard"}
     assert set(SUPPLIERS.members()) == {
         *("grid", "regions", "boxes", "labels", "scores"),
