@@ -24,7 +24,7 @@ from bench.launch.environment import environment
 from bench.progress import say
 from bench.reporting.layout import columns
 from bench.store.workspace import Workspace
-from benchmarks import beam, commands, extraction, paper_scale, reward, scoring, steps
+from benchmarks import beam, commands, extraction, narrow, paper_scale, reward, scoring, steps
 from benchmarks.generated import generated_dataset, random_detector
 
 GENERATED = "generated"
@@ -33,6 +33,7 @@ GENERATED = "generated"
 class Name(StrEnum):
     BEAM = "beam"
     XE = "xe"
+    NARROW = "narrow"
     REWARD = "reward"
     SCST = "scst"
     EXTRACTION = "extraction"
@@ -89,6 +90,7 @@ def main(
     measures: dict[Name, Callable[[], Iterator[dict[str, Any]]]] = {
         Name.BEAM: lambda: beam.measure(rounds, chosen),
         Name.XE: lambda: steps.xe(dataset(), rounds, chosen),
+        Name.NARROW: lambda: narrow.measure(dataset(), rounds, chosen),
         Name.REWARD: lambda: reward.measure(dataset(), rounds),
         Name.SCST: lambda: steps.scst(dataset(), rounds, chosen),
         Name.EXTRACTION: lambda: extraction.measure(files(), *extractors(), rounds, chosen),

@@ -29,14 +29,8 @@ class Shape(NamedTuple):
 
 
 _CASES = {
-    "Beam 5, 50 regions, 3 x 512": (
-        Shape(50, 3, 512, 5, nn.ReLU),
-        {"float32": ">= 1.6", "bf16": ">= 2.6"},
-    ),
-    "Beam 3, 576 patches, 4 x 768": (
-        Shape(576, 4, 768, 3, nn.GELU),
-        {"float32": ">= 5", "bf16": ">= 5"},
-    ),
+    "Beam 5, 50 regions, 3 x 512": Shape(50, 3, 512, 5, nn.ReLU),
+    "Beam 3, 576 patches, 4 x 768": Shape(576, 4, 768, 3, nn.GELU),
 }
 
 
@@ -83,6 +77,6 @@ def both_searches(shape: Shape, precision: Precision = "float32") -> tuple[Work,
 
 
 def measure(rounds: int, precision: Precision) -> Iterator[dict[str, Any]]:
-    for name, (shape, targets) in _CASES.items():
+    for name, shape in _CASES.items():
         ours, theirs = costs(both_searches(shape, precision), rounds)
-        yield row(name, ours, theirs, targets[precision])
+        yield row(name, ours, theirs)

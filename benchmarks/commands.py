@@ -26,7 +26,7 @@ def start_up(workspace: Path, rounds: int) -> Iterator[dict[str, Any]]:
     listed = len(run("runs").splitlines()) - 1
     for argument, name in (("--help", "--help"), ("runs", f"runs, with {listed} lines")):
         seconds = [timed(lambda _, a=argument: run(a), n) for n in range(rounds)]  # type: ignore[misc]
-        yield {"work": f"bench {name}", "ours": f"{median(seconds):.2f} s", "target": "< 0.5 s"}
+        yield {"work": f"bench {name}", "ours": f"{median(seconds):.2f} s"}
 
 
 def memory() -> Iterator[dict[str, Any]]:
@@ -43,7 +43,6 @@ def memory() -> Iterator[dict[str, Any]]:
                 "ours": f"{large / 1e6:,.0f} MB",
                 "beside": f"{small / 1e6:,.0f} MB",
                 "ratio": f"{large / small:.2f}",
-                "target": "<= 1.2",
             }
 
 

@@ -45,7 +45,7 @@ class _Case:
 
         name = f"Extracting {len(self.files)} images, {self.extractor.label}"
         own, other = costs([ours, bare], rounds, flops=False)
-        return row(name, own, other, ">= 2.8" if precision == "bf16" else ">= 0.85")
+        return row(name, own, other)
 
 
 def measure(

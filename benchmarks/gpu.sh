@@ -28,7 +28,7 @@ fi
 status=0
 python -m pytest --noconftest -o addopts= -q tests/training/test_devices.py -k "[$device" || status=$?
 
-python -m benchmarks beam xe scst extraction --data generated --rounds $((rounds < 7 ? rounds : 7))
+python -m benchmarks beam xe narrow scst extraction --data generated --rounds $((rounds < 7 ? rounds : 7))
 if [ $device = cuda ]; then
   for options in --no-compile --compile --activation-checkpointing; do
     echo "$options"

@@ -49,12 +49,12 @@ def costs(works: Sequence[Work], rounds: int, flops: bool = True) -> list[Cost]:
     return list(map(Cost, map(list, zip(*seconds, strict=True)), counts, peaks))
 
 
-def row(work: str, ours: Cost, other: Cost, target: str, inverse: bool = False) -> dict[str, Any]:
+def row(work: str, ours: Cost, other: Cost, inverse: bool = False) -> dict[str, Any]:
     """The ratio is the other's time over ours: the median of the rounds, and their range."""
     pairs = zip(ours.seconds, other.seconds, strict=True)
     ratios = [own / theirs if inverse else theirs / own for own, theirs in pairs]
     ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    return {"work": work, "ours": ours, "beside": other, "ratio": ratio, "target": target}
+    return {"work": work, "ours": ours, "beside": other, "ratio": ratio}
 
 
 def peers_autocast(precision: Precision) -> torch.autocast:

@@ -46,7 +46,9 @@ def _decoding(workload: Workload, batches: int) -> dict[str, Any]:
     size, vocabulary = decode.batch_images, workload.text.vocabulary
     precision = choose_precision(workload.settings.precision, default_device())
     rows = [row % len(workload.rows) for row in range(batches * size)]
-    caption_rows(members, rows[:2], vocabulary, decode, DECODED_WORDS, precision)
+    # A compiled step is compiled and recorded for a whole batch's shapes.
+    warm = rows[: size if workload.settings.compile else 2]
+    caption_rows(members, warm, vocabulary, decode, DECODED_WORDS, precision)
     start = time.perf_counter()
     caption_rows(members, rows, vocabulary, decode, DECODED_WORDS, precision)
     seconds = (time.perf_counter() - start) / batches

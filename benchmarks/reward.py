@@ -30,4 +30,4 @@ def measure(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
     ours, theirs = costs(
         [lambda n: reward(*batches[n][0]), lambda n: Cider().compute_score(*batches[n][1])], rounds
     )
-    yield row(f"Reward, {IMAGES} images x {CAPTIONS} captions", ours, theirs, ">= 30")
+    yield row(f"Reward, {IMAGES} images x {CAPTIONS} captions", ours, theirs)

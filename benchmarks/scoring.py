@@ -36,7 +36,7 @@ def measure(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
         first = _write(folder / "first.json", _system(references, "first"))
         _run(["bench", "score", first, "--refs", truth], folder)
 
-        for option, target in (("--meteor", ">= 2"), ("--no-meteor", ">= 5")):
+        for option in ("--meteor", "--no-meteor"):
             ours = []
             theirs = []
             for number in range(min(rounds, MOST_ROUNDS)):
@@ -47,7 +47,7 @@ def measure(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
                 theirs.append(_run(["benchmarks.official_scoring", system, truth, option], folder))
                 _check_same_cider(ours[-1], theirs[-1])
             work = f"Scoring a second system, {len(references):,} images, {option}"
-            yield row(work, _cost(ours), _cost(theirs), target)
+            yield row(work, _cost(ours), _cost(theirs))
 
 
 def ranking(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
@@ -64,7 +64,7 @@ def ranking(dataset: Dataset, rounds: int) -> Iterator[dict[str, Any]]:
             ten.append(_run(["bench", "compare", *systems, *options], folder))
             two.append(_run(["bench", "compare", *systems[:2], *options], folder))
         work = f"Ranking ten systems, over comparing two, {len(references):,} images"
-        yield row(work, _cost(ten), _cost(two), "<= 4", inverse=True)
+        yield row(work, _cost(ten), _cost(two), inverse=True)
 
 
 def _system(references: Sequence[Sequence[str]], seed: str) -> list[list[str]]:

@@ -22,7 +22,7 @@ def _batches(trainer: Trainer) -> list[list[Item]]:
     return trainer.objective.batches(np.random.default_rng(0))
 
 
-def _stepping(trainer: Trainer) -> Work:
+def stepping(trainer: Trainer) -> Work:
     batches = _batches(trainer)
     return lambda number: trainer.take_steps([batches[number]])
 
@@ -45,9 +45,8 @@ def xe(dataset: Dataset, rounds: int, precision: Precision) -> Iterator[dict[str
         loss.backward()
         optimizer.step()
 
-    ours, other = costs([_stepping(trainer), theirs], rounds)
-    target = ">= 5" if precision == "bf16" else ">= 3.1"
-    yield row("XE step, 10 images x 5 captions", ours, other, target)
+    ours, other = costs([stepping(trainer), theirs], rounds)
+    yield row("XE step, 10 images x 5 captions", ours, other)
 
 
 def scst(dataset: Dataset, rounds: int, precision: Precision) -> Iterator[dict[str, Any]]:
@@ -63,6 +62,6 @@ def scst(dataset: Dataset, rounds: int, precision: Precision) -> Iterator[dict[s
         workload.trainer("scst", text),
         workload.trainer("xe", replace(text, references=long)),
     )
-    ours, other = costs(list(map(_stepping, trainers)), rounds)
+    ours, other = costs(list(map(stepping, trainers)), rounds)
     name = f"FPDT's SCST step, 10 images x 5 beams of {text.max_words} words"
-    yield row(name, ours, other, "<= 1.8", inverse=True)
+    yield row(name, ours, other, inverse=True)

@@ -8,7 +8,7 @@ from bench.config.settings import DataSettings, PassSettings
 from bench.data.prepare import prepare
 from bench.layers.registry import model_settings, recipe_settings
 from bench.store.store import Store
-from benchmarks import measuring, paper_scale, reward, scoring, steps, workload
+from benchmarks import measuring, narrow, paper_scale, reward, scoring, steps, workload
 from tests.helpers import tiny
 
 pytestmark = pytest.mark.long
@@ -55,6 +55,12 @@ def test_the_peer_of_the_xe_step_repeats_the_image_and_ours_does_not(dataset):
 def test_the_scst_step_does_the_xe_steps_work_and_a_decoding(dataset):
     (row,) = steps.scst(dataset, 1, "float32")
     assert 1 < row["ours"].flops / row["beside"].flops < 4 / 3
+
+
+def test_the_narrow_models_flops_are_counted(dataset):
+    rows = list(narrow.measure(dataset, 1, "float32"))
+    assert len(rows) == 4
+    assert all(1e9 < row["ours"].flops < 1e10 for row in rows)
 
 
 def test_the_reward_is_timed_on_fifty_images(dataset):

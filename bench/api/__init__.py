@@ -17,12 +17,11 @@ if TYPE_CHECKING:
         evaluate,
         features,
         import_run,
-        models,
         settings,
         submit,
         train,
     )
-    from bench.api.workspaces import data, init, report, stage
+    from bench.api.workspaces import data, init, models, report, stage
 
 _MODULES = {
     "frames": ("captions", "costs", "curves", "results"),
@@ -32,9 +31,9 @@ _MODULES = {
     "sweeps": ("ablate", "search"),
     "training": (
         *("doctor", "evaluate", "features", "import_run"),
-        *("models", "settings", "submit", "train"),
+        *("settings", "submit", "train"),
     ),
-    "workspaces": ("data", "init", "report", "stage"),
+    "workspaces": ("data", "init", "models", "report", "stage"),
 }
 
 __all__ = [

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 
 from bench.api.outcomes import (
     Outcome,
@@ -19,13 +18,11 @@ from bench.api.outcomes import (
 )
 from bench.config.overrides import RecipeFile, short_name
 from bench.config.settings import Split
-from bench.data.vocabulary import Vocabulary
 from bench.doctor.checks import examine
 from bench.doctor.cost import Estimator, project_cost
 from bench.errors import UserError
 from bench.experiment.execute import execute_here, extract
 from bench.experiment.expand import expand_recipe, needed_runs, resolve_in_study, resolve_recipe
-from bench.experiment.expand.departures import input_departures, model_departures
 from bench.experiment.expand.naming import name_captioning
 from bench.experiment.expand.settings import Values
 from bench.experiment.inputs import feature_needs
@@ -35,7 +32,6 @@ from bench.experiment.values import Captioning
 from bench.features.sources import Sources
 from bench.launch import ranks
 from bench.launch.launchers import open_launcher
-from bench.layers.registry import build_model, recipe_settings
 from bench.metrics.submission import CLOSED
 from bench.progress import note, notes_so_far
 from bench.reporting.terminal import (
@@ -44,11 +40,10 @@ from bench.reporting.terminal import (
     dry_run_text,
     evaluation_text,
     imported_text,
-    models_text,
     settings_text,
     training_text,
 )
-from bench.reporting.wording import departure_text, in_words, setback_text
+from bench.reporting.wording import setback_text
 from bench.runs.authors import import_weights
 from bench.runs.evaluation import (
     caption_for_server,
@@ -57,9 +52,7 @@ from bench.runs.evaluation import (
     evaluation_settings,
 )
 from bench.store.records import document_path, find_ensemble, phases_to_train, scst_setback
-from bench.store.store import Store
 from bench.store.workspace import Location
-from bench.workspace.models import ModelEntry, Models
 
 
 def train(
@@ -165,35 +158,6 @@ def settings(
             for name, each in explained.items()
         }
         return Outcome(text=settings_text(heading, explained), json=as_json)
-
-
-def models(*, workspace: Location = ".") -> Outcome:
-    """Describe each model at its published recipe."""
-    root = Path(workspace).absolute()
-    with in_words():
-        known = Models(root if (root / "params.yaml").is_file() else None)
-        described = [describe_model(entry, root) for entry in known.entries.values()]
-        return Outcome(text=models_text(described), json=list(map(with_notes, described)))
-
-
-def describe_model(entry: ModelEntry, root: Path = Path()) -> dict[str, Any]:
-    """Describe one. No weights are downloaded or allocated."""
-    recipe, own_settings = recipe_settings(entry)
-    sources = Sources(own_settings, recipe, Store(Path()), root=root)  # the store stays unused
-    widths = {name: source.usual_width() for name, source in sources.stored.items()}
-    widths["caption_graphs"] = entry.about.vocabulary  # a label for each word
-    with torch.device("meta"):
-        vocabulary = Vocabulary([str(number) for number in range(entry.about.vocabulary)])
-        context = sources.context(vocabulary, widths, pretrained=False)
-        model = build_model(entry, own_settings, context)
-    departures = model_departures(entry, recipe) + input_departures(recipe, own_settings)
-    return {
-        "name": entry.name,
-        "parameters": sum(weight.numel() for weight in model.parameters()),
-        "inputs": list(own_settings.inputs()),
-        "standing": entry.about.standing,
-        "departures": list(map(departure_text, departures)),
-    }
 
 
 def features(

@@ -1,4 +1,4 @@
-"""The commands on a workspace as a whole: making one, its data, its stages and its reports."""
+"""The commands on a whole workspace: making one, and its models, data, stages and reports."""
 
 import shutil
 from pathlib import Path
@@ -9,6 +9,7 @@ from bench.data.download import CHAIR, CHAIR_WORDS, download_dataset, fetch_arch
 from bench.data.prepare import survey
 from bench.doubts import settle
 from bench.errors import UserError
+from bench.experiment.describing import describe_models
 from bench.experiment.measure.analysis import run_estimates, up_to_date
 from bench.experiment.resources import dataset_reader
 from bench.experiment.study import load_study
@@ -29,12 +30,26 @@ from bench.reporting.pages import (
     sweep_results,
 )
 from bench.reporting.run_pages import render_all_runs
-from bench.reporting.wording import doubt_cause, in_words
+from bench.reporting.terminal import models_text
+from bench.reporting.wording import departure_text, doubt_cause, in_words
 from bench.runs.sharing import tables_in, write_snapshot
 from bench.store.archives import opened_archive, snapshot_data
 from bench.store.listing import read_records
 from bench.store.workspace import Location, Workspace
+from bench.workspace.models import Models
 from bench.workspace.scaffold import create_workspace, renew_pipeline
+
+
+def models(*, workspace: Location = ".") -> Outcome:
+    """Describe each model at its published recipe."""
+    root = Path(workspace).absolute()
+    with in_words():
+        known = Models(root if (root / "params.yaml").is_file() else None)
+        described = []
+        for each in describe_models(known, root):
+            departures = list(map(departure_text, each.departures))
+            described.append(each.model_dump() | {"departures": departures})
+        return Outcome(text=models_text(described), json=list(map(with_notes, described)))
 
 
 def init(folder: Location, *, profile: str | None = None, renew: bool = False) -> Outcome:

@@ -60,7 +60,7 @@ PARTS = {
 _DECIDE_NOTHING = (
     *("__main__", "api", "cli", "config", "doubts", "errors", "progress", "reporting", "zoo"),
     *("departures", "doctor", "pipeline", "runs.evaluation", "runs.sharing", "runs.usage"),
-    "runs.ranking",
+    *("runs.ranking", "experiment.describing"),
     *("experiment.expand", "experiment.migrations", "experiment.resources", "experiment.values"),
     *("experiment.execute.training", "training.loggers", "data.text_checks"),
     *(

@@ -8,8 +8,8 @@ import torch
 from bench.zoo.region_graphs import COVERS, FIRST_DIRECTION, INSIDE, OVERLAPS, spatial_graph
 from torch.testing import assert_close
 
-from bench.api.training import describe_model
 from bench.data.vocabulary import PAD, START
+from bench.experiment.describing import describe_model
 from bench.layers import Batch, Lstm, Packing, Tokens
 from tests.helpers import tiny
 from tests.helpers.training import random_captions
@@ -68,7 +68,7 @@ def moved(model, loss):
 def test_sizes_are_those_of_the_reference_code(name, changes, millions, monkeypatch):
     for setting, value in changes.items():
         monkeypatch.setitem(tiny.MODELS.entry(name).recipe["model"], setting, value)
-    found = describe_model(tiny.MODELS.entry(name))["parameters"] / 1e6
+    found = describe_model(tiny.MODELS.entry(name)).parameters / 1e6
     assert found == pytest.approx(millions, abs=0.06)
 
 

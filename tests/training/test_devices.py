@@ -19,6 +19,7 @@ from torch.testing import assert_close
 
 from bench.config.settings import DecodeSettings, PassSettings
 from bench.decoding.captioning import caption_batch
+from bench.decoding.replay import compile_decoding
 from bench.errors import BenchError, UserError
 from bench.features import inputs as loading
 from bench.features.inputs import InputReader, Photos, collate, on_device
@@ -255,6 +256,25 @@ def test_compiled_layers_train_as_eager_ones_do(device, name, tmp_path, monkeypa
     assert compiled.run().history == expected
     assert compiled.model.state_dict().keys() == eager.model.state_dict().keys()
     assert device.type == "cuda" or 2 <= len(graphs) <= 6
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["cptr", "fpdt"])
+def test_a_replayed_step_gives_the_same_captions_and_the_same_scst(device, name, tmp_path):
+    """On a GPU the step is a CUDA graph, which is replayed from the third batch on."""
+    torch.compiler.reset()
+    phase = scst("leave_one_out", epochs=2)
+    eager, replayed = (on(device, name, phase, tmp_path / each) for each in "ab")
+    compile_decoding(replayed.model, **({"backend": "eager"} if device.type == "cpu" else {}))
+    for rows in ([0, 1, 2], [3, 4, 5], [1, 3, 5], [2, 4]):
+        (inputs,) = eager.load([rows])
+        expected, found = (
+            caption_batch([each.model], [inputs], VOCABULARY, DecodeSettings(beam=3), 8)
+            for each in (eager, replayed)
+        )
+        assert found == expected
+    expected = [pytest.approx(epoch, rel=1e-2) for epoch in eager.run().history]
+    assert replayed.run().history == expected
 
 
 def test_a_model_without_shared_layers_says_that_nothing_is_compiled(capfd):
