@@ -59,8 +59,8 @@ profiles:
       decoder_dim: 48
       attention_dim: 48
       graph_dim: 48
-      encoder_layers: 2
-      decoder_layers: 2
+      encoder_layers: 1
+      decoder_layers: 1
       heads: 4
       dropout: 0.1
       feature_dropout: 0.1
@@ -71,8 +71,8 @@ profiles:
     models:
       cptr: {resolution: 64, decoder_dim: 48, head_dim: 16, scst: {batch_images: 10}}
       fpdt:
-        encoder_layers: 2
-        decoder_layers: 2
+        encoder_layers: 1
+        decoder_layers: 1
         decoder_dim: 48
         heads: 4
         t: 0.6

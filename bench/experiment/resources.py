@@ -9,6 +9,7 @@ from bench.config.settings import DataSettings
 from bench.data.manifest import Dataset
 from bench.data.prepare import prepare
 from bench.doubts import settle
+from bench.experiment.study import PaperTable
 from bench.metrics.registry import named_columns
 from bench.metrics.scorer import Scorer
 from bench.store.privacy import restored
@@ -32,6 +33,7 @@ class Resources:
         self.store = workspace.store
         self.models = Models(workspace.root)
         self._datasets: dict[DataSettings, Dataset] = {}
+        self._stages: dict[PaperTable, dict[str, str]] = {}
         self.store.register(workspace.root)
 
     def dataset(self, settings: DataSettings) -> Dataset:
@@ -43,6 +45,18 @@ class Resources:
                 settle(dataset.doubts, self.as_is or whole.as_is, "data")
             self._datasets[whole] = dataset
         return self._datasets[whole]
+
+    def published_stages(self, table: PaperTable | None) -> dict[str, str]:
+        """Return the last phase of each row of a paper's table."""
+        if table is None:
+            return {}
+        if table not in self._stages:
+            from bench.experiment.published import read_published  # pandas is slow to import
+
+            numbers = read_published(self.workspace.published, table)
+            assert numbers is not None
+            self._stages[table] = dict(zip(numbers["row"], numbers["stage"], strict=True))
+        return self._stages[table]
 
     @cached_property
     def scorer(self) -> Scorer:

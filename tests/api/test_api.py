@@ -9,7 +9,7 @@ import pytest
 
 import bench as api
 from bench.experiment.table import StudyResult
-from bench.metrics import meteor, systems
+from bench.metrics import meteor, truth
 from bench.store.records import OFFICIAL_COLUMNS
 from tests.helpers.captions import CAPTIONS, REFERENCES
 
@@ -31,7 +31,7 @@ def test_score_and_compare_take_mappings():
 
 def test_meteor_starts_once_and_references_are_tokenized_once(monkeypatch):
     calls = []
-    for module, name in ((meteor, "MeteorProcess"), (systems, "tokenize_groups")):
+    for module, name in ((meteor, "MeteorProcess"), (truth, "tokenize_groups")):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, n=name, f=real: calls.append(n) or f(*a))
     api.compare([CAPTIONS, CAPTIONS | {1: "a"}], CAPTIONS | {2: "a"}, REFERENCES)

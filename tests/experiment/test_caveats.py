@@ -87,7 +87,8 @@ def test_the_committed_pages_show_every_verdict_with_its_caveats():
         if verdict == "inconclusive":
             assert len(claim.select(".advice")) == 1
     (lead,) = (claim for claim in claims if "CNN+RNN" in claim.text)
-    assert "The features differ: patches of a ViT" in lead.text
+    assert "Its rows differ in their features" in lead.text
+    assert "patches of a ViT" in (FOLDER / "cptr_table2.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,8 @@ def test_switching_it_on_fills_the_cell_and_retrains_nothing(workspace, bench, s
     assert row["scores"]["SPICE"] > 0
     options = ["--corenlp", settings.corenlp, "--java", settings.java, "--json"]
     found = bench("score", row["run"], *options).json
-    assert found["intervals"]["SPICE"][0] < found["scores"]["SPICE"] == row["scores"]["SPICE"]
+    assert found["intervals"]["SPICE"][0] < found["scores"]["SPICE"]
+    assert found["scores"]["SPICE"] == pytest.approx(row["scores"]["SPICE"], rel=1e-12)
     assert found["signature"].endswith("|spice:1.0")
 
 

@@ -47,11 +47,11 @@ def test_attention_weights_are_dropped_only_in_training():
     assert not torch.equal(*twice())
 
 
-def test_a_trained_vit_has_dropout_and_a_frozen_one_keeps_its_key():
+def test_a_trained_vit_may_have_dropout_and_a_frozen_one_keeps_its_key():
     def vit(**changes):
         return Vit(VitSettings(pretrain="scratch", resolution=32, **changes))
 
-    assert tiny.MODELS.entry("cptr").recipe["vit"]["dropout"] == 0.1
+    assert tiny.MODELS.entry("cptr").recipe["vit"]["dropout"] == 0
     assert vit(frozen=True, dropout=0.1).identity() == vit(frozen=True).identity()
     assert vit(dropout=0.1).identity() != vit().identity()
 

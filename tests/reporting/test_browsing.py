@@ -29,7 +29,9 @@ def test_a_runs_captions_open_beside_the_run_that_it_continued(page):
         page.click("tr:has(a[href='../scst.html']) >> text=captions")
         expect(page.locator("#status")).to_contain_text("Showing")
         assert page.input_value("#b") == f"scst/CPTR, SCST/seed {seed}"
-        assert page.input_value("#a") == f"scst/CPTR, XE/seed {seed}"
+        continued = page.locator(f"#a option[value='scst/CPTR, XE/seed {seed}']")
+        shown = page.locator("#a option:checked")
+        assert shown.get_attribute("data-file") == continued.get_attribute("data-file")
 
 
 def test_captions_beside_a_c40_score_have_40_references(workspace, bench, page):
@@ -79,6 +81,7 @@ def test_a_file_that_fails_to_load_clears_the_scores_and_is_tried_again(page, tm
     page.select_option("#b", other.get_attribute("value"))
     expect(page.locator("#status")).to_contain_text("missing or damaged")
     assert page.locator("#overall tbody tr, article").count() == 0
+    assert "ERR_FILE_NOT_FOUND" in page.faults.pop()
     hidden.rename(file)
     page.click("#again")
     expect(page.locator("article")).to_have_count(24)

@@ -192,7 +192,8 @@ class Shown:
         section = page.select_one("section.measured")
         self.rows = section.select("tbody tr:has(td)")
         self.notes = [span.text for span in section.select(".notes span")]
-        self.footnotes = [item.text for item in section.select(".footnotes li")]
+        self.footnotes = [item.text for item in section.select(".footnotes ol li")]
+        self.details = [item.text for item in section.select(".footnotes ul li")]
         self.p_values = [cell.text for cell in page.select(".comparison td:nth-last-child(2)")]
 
     def cells(self, row):
@@ -225,7 +226,7 @@ def test_markdown_has_the_pages_cells_marks_and_notes(name):
         assert [bold.text for bold in line("strong")] == [
             s.text for s in row.select(".best .score")
         ]
-    assert " ".join(shown.notes) in page.text
+    assert all(text in page.text for text in (" ".join(shown.notes), *shown.details))
     assert [item.text for item in page.select("li")] == shown.footnotes
 
 

@@ -34,7 +34,7 @@ def test_its_blanks_are_the_tables_own_figures(resources):
 def test_it_is_withheld_once_a_claim_comes_out_otherwise(resources, needed):
     found = shown(resources, "scst", holds_if={"cptr": needed, "fpdt": "supported"})
     assert not found.text
-    assert f"to be {needed}, and that is supported" in found.withheld
+    assert f"to be {needed}, and that is ahead" in found.withheld
 
 
 @pytest.mark.parametrize(

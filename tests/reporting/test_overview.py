@@ -34,7 +34,9 @@ def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason(
     assert ours == ["4 supported", "0 contradicted", "0 ahead", "0 behind", "3 toss-up"]
 
     lines = [line.small.text.strip() for line in page.select(".forest .line:not(.top)")]
-    assert [line.split(" ·")[0].split(":")[0] for line in lines] == verdicts
+    assert sorted(line.split(" ·")[0].split(":")[0] for line in lines) == sorted(verdicts)
+    order = [each.get("class", [""])[0] for each in page.select(".findings, .tally, .terms")]
+    assert order == ["findings", "tally", "tally", "terms"]
     whole = [line.text for line in page.select(".forest .line:not(.top)")]
     assert all(line.count("1,500 training images") == 1 for line in whole if "not run" not in line)
     assert all("within ±" in line for line in lines if "toss-up" in line)

@@ -39,7 +39,7 @@ def test_a_table_keeps_the_papers_rows_and_columns_and_its_numbers_apart(resourc
 @pytest.mark.long
 def test_footnotes_say_how_each_row_departs_from_its_original(resources, bench):
     page = render(result_of(resources, "cptr_table2"))
-    notes = [item.text for item in page.select("section.measured .footnotes li")]
+    notes = [item.text for item in page.select("section.measured .footnotes ol li")]
     marks = {}
     for mark in page.select("section.measured sup"):
         marks[mark.parent.span.text] = [link.text for link in mark.select("a")]

@@ -50,7 +50,7 @@ def test_ours_are_found_and_their_base_classes_are_not():
     assert set(LOGGERS.members()) == {"TensorBoard"}
     assert set(SUPPLIERS.members()) == {
         *("grid", "regions", "boxes", "labels", "scores"),
-        *("pixels", "cnns", "attributes", "relations", "caption_graphs"),
+        *("pixels", "cnns", "attributes", "relations", "caption_graphs", "language_model"),
     }
 
 

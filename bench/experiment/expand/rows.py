@@ -25,7 +25,6 @@ from bench.experiment.expand.settings import (
     study_origin,
     study_settings,
 )
-from bench.experiment.published import read_published
 from bench.experiment.resources import Resources
 from bench.experiment.study import Row, Study
 from bench.experiment.table import ResultRow
@@ -267,12 +266,11 @@ def _published_values(
     line: ResultRow, resolved: Resolved, study: Study, resources: Resources
 ) -> Values:
     """Return what the paper's table says of a row: its stage, and the settings in its name."""
-    published = read_published(resources.workspace.published, study.published)
-    stages = [] if published is None else list(published["stage"][published["row"] == line.name])
-    if not stages:
+    stage = resources.published_stages(study.published).get(line.name)
+    if stage is None:
         return {}
     named = line.settings | line.stands_for
-    return {"stage": stages[0]} | {resolved.dotted(name): value for name, value in named.items()}
+    return {"stage": stage} | {resolved.dotted(name): value for name, value in named.items()}
 
 
 def with_controls(rows: Sequence[ResultRow], declared: Sequence[Row]) -> list[ResultRow]:
