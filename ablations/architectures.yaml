@@ -60,6 +60,7 @@ claims:
 finding:
   text: >-
     Without its ViT, CPTR has no lead. On the baselines' own regions it is {cptr} CIDEr against the
-    best of twelve, {cptr.rival}. FPDT has none there either, at {fpdt} against {fpdt.rival}.
+    best of twelve, {cptr.rival}. FPDT shows no lead on them either, at {fpdt} against {fpdt.rival}.
+    All rows read one ResNet, to which ETA and LSTM-A add attributes.
   holds_if: {cptr: toss-up, fpdt: toss-up}
   main: true

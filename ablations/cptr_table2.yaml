@@ -24,5 +24,5 @@ claims:
 finding:
   text: >-
     With its ViT, CPTR is ahead of every baseline of its paper, which read a CNN's features. Its
-    least clear lead is {beats} CIDEr, over {beats.rival}.
+    narrowest margin is {beats} CIDEr, over {beats.rival}.
   holds_if: {beats: ahead}

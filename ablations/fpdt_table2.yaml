@@ -16,8 +16,14 @@ rows:
   - {label: X-Transformer, model: xtransformer}
   - {label: FPDT, model: fpdt, baseline: true, main: true}
 claims:
-  - paper: FPDT
+  - id: beats
+    paper: FPDT
     text: Beats X-Transformer, singly
     published: "+0.4"
     row: FPDT
     against: [X-Transformer]
+finding:
+  text: >-
+    FPDT is {beats} CIDEr ahead of X-Transformer, the only rival of that claim. Beside FPDT's {FPDT},
+    RFNet has {RFNet} and X-Transformer {X-Transformer}.
+  holds_if: {beats: ahead}

@@ -13,5 +13,6 @@ claims:
   - {id: fpdt, text: SCST raises FPDT's CIDEr, row: "FPDT, SCST", against: ["FPDT, XE"]}
 finding:
   text: >-
-    Self-critical training (SCST) after cross-entropy adds {cptr} CIDEr to CPTR, and {fpdt} to FPDT.
+    With this profile's recipe for it, self-critical training (SCST) adds {cptr} CIDEr to CPTR, and
+    {fpdt} to FPDT.
   holds_if: {cptr: supported, fpdt: supported}

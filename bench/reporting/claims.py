@@ -59,7 +59,7 @@ class ShownClaim:
         """What may explain its margin besides its subject, in a few words each."""
         words: dict[CaveatKind, str] = {
             "features": "not all on the same features",
-            "own_phase": "not the paper's recipe",
+            "own_phase": "a changed recipe, which says nothing of the paper's own",
             "web_encoder": "an encoder may have seen the photos",
             "frozen_at_random": "against an encoder that stays random",
         }
