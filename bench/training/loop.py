@@ -16,14 +16,14 @@ from bench.config.settings import PassSettings, Phase, Precision
 from bench.launch import ranks, stopping
 from bench.launch.device import choose_precision
 from bench.layers import Captioner, Inputs
-from bench.progress import progress_bar, say
+from bench.progress import progress_bar, say, warn
 from bench.store.keys import derived_seed
 from bench.training.checkpoints import Progress, copy_weights, load_resume, save_resume
 from bench.training.encoder import WATCHED_PHOTOS, TrainedEncoder, encoders_of, is_watched
 from bench.training.gradients import Gradients, OnStep, Tally, prepare_blocks
 from bench.training.loggers import Loggers
 from bench.training.objectives import Item, Objective
-from bench.training.optimizers import build_optimizer, learning_rate, set_rate
+from bench.training.optimizers import build_optimizer, learning_rate, set_rate, warm_steps
 
 SAVE_EVERY_SECONDS = 300.0
 
@@ -74,6 +74,9 @@ class Trainer:
         spreads = [encoder.spread() for encoder in self._encoders]  # before any weights resume
         progress = self._resume()
         steps_per_epoch = self._steps_per_epoch
+        steps = self.phase.epochs * steps_per_epoch
+        if self.phase.schedule == "cosine" and warm_steps(self.phase, steps_per_epoch) >= steps:
+            warn(f"{self.label} warms up for all its {steps:,} steps, so the cosine never begins.")
         loggers = self.open_loggers(len(progress.history) * steps_per_epoch + progress.step + 1)
         log_step = partial(self._log_step, loggers, progress, steps_per_epoch)
         saver = _Saver(self.resume_file, self.model, self._optimizer, loggers)

@@ -39,11 +39,15 @@ def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
         group["lr"] = rate * group.get("share", 1.0)  # a release's resume file has no shares
 
 
+def warm_steps(phase: Phase, steps_per_epoch: int) -> int:
+    return max(phase.warmup_steps, phase.warmup_epochs * steps_per_epoch)
+
+
 def learning_rate(phase: Phase, epoch: int, step: int, steps_per_epoch: int) -> float:
     """Return the learning rate of a step. Epochs and steps count from 1 through the phase."""
     rate = phase.lr
     if phase.schedule == "cosine":
-        warm = max(phase.warmup_steps, phase.warmup_epochs * steps_per_epoch)
+        warm = warm_steps(phase, steps_per_epoch)
         left = max(1, phase.epochs * steps_per_epoch - warm)
         rate *= (1 + cos(pi * max(0, step - 1 - warm) / left)) / 2
     else:

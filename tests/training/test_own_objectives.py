@@ -186,3 +186,11 @@ def test_a_sweep_over_a_terms_weight_trains_xe_once_and_its_export_has_the_code(
     assert bench("export", done.json[1]["run"]).status == 0
     with ZipFile("runs.zip") as archive:
         assert {"code/rewards/length.py", "code/losses/confidence.py"} <= set(archive.namelist())
+
+
+def test_a_cosine_that_never_begins_and_empty_captions_are_named(workspace, bench, monkeypatch):
+    monkeypatch.setattr("bench.data.vocabulary.Vocabulary.decode", lambda *words: "")
+    typed = ["stage=xe", "xe.schedule=cosine", "xe.epochs=1", "xe.warmup_steps=50"]
+    said = bench("train", "fpdt", *(f"--set={each}" for each in typed)).err
+    assert "so the cosine never begins" in said
+    assert "6 captions of the val split have no words" in said

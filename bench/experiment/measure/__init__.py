@@ -20,6 +20,7 @@ from bench.experiment.pictures import MOST_REFERENCES, Example, Figures
 from bench.experiment.resources import Resources
 from bench.experiment.table import ALL_REFERENCES, Missing, ResultRow, Scoring, StudyResult, Trained
 from bench.experiment.values import AnyCaptioning, Experiment, HubCaptioning, SplitResult, of_runs
+from bench.progress import warn
 from bench.store.records import (
     RunSpec,
     document_path,
@@ -91,6 +92,9 @@ def measure_split(
     scored = score_captions(key, dataset, split, max_refs, resources, columns, training)
     if scored is None:
         return None
+    empty = list(load_predictions(resources.store, key).captions.values()).count("")
+    if empty:
+        warn(f"{empty:,} captions of the {split} split have no words, and score 0.")
     scores = scored.scores.marked(doubts)
     intervals = estimates(resample([scores], known=resources.scorer.known))
     return SplitResult(scores, intervals, gain_over_shuffled([scores]))
