@@ -38,10 +38,10 @@ class XLinear(nn.Module):
 
         That is (W * q) k, so the largest tensor of the model, with every q * k, is never built.
         """
-        weight, bias = self.get_parameter("reduce.0.weight"), self.get_parameter("reduce.0.bias")
+        plain, bias = self.get_parameter("reduce.0.weight"), self.get_parameter("reduce.0.bias")
         # The bias is the weight of one more channel, which is 1 in every query and key.
         queries, keys = (pad(each, (0, 1), value=1.0) for each in (queries, keys))
-        weight = torch.cat([weight, bias[:, None]], 1).to(queries.dtype)
+        weight = torch.cat([plain, bias[:, None]], 1).to(queries.dtype)
         count, width = queries.shape[2:]
         weighted = queries.flatten(2)[:, :, None] * weight.repeat(1, count)  # long rows are quick
         pooled = weighted.view(*keys.shape[:2], -1, width) @ keys.mT

@@ -96,7 +96,10 @@ def test_its_claims_keep_their_caveats_when_the_store_has_lost_their_scores(prin
         shutil.rmtree(folder)
     outcome = bench("report", "--json")
     assert "keeps an earlier version's tests" in outcome.err
-    assert_includes(outcome.json, printed["report"])
+    claims = outcome.json
+    for claim in claims:
+        assert claim["caveats"].pop(0).startswith("An earlier version judged this")
+    assert_includes(claims, printed["report"])
 
 
 def test_its_snapshot_is_taken_in_and_then_its_study_trains_nothing(printed, bench, stages):

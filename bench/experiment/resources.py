@@ -10,7 +10,7 @@ from bench.data.manifest import Dataset
 from bench.data.prepare import prepare
 from bench.doubts import settle
 from bench.experiment.study import PaperTable
-from bench.metrics.registry import named_columns
+from bench.metrics.registry import all_columns
 from bench.metrics.scorer import Scorer
 from bench.store.privacy import restored
 from bench.store.revisions import pin_code
@@ -67,7 +67,7 @@ class Resources:
         names = list(self.scorer.metrics_for(None))
         if "CHAIR" in names and data.path != self.workspace.profile.data.path:
             names.remove("CHAIR")
-        return named_columns(names, self.scorer.known)
+        return all_columns(names, self.scorer.known)
 
     def __enter__(self) -> Self:
         return self

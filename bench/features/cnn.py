@@ -11,7 +11,7 @@ from bench.features.extraction import Extracted, Network, Normalise, half
 from bench.features.hub import timm_file, timm_overlay
 from bench.features.source import Request, Source, Supplier
 from bench.features.store import Features
-from bench.store.keys import file_checksum
+from bench.store.cache import kept_checksum
 from bench.store.revisions import revision
 
 
@@ -58,7 +58,7 @@ class Cnn:
     def identity(self) -> dict[str, Any]:
         return {
             "cnn": self.name,
-            "weights": file_checksum(timm_file(self.name)),
+            "weights": kept_checksum(timm_file(self.name)),
             "resolution": self.resolution,
             "revision": revision(self.REVISION),
         }

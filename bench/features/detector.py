@@ -20,7 +20,7 @@ from bench.features.hub import CONFIG, hub_file, load_pretrained, timm_file
 from bench.features.importing import Imported
 from bench.features.source import Request, Source, Supplier
 from bench.features.store import Features
-from bench.store.keys import file_checksum
+from bench.store.cache import kept_checksum
 from bench.store.revisions import revision
 
 GRID = 7
@@ -52,7 +52,7 @@ class Detector:
         files = _detr_files(settings.weights)
         if settings.backbone:
             files.append(timm_file(settings.backbone))
-        checksums = [file_checksum(file) for file in files]
+        checksums = [kept_checksum(file) for file in files]
         return {
             "detector": checksums,
             "revision": revision(self.REVISION),

@@ -12,8 +12,9 @@ from typing import Any
 
 from bench.errors import UserError, first_few
 from bench.progress import say
+from bench.store.cache import kept_checksum
 from bench.store.files import read_json
-from bench.store.keys import digest, file_checksum
+from bench.store.keys import digest
 
 CONFIG = "config.json"
 WEIGHTS_FILE = "model.safetensors"
@@ -103,7 +104,7 @@ def _keep_if_whole(cached: Path) -> bool:
         return True
     # The blob may be a link itself, to a file that is named by another kind of hash.
     blob = cached.parent / cached.readlink()
-    if not re.fullmatch("[0-9a-f]{64}", blob.name) or file_checksum(cached) == blob.name:
+    if not re.fullmatch("[0-9a-f]{64}", blob.name) or kept_checksum(cached) == blob.name:
         return True
     say(f"The cached {cached} is damaged, and is downloaded again.")
     for path in (cached.resolve(), blob, cached):
@@ -130,14 +131,14 @@ def weight_files(folder: Path) -> list[Path]:
 def encoder_checksum(folder: Path) -> str:
     """Return a checksum of all that an image encoder is read from: weights and configurations."""
     configurations = sorted(folder.glob("*config.json"))
-    return digest([file_checksum(file) for file in [*weight_files(folder), *configurations]])
+    return digest([kept_checksum(file) for file in [*weight_files(folder), *configurations]])
 
 
 def model_checksum(folder: Path) -> str:
     """Return a checksum of every file that a model, its tokenizer and its processor may read."""
     small = {file for pattern in _SMALL_FILES for file in folder.rglob(pattern)}
     names = sorted(file.relative_to(folder).as_posix() for file in {*weight_files(folder), *small})
-    return digest({name: file_checksum(folder / name) for name in names if name[0] != "."})
+    return digest({name: kept_checksum(folder / name) for name in names if name[0] != "."})
 
 
 def load_pretrained(kind: Any, folder: Path, name: str, **options: Any) -> tuple[Any, list[str]]:

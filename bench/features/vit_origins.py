@@ -20,7 +20,7 @@ from bench.errors import UserError, first_few
 from bench.features.extraction import Normalise
 from bench.features.hub import encoder_checksum, load_pretrained, timm_file, timm_overlay
 from bench.features.patch_encoder import PatchEncoder, bears_dropout
-from bench.store.keys import file_checksum
+from bench.store.cache import kept_checksum
 
 GOOGLE_VIT = "vit_base_patch16_224"
 _GOOGLES_CONFIG = {
@@ -62,7 +62,7 @@ class GoogleVit:
     has_dropout: bool = True
 
     def identity(self) -> dict[str, Any]:
-        return {"vit": GOOGLE_VIT, "weights": file_checksum(self.file) if self.file else None}
+        return {"vit": GOOGLE_VIT, "weights": kept_checksum(self.file) if self.file else None}
 
     def build(self, resolution: int, dropout: float, pretrained: bool) -> PatchEncoder:
         from timm.models.vision_transformer import VisionTransformer
@@ -159,7 +159,7 @@ class TimmVit:
     def identity(self) -> dict[str, Any]:
         if self.folder:
             return {"vit": "timm", "weights": encoder_checksum(self.folder)}
-        return {"vit": self.name, "weights": file_checksum(timm_file(self.name))}
+        return {"vit": self.name, "weights": kept_checksum(timm_file(self.name))}
 
     def build(
         self, resolution: int, dropout: float, pretrained: bool, late_norm: bool

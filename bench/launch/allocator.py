@@ -1,5 +1,6 @@
 """Keeping freed memory for the next training step."""
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -20,6 +21,7 @@ def keep_freed_memory() -> None:
     This is a policy of the whole process, so only our own commands and workers set it.
     """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or the exit would search all of torch for cycles
     glibc = _glibc()
     if glibc:
         glibc.mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)

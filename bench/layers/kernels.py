@@ -1,6 +1,6 @@
 """Quicker forms of torch's linear layer and dropout on a CPU, which every model is given."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -85,12 +85,10 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not _is_eager_on_cpu(input):
             return super().forward(input)
-        y: Tensor
         is_bf16 = torch.is_autocast_enabled("cpu")
         has_few_rows = input.numel() <= _FEW_ROWS * self.in_features
         if torch.is_grad_enabled() and is_bf16 and self.weight.requires_grad and not has_few_rows:
-            y = _Bf16Product.apply(input.bfloat16(), self.weight, self.bias)
-            return y
+            return cast(Tensor, _Bf16Product.apply(input.bfloat16(), self.weight, self.bias))
 
         use_onednn = (
             not torch.is_grad_enabled()
@@ -106,4 +104,4 @@ class Linear(nn.Linear):
 
         # This is the operator that torch.compile emits. `to_mkldnn` would copy in and out.
         y = torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
-        return y
+        return cast(Tensor, y)

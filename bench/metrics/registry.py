@@ -206,6 +206,11 @@ def named_columns(names: Sequence[str], metrics: Metrics) -> list[str]:
     return list(dict.fromkeys(columns))
 
 
+def all_columns(names: Sequence[str], metrics: Metrics) -> list[str]:
+    """Return every column of these metrics, also where one of them has its metric's name."""
+    return [column for name in names for column in columns_of(name, metrics[name])]
+
+
 def giving(columns: Collection[str], metrics: Metrics) -> list[str]:
     """Return the names of the metrics that give any of these columns."""
     return [name for name in metrics if set(columns) & set(columns_of(name, metrics[name]))]

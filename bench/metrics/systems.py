@@ -15,7 +15,7 @@ from bench.config.params import MAX_SEEDS
 from bench.config.settings import ChairSettings, ScoreSettings, SpiceSettings, Split
 from bench.doubts import Doubt, settle
 from bench.errors import UserError, first_few, unknown
-from bench.metrics.registry import About, Metrics, named_columns
+from bench.metrics.registry import About, Metrics, all_columns, named_columns
 from bench.metrics.scorer import Scorer
 from bench.metrics.slices import Sliced, Slicer, checked_slices
 from bench.metrics.truth import (
@@ -223,6 +223,7 @@ class Judging:
         names = self.asked
         if not names:
             names = [name for name in scorer.metrics_for(None) if self.meteor or name != "METEOR"]
+            names = all_columns(names, scorer.known)
         if metric:
             scorer.check_judging(metric)
         columns = named_columns([*names, *filter(None, [metric])], scorer.known)
@@ -358,7 +359,7 @@ def _photos_for(
         f"{', '.join(needing)} is left out, because {len(lost):,} photos were not "
         f"found: {first_few(lost)}. Name their folder with --images."
     )
-    left_out = named_columns(needing, scorer.known)
+    left_out = all_columns(needing, scorer.known)
     return None, [column for column in columns if column not in left_out]
 
 

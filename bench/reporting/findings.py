@@ -75,7 +75,8 @@ def shown_finding(result: StudyResult, claims: Sequence[ShownClaim]) -> ShownFin
     cautions = [text for each in cited for text in each.cautions]
     if any(each.has_stand_ins for each in cited):
         cautions.insert(0, "no test of the paper's own claim")
-    if any(doubt.stops for own in (result.data, *rows) for doubt in own.doubts):
+    doubts = [*result.data.doubts, *(doubt for row in rows for doubt in row.doubts)]
+    if any(doubt.stops for doubt in doubts):
         cautions.append("taken as-is")
     text = BLANK.sub(filled, finding.text)
     return ShownFinding(result, text, ", ".join(basis), list(dict.fromkeys(cautions)))

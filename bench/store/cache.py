@@ -11,7 +11,9 @@ from platformdirs import user_cache_path
 
 from bench.errors import UserError
 from bench.store.files import atomic, write_json
-from bench.store.keys import digest
+from bench.store.keys import digest, file_checksum, stamp
+
+_LARGE_BYTES = 10_000_000
 
 
 def user_cache(*names: str) -> Path:
@@ -59,6 +61,15 @@ def cached_value(
     with writing_cache(path) if must_keep else suppress(OSError):
         write_json(path, [value, digest(value, _sizes_and_times(files(value)))])
     return value
+
+
+def kept_checksum(path: Path) -> str:
+    """Return a file's SHA-256. No later command reads a large one again unless it has changed."""
+    state = stamp(path)
+    if state.size < _LARGE_BYTES:
+        return file_checksum(path)
+    kept = user_cache("checksums", f"{digest(*state)}.json")
+    return str(cached_value(kept, lambda: file_checksum(path), must_keep=False))
 
 
 @contextmanager

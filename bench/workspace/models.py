@@ -118,6 +118,11 @@ class ModelEntry:
         return [name for name in flatten(self.recipe) if not name.startswith("about.")]
 
     @cached_property
+    def derived(self) -> dict[type, Any]:
+        """What others have worked out from these files, by its type."""
+        return {}
+
+    @cached_property
     def code(self) -> ModelCode:
         return model_code(self.code_file)
 

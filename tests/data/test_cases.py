@@ -64,7 +64,7 @@ def test_spaced_chinese_is_scored_without_a_doubt(cases, bench):
 @pytest.mark.parametrize(
     ("case", "references", "option", "path"),
     [
-        ("conversations", "chat.json", "--ref-column", "conversations[1].value"),
+        ("conversations", "chat.json", "--ref-column", 'conversations[?from == `"gpt"`].value'),
         ("results-beside-summary", "refs.json", "--pred-column", "sentences[*].caption"),
     ],
 )

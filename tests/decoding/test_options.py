@@ -24,7 +24,7 @@ WORDS = Vocabulary([str(number) for number in range(SIZE)])
 def clipcap():
     """Its word numbers are GPT-2's own, so that both searches choose from one distribution."""
     torch.manual_seed(1)
-    decoder = LanguageModel(tiny.gpt2(SIZE), range(4, SIZE))
+    decoder = LanguageModel(tiny.gpt2(SIZE, width=32), range(4, SIZE))
     decoder.ids[:] = torch.arange(SIZE)
     decoder.offsets.zero_()
     model, names = tiny.build("clipcap", SIZE, frozen=True, decoder=decoder)

@@ -87,8 +87,8 @@ def test_every_table_says_what_its_rows_were_trained_with(workspace, bench):
     assert bench("ablate", "fpdt_threshold", "--set=xe.patience=null").status == 0
     for pattern in ("index.html", "*.md", "*.tex"):
         (page,) = workspace.glob(f"reports/sweeps/*/{pattern}")
-        assert "Every model: Trained on 10 images. Epochs: 2 of XE." in page.read_text()
-        assert "The mean of 3 seeds." in page.read_text()
+        assert "Trained on 10 images. Epochs: 2 of XE." in page.read_text()
+        assert "Each row is the mean of 3 seeds." in page.read_text()
 
 
 def test_no_features_are_made_for_a_split_that_no_study_reads(resources):

@@ -1,6 +1,7 @@
 """A stored table holds facts, and its analysis is a cache."""
 
 import inspect
+import re
 from typing import get_args
 
 import pytest
@@ -56,7 +57,7 @@ def test_a_new_table_stores_none_of_our_sentences(workspace, bench):
     stored = path.read_text() + "".join(
         file.read_text() for file in workspace.glob(".store/runs/*/*")
     )
-    for words in ("Trained on", "The features differ", "(recipe:", "is frozen", "generated scenes"):
+    for words in ("Trained on", "do not share", "(recipe:", "is frozen", "generated scenes"):
         assert (words in page, words in stored) == (True, False), words
 
 
@@ -95,5 +96,5 @@ def test_each_command_calls_the_function_of_its_name():
     commands = [each.callback for each in app.registered_commands]
     assert len(commands) == 24
     for command in commands:
-        assert f"api.{command.__name__}(" in inspect.getsource(command)
+        assert re.search(rf"api\.{command.__name__}[(,]", inspect.getsource(command))
         assert callable(getattr(api, command.__name__))

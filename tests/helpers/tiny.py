@@ -67,11 +67,11 @@ def build(name, vocabulary=12, frozen=False, relations=False, seed=0, decoder=No
     return build_model(MODELS.entry(name), settings, context).eval(), names
 
 
-def gpt2(pieces):
+def gpt2(pieces, width=64):
     """With weights so large that a prefix can steer it, as it can a pretrained one."""
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    sizes = {"n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 64, "vocab_size": pieces}
+    sizes = {"n_embd": width, "n_layer": 2, "n_head": 4, "n_positions": 64, "vocab_size": pieces}
     dropouts = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), 0.0)
     ends = {"bos_token_id": 0, "eos_token_id": 0}
     return GPT2LMHeadModel(GPT2Config(**sizes, **dropouts, **ends, initializer_range=0.2))

@@ -60,7 +60,7 @@ def test_dvc_repro_runs_only_what_changed_and_pulled_results_are_reused(
         study = yaml.load(workspace / f"ablations/{name}.yaml")
         kept = ("cptr", "fpdt", "lstm_a", "sgae")
         study["rows"] = [row for row in study["rows"] if row["model"] in kept]
-        study["claims"] = []
+        study["claims"], study["finding"] = [], None
         yaml.dump(study, workspace / f"ablations/{name}.yaml")
     yaml.dump(params, workspace / "params.yaml")
     stages, log = dvc(workspace, "repro")

@@ -175,7 +175,7 @@ def test_under_any_names_each_caption_keeps_its_picture_and_its_prediction(write
     expected = {key: numbered[number].prediction for key, number in shown.items()}
     for name in ("file", "id") if writer in WITH_IDS else ("file",):
         predictions = mapped_captions({getattr(p, name): p.prediction for p in pictures})
-        assert predictions.by_image(index) == expected
+        assert predictions.by_image(index, {}) == expected
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +201,7 @@ def test_under_any_names_the_scores_stay(clean_scores, writer, pictures):
 def matched(path, names):
     listing = read_listing(path, Wanted("references"))
     captions = mapped_captions({name: str(name) for name in names})
-    found = captions.by_image(ImageIndex(listing.images.values()))
+    found = captions.by_image(ImageIndex(listing.images.values()), {})
     return [listing.images[key].file for key in found]
 
 
@@ -275,7 +275,7 @@ def test_a_column_of_file_names_is_not_read_as_ids(tmp_path):
     index = ImageIndex(read_listing(coco(tmp_path, shifted())).images.values())
     for row in ({"filename": 3}, {"image_id": 3, "file_name": "3.png"}):
         predictions = read_predictions(write_json(tmp_path / "p.json", [row | {"caption": "a"}]))
-        assert predictions.by_image(index) == {"2": "a"}
+        assert predictions.by_image(index, {}) == {"2": "a"}
 
 
 @pytest.mark.parametrize("file", ["4.png", "77.png"])

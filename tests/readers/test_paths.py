@@ -155,7 +155,7 @@ def test_a_nested_layout_is_refused_with_a_path_that_works(tmp_path, row, part, 
     path = write_rows(tmp_path, [row])
     with pytest.raises(UserError) as refusal:
         predicted(path)
-    assert f"As a path, {shlex.quote(advised)} gives" in str(refusal.value)
+    assert f" {shlex.quote(advised)} gives" in str(refusal.value)
     assert list(predicted(path, **{part: advised}).values()) == ["a dog"]
 
 
@@ -171,5 +171,5 @@ def test_rows_beside_a_summary_are_refused_with_the_path_to_them(tmp_path, summa
 
 def test_predictions_never_stand_in_for_nested_references(tmp_path):
     path = write_rows(tmp_path, [{"id": 1, "prediction": "a cat", "doc": {"gt": ["a dog"]}}])
-    with pytest.raises(UserError, match=r"--ref-column\. As a path, doc\.gt gives"):
+    with pytest.raises(UserError, match=r"--ref-column doc\.gt gives"):
         listed(path, role="references")

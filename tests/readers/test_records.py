@@ -176,7 +176,7 @@ def test_what_is_ambiguous_or_broken_is_named(tmp_path, text, message):
 )
 def test_forms_of_predictions(tmp_path, text):
     index = ImageIndex(mapped_references({42: [], 7: []}).values())
-    assert read_predictions(write(tmp_path, text)).by_image(index) == {"42": "a, b", "7": ""}
+    assert read_predictions(write(tmp_path, text)).by_image(index, {}) == {"42": "a, b", "7": ""}
 
 
 def test_files_named_for_their_splits(tmp_path):

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import os
 import subprocess
 import sys
 
@@ -12,7 +13,8 @@ from bench.config.settings import DataSettings
 from bench.data.prepare import prepare
 from bench.features.hub import hub_file
 from bench.metrics import meteor as paraphrases
-from bench.metrics import systems
+from bench.metrics import truth
+from bench.store.cache import kept_checksum
 from bench.store.store import Store
 from tests.helpers.captions import CAPTIONS, REFERENCES
 
@@ -40,14 +42,14 @@ def test_a_cut_paraphrase_table_is_made_again(cache, monkeypatch):
     "damage", [cut, lambda file: file.write_text(file.read_text().replace("dog", "dig"))]
 )
 def test_damaged_references_are_tokenized_again(cache, monkeypatch, damage):
-    monkeypatch.setattr(systems, "_WORTH_KEEPING", 1)
+    monkeypatch.setattr(truth, "_WORTH_KEEPING", 1)
     expected = api.score(CAPTIONS, REFERENCES, meteor=False).scores
     damage(*cache.glob("captionbench/references/*"))
     assert api.score(CAPTIONS, REFERENCES, meteor=False).scores == expected
 
 
 def test_a_cache_that_cannot_be_written_is_named_with_its_remedy(cache, monkeypatch):
-    monkeypatch.setattr(systems, "_WORTH_KEEPING", 1)
+    monkeypatch.setattr(truth, "_WORTH_KEEPING", 1)
     cache.write_text("A file, in which no folder can be made.")
     with pytest.raises(api.UserError, match=r"cache folder .*references.*XDG_CACHE_HOME"):
         api.score(CAPTIONS, REFERENCES, meteor=False)
@@ -96,3 +98,14 @@ def test_cut_weights_in_the_hubs_cache_are_fetched_again_from_the_named_commit(
     for damage in (lambda file: None, cut, lambda file: None):
         damage(hub_file("someone/vit@abc123").resolve())
     assert (link.read_bytes(), asked) == (b"weights", [("someone/vit", "abc123")] * 2)
+
+
+def test_a_large_files_kept_checksum_follows_an_edit_that_hides_its_time(cache, tmp_path):
+    path = tmp_path / "weights"
+    path.write_bytes(bytes(10_000_000))
+    before, status = kept_checksum(path), path.stat()
+    assert len(list(cache.glob("captionbench/checksums/*"))) == 1
+    with path.open("r+b") as file:
+        file.write(b"1")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert before != kept_checksum(path) == hashlib.sha256(path.read_bytes()).hexdigest()

@@ -135,7 +135,9 @@ def test_the_winner_is_tested_on_fresh_seeds_and_becomes_a_recipe(workspace, stu
 def test_a_trial_that_diverges_is_named_and_the_search_goes_on(workspace, bench):
     outcome = bench("search", "--model=fpdt", "--param=xe.lr=1e30,0.01", "--trials=2", "--seeds=2")
     assert (outcome.status, "diverged" in outcome.err) == (1, True)
-    assert all(word in outcome.out for word in ("failed", "complete", "best.yaml"))
+    assert all(word in outcome.out for word in ("failed", "complete"))
+    (recipe,) = workspace.glob("reports/sweeps/*/best.yaml")
+    assert "0.01" in recipe.read_text()
 
 
 @pytest.mark.long

@@ -177,8 +177,11 @@ def _for_its_encoder(settings: RunSettings, model: ModelSettings) -> RunSettings
 
 
 def setting_names(entry: ModelEntry) -> Names:
-    settings, _ = recipe_settings(entry)
-    return Names(entry.name, settings.model_dump())
+    if Names not in entry.derived:
+        settings, _ = recipe_settings(entry)
+        entry.derived[Names] = Names(entry.name, settings.model_dump())
+    names: Names = entry.derived[Names]
+    return names
 
 
 def _folded_for(name: str, folded: Mapping[str, Folded]) -> Folded:

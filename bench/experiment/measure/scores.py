@@ -8,7 +8,7 @@ from bench.config.schema import replaced
 from bench.config.settings import Split
 from bench.data.manifest import Dataset
 from bench.experiment.resources import Resources
-from bench.metrics.registry import About, in_metrics, named_columns
+from bench.metrics.registry import About, all_columns, in_metrics
 from bench.progress import warn
 from bench.store.chain import scores_key, training_key
 from bench.store.records import Scores, document_path, is_stored, load_predictions
@@ -108,7 +108,7 @@ def score_captions(
 
     def compute(entry: str, names: list[str], stored: Scores | None) -> Scores:
         if entry == official_key:
-            start_scorer(dataset, named_columns(names, scorer.known), resources)
+            start_scorer(dataset, all_columns(names, scorer.known), resources)
         if entry == official_key and stored is None:
             return scorer.score(
                 ids, captions, references, predictions.decoding, len(captioned), columns
