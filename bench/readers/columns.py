@@ -99,7 +99,7 @@ class Wanted:
     def option(self, part: ColumnPart, value: str = "") -> str:
         """Return the option that names a column, with its value as a shell takes it."""
         flag, setting = _OPTIONS.get((self.role, part), _OPTIONS["dataset", part])
-        return f"{flag} {shlex.quote(value)}{setting}" if value else f"{flag}{setting}"
+        return f"{flag} {shlex.quote(value)}" if value else f"{flag}{setting}"
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Tell whether these cells name an image column and a caption column."""

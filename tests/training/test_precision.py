@@ -169,5 +169,5 @@ def test_a_table_that_mixes_precisions_says_so(workspace):
 
     assert not any("share their precisions" in text for text in table("float32"))
     texts = table("bf16")
-    assert ["share their precisions" in text for text in texts] == [True] * 6
-    assert all("Precisions: float32 for A; bf16 for B." in text for text in texts[2:5])
+    assert all("Precisions: float32 for A; bf16 for B." in text for text in texts[:5])
+    assert "share their precisions" in texts[5]  # the LaTeX has room for no more
