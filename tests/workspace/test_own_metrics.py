@@ -114,7 +114,7 @@ claims:
 def test_a_search_minimises_a_metric_in_which_lower_is_better(workspace):
     save(workspace, "metrics/length.py", LENGTH)
     space = {"vocabulary.max_words": [12, 2]}
-    wordy = {"xe.epochs": 2, "decode.length_penalty": 3}  # or so small a model may say nothing
+    wordy = {"xe.epochs": 2, "decode.min_words": 2}  # or so small a model may say nothing
     found = api.search(trials=2, params=space, metric="Length", seeds=2, settings=wordy)
     winner = found.json["trials"][found.best]
     assert winner["settings"] == {"vocabulary.max_words": 2}
