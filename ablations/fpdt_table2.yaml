@@ -24,6 +24,6 @@ claims:
     against: [X-Transformer]
 finding:
   text: >-
-    FPDT is {beats} CIDEr ahead of X-Transformer, the only rival of that claim. Beside FPDT's {FPDT},
-    RFNet has {RFNet} and X-Transformer {X-Transformer}.
+    FPDT is {beats} CIDEr ahead of X-Transformer, its paper's closest rival. Here that one scores
+    {X-Transformer}, beside {RFNet} for RFNet and {FPDT} for FPDT.
   holds_if: {beats: ahead}

@@ -37,6 +37,8 @@ def shown_finding(result: StudyResult, claims: Sequence[ShownClaim]) -> ShownFin
             if shown.verdict.verdict == "inconclusive" and shown.verdict.showed != "inconclusive":
                 now = f"inconclusive ({now})"
             reason = f"it needs “{shown.verdict.claim.text}” to be {outcome}, and that is {now}"
+            if shown.verdict.on_one_seed:
+                reason = f"“{shown.verdict.claim.text}” rests on one seed"
             return ShownFinding(result, withheld=reason)
 
     cited = [by_id[name] for name in finding.holds_if]
