@@ -2,12 +2,16 @@
 
 import re
 import shutil
+from itertools import combinations
+from math import dist
 from urllib.parse import parse_qs, urlsplit
 
+import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 from playwright.sync_api import expect
 
+from bench.reporting.overlays import box_colours
 from tests.helpers.snapshot import FOLDER, STUDIES
 
 EXPLORER = (FOLDER / "images/index.html").as_uri()
@@ -162,3 +166,14 @@ def test_each_point_of_the_architectures_plots_is_named():
         for number in range(1, len(STUDIES["architectures"].rows) + 1):
             assert f">{number}<" in drawn
             assert f">{number}  " in drawn
+
+
+def test_neighbouring_boxes_of_a_fusion_figure_differ_in_colour_and_number():
+    figures = STUDIES["fpdt_threshold"].figures
+    assert figures
+    for each in figures:
+        looks = box_colours(each)
+        assert len({number for number, _ in looks.values()}) == len(looks) > 1
+        centres = {box: np.reshape(each.boxes[box], (2, 2)).mean(0) for box in looks}
+        pairs = sorted(combinations(looks, 2), key=lambda pair: dist(*map(centres.get, pair)))
+        assert all(looks[first][1] != looks[second][1] for first, second in pairs[:3])
