@@ -46,7 +46,7 @@ ORIGINALS: dict[str, dict[str, Any]] = {
         "as_is": False,
     },
     "VocabularySettings": {"min_count": 5, "max_words": 20, "prior": False, "tokenizer": None},
-    "VitSettings": {"frozen": False, "dropout": 0.0},
+    "VitSettings": {"random": False, "frozen": False, "dropout": 0.0},
     "DetectorSettings": {
         "weights": "facebook/detr-resnet-50",
         "backbone": None,

@@ -77,6 +77,8 @@ class Profile(Changes):
     in_studies: StudyScale = StudyScale()
     more_studies: list[Name] = []
     """Studies that `dvc repro` runs in this profile alone, after those of every profile."""
+    without_studies: list[Name] = []
+    """Those of the top level's `studies` that it leaves out in this profile."""
     jobs: Annotated[Count, Field(le=MAX_JOBS)] | None = None
     """Runs at a time. By default one for each GPU, or else one; on Slurm, as many as it takes."""
     stand_ins: dict[str, dict[Any, Any]] = {}
@@ -108,6 +110,10 @@ class WholeProfile:
     @property
     def more_studies(self) -> list[str]:
         return list(self._last("more_studies"))
+
+    @property
+    def without_studies(self) -> list[str]:
+        return list(self._last("without_studies"))
 
     @property
     def jobs(self) -> int | None:

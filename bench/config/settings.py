@@ -280,6 +280,8 @@ class VitSettings(Section):
 
     pretrain: str
     """`scratch`, `vit21k`, `vit21k+2012`, or [any other encoder](extending.md#an-encoder)."""
+    random: bool = False
+    """Takes only that encoder's architecture, and starts it from random weights."""
     resolution: Resolution
     """In pixels, from 32 to 2048. For the paper's three sources, a multiple of 16."""
     frozen: bool = False
@@ -287,13 +289,17 @@ class VitSettings(Section):
     dropout: Share = 0.0
     """While it is trained: on its input tokens, its sublayers' outputs and inside its MLPs."""
 
+    @property
+    def is_random(self) -> bool:
+        return self.random or self.pretrain == "scratch"
+
     def bearable_lr(self, objective: str) -> float:
         """Return the highest rate at which the ViT trains, unless the user names one.
 
         The paper's ViTs and timm's supervised ones bear more than DINOv2, which is the most
         delicate that was measured, and so sets the rate of all others. SCST's gradient is noisier.
         """
-        is_sturdy = self.pretrain in VIT_SOURCES or ".augreg" in self.pretrain
+        is_sturdy = self.random or self.pretrain in VIT_SOURCES or ".augreg" in self.pretrain
         if objective == "scst":
             return 1e-5 if is_sturdy else 1e-6
         return 5e-5 if is_sturdy else 5e-6

@@ -52,7 +52,8 @@ class Vit:
 
     @property
     def label(self) -> str:
-        return f"ViT {self.settings.pretrain} at {self.resolution}"
+        start = "random " if self.settings.random else ""
+        return f"{start}ViT {self.settings.pretrain} at {self.resolution}"
 
     @property
     def resolution(self) -> int:
@@ -84,12 +85,14 @@ class Vit:
             **self._origin.identity(),
             "revision": revision(self.REVISION),
             "resolution": self.resolution,
+            **({"random": True} if self.settings.random else {}),
             **({"dropout": self._dropout} if self._dropout else {}),
             **({"late_norm": True} if self._late_norm else {}),
         }
 
     def build(self, pretrained: bool = True) -> PatchEncoder:
         """Return the encoder. Unless `pretrained`, it is random, for a checkpoint to replace."""
+        pretrained = pretrained and not self.settings.random
         origin = self._origin if pretrained or not self._is_papers else GoogleVit(None)
         if isinstance(origin, GoogleVit):
             return origin.build(self.resolution, self._dropout, pretrained)

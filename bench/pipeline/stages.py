@@ -7,7 +7,7 @@ import, so only the stages that need it do.
 import os
 from collections.abc import Sequence
 
-from bench.config.schema import flatten, replaced
+from bench.config.schema import flatten
 from bench.config.text import read_text, read_yaml, yaml_aliases
 from bench.errors import UserError, first_few, unknown
 from bench.experiment.measure import measure
@@ -68,6 +68,8 @@ def plan(resources: Resources) -> None:
 
     workspace = resources.workspace
     _refuse_aliases_in_experiment(workspace)
+    for name in workspace.profile.without_studies:
+        load_study(workspace.ablations, name)  # a misspelt name would leave its study in
     experiments = [
         expand(name, load_study(workspace.ablations, name), resources) for name in workspace.studies
     ]
@@ -173,7 +175,7 @@ def _experiments(workspace: Workspace) -> list[Experiment]:
 
 
 def _early_part(experiments: Sequence[Experiment], resources: Resources) -> list[AnyCaptioning]:
-    """Return the captions of the `first` models, without figures, which would delay their report.
+    """Return the captions of the `first` models.
 
     A profile's `more_studies` come later, whatever their models are.
     """
@@ -182,10 +184,8 @@ def _early_part(experiments: Sequence[Experiment], resources: Resources) -> list
     early: list[AnyCaptioning] = []
     for experiment in experiments:
         for each in experiment.wanted if experiment.outline.name in params.studies else []:
-            if isinstance(each, FileCaptioning):
+            if isinstance(each, FileCaptioning) or (each.runs and each.runs[0].model in first):
                 early.append(each)
-            elif each.runs and each.runs[0].model in first:
-                early.append(replaced(each, illustrated=False))
     return early
 
 

@@ -263,7 +263,7 @@ _REMARKS: dict[RemarkKind, str] = {
     ),
     "unused_dropout": "This encoder takes no dropout on its tokens, so vit.dropout is not used.",
     "frozen_vit": "The ViT is frozen, not trained end to end.",
-    "frozen_at_random": "`scratch` is a frozen random encoder, not one trained from scratch.",
+    "frozen_at_random": "This is a frozen random encoder, not one trained from scratch.",
     "imported_input": "The input {subject} is imported from {detail}.",
     "own_detector": "The built-in detector, {subject}, stands in for the paper's.",
     "coco_detector": (

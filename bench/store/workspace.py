@@ -64,7 +64,7 @@ class Workspace:
     @property
     def studies(self) -> list[str]:
         """The studies that `dvc repro` runs in this profile."""
-        shared = self.params.studies
+        shared = [name for name in self.params.studies if name not in self.profile.without_studies]
         return [*shared, *(name for name in self.profile.more_studies if name not in shared)]
 
     @property

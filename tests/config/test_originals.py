@@ -18,6 +18,7 @@ AS_RELEASED = "8c0ef611dfeee4e0"
 SINCE = {
     "RunSettings": {"start_from"},
     "VocabularySettings": {"tokenizer"},
+    "VitSettings": {"random"},
     "Phase": {
         *("patience_after_decay", "encoder_lr", "frozen_epochs", "augment", "weight_decay"),
         *("schedule", "losses"),

@@ -84,6 +84,7 @@ def execute(
     for run in runs.values():
         if not untrained_phases(store, run):
             record_run(run, store, "finished")
+    # Nor has one whose captions were there before their figures were wanted.
     for captioning in of_runs(wanted):
         if captioning.illustrated and captioning.key not in failures:
             store_figures(captioning, resources)
@@ -216,6 +217,8 @@ def _captioning_job(
     inputs = [open_inputs(run.model, run.settings, resources) for run in runs]
     steps: list[Callable[[Resources], object]] = [partial(train_run, run) for run in runs]
     steps += [partial(decode, captioning) for captioning in captionings]
+    # Figures need the weights, which an archive of the unfinished study would leave out.
+    steps += [partial(store_figures, each) for each in captionings if each.illustrated]
     job = Job(
         label=f"{runs[0].model} {'+'.join(run.id[:8] for run in runs)}",
         key=digest("captioning", [run.id for run in runs], splits, *elsewhere),
@@ -237,7 +240,8 @@ def _by_run(wanted: Sequence[Captioning]) -> list[tuple[RunSpec, list[Captioning
     for captioning in wanted:
         for run in captioning.runs:
             runs.setdefault(run.id, run)
-            captionings[run.id][captioning.key] = captioning
+            if captioning.illustrated or captioning.key not in captionings[run.id]:
+                captionings[run.id][captioning.key] = captioning
     return [(run, list(captionings[run.id].values())) for run in runs.values()]
 
 

@@ -120,6 +120,6 @@ def _of_the_vit(settings: VitSettings) -> list[Remark]:
         found.append(Remark(kind="unused_dropout"))
     if settings.frozen:
         found.append(Remark(kind="frozen_vit"))
-    if settings.frozen and settings.pretrain == "scratch":
+    if settings.frozen and settings.is_random:
         found.append(Remark(kind="frozen_at_random"))
     return found

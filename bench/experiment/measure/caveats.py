@@ -41,7 +41,9 @@ _GAP_OF: dict[str, CaveatKind] = {
     "data.train_images": "fewer_images",
     "stage": "other_stage",
     "vit.frozen": "frozen",
-    **dict.fromkeys(("vit.pretrain", "reads", "detector", "cnns", "imported"), "other_features"),
+    **dict.fromkeys(
+        ("vit.pretrain", "vit.random", "reads", "detector", "cnns", "imported"), "other_features"
+    ),
 }
 """By a setting's name or its section. Any other is part of the recipe."""
 _OTHER_FEATURES: tuple[RemarkKind, ...] = (
@@ -67,9 +69,7 @@ class _Side(NamedTuple):
 
     @property
     def is_frozen_at_random(self) -> bool:
-        return self.is_frozen and bool(
-            self.settings.vit and self.settings.vit.pretrain == "scratch"
-        )
+        return self.is_frozen and bool(self.settings.vit and self.settings.vit.is_random)
 
     @property
     def has_web_encoder(self) -> bool:
@@ -275,7 +275,7 @@ def _read_input(name: str, identity: Mapping[str, Any], settings: RunSettings) -
     file = settings.imported.source(name)
     detector = settings.detector
     if name in ("patches", "pixels") and settings.vit:
-        sources = (settings.vit.pretrain,)
+        sources = ("scratch" if settings.vit.random else settings.vit.pretrain,)
         return ReadInput(
             name=name, origin="vit", sources=sources, resolution=identity["resolution"]
         )
