@@ -96,7 +96,7 @@ profiles:
 
   flickr8k:
     description: >-
-      Real photographs with frozen encoders and narrow models, sized for two CPU cores.
+      Real photographs with narrow models and mostly frozen encoders, sized for two CPU cores.
       The results are about Flickr8k, not COCO.
     data: {path: data/flickr8k}
     jobs: 2
@@ -145,17 +145,18 @@ profiles:
         sentences: {epochs: 1, lr: 4e-3, batch_captions: 50}
         dictionary: {epochs: 1, lr: 4e-3, batch_captions: 50}
       clipcap: {vocabulary.tokenizer: distilbert/distilgpt2, mapping_layers: 2, xe.lr: 3e-4}
-    # ablations/learning_rates.yaml has the trials that chose the rates below.
-    more_studies: [learning_rates, architectures, encoders, best_captioner]
-    # docs/results.md gives the reasons for this design.
+    # docs/results.md gives the reasons for this design, and ablations/learning_rates.yaml has the
+    # trials that chose its rates.
+    without_studies: [headline, scst]
+    more_studies: [end_to_end, scst_recipes, architectures, encoders, best_captioner]
     in_studies:
-      seeds: 2
-      main_seeds: 3
+      seeds: 3
       ensembles: [fpdt, xtransformer]
       set:
         data.train_images: 1500
         vocabulary.prior: true
         stage: xe
+        decode.beam: 3
         xe:
           epochs: 12
           patience: 2
@@ -170,13 +171,14 @@ profiles:
         fpdt: {decoder_dim: 128}
         xtransformer: {xe.lr: 7.5e-4}
         clipcap: {vocabulary.prior: false, xe.lr: 3e-4} # GPT-2's head has no bias
-        # The papers' own SCST gains nothing on so short a schedule (docs/results.md).
+        # Our own SCST, for a short schedule. ablations/scst_recipes.yaml sets the papers' beside it.
         cptr, fpdt:
           scst: {baseline: leave_one_out, samples: 8, batch_images: 10, epochs: 5, lr: 3e-4, decay: [[5, 0.3]]}
         lstm, lstm_a, att2in, updown, lbpf, gcn_lstm, rfnet, sgae, aoanet: {xe.lr: 4e-3}
     stand_ins:
       resolution: {224: 112, 384: 224}
       decoder_dim: {512: 96, 768: 128}
+      ensemble: {4: 2}
 
   paper:
     description: The papers' own settings, on COCO's Karpathy split. It needs GPUs.

@@ -97,12 +97,8 @@ def test_a_profile_overrides_all_of_the_one_that_it_extends(bench):
             "xe.lr": (0.5, "params.yaml: profiles.mine.set")
         }
     mine = Workspace.open("mine").profile
-    assert (mine.jobs, mine.scale.seeds, mine.scale.main_seeds, mine.more_studies[0]) == (
-        2,
-        5,
-        3,
-        "learning_rates",
-    )
+    assert (mine.jobs, mine.scale.seeds, mine.scale.ensembles) == (2, 5, ["fpdt", "xtransformer"])
+    assert (mine.more_studies[0], mine.without_studies[0]) == ("end_to_end", "headline")
     data = Workspace.open("other").profile.data
     assert (data.path, data.caption_column, data.demo_images) == ("elsewhere", None, (16, 6, 6))
 

@@ -70,7 +70,7 @@ def test_the_profiles_seeds_are_for_scaled_studies_that_give_no_number(workspace
     assert seeds("cptr_table2") == [2] * 10 + [3]
     assert seeds("fpdt_table2") == [2] * 9 + [8]  # those of its two ensembles
     assert seeds("fpdt_table2", 1) == [1] * 10
-    assert seeds("learning_rates") == [1] * 15
+    assert seeds("learning_rates") == [1] * 18
     assert seeds("headline") == [1, 1]
 
 
