@@ -29,6 +29,7 @@ _STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "font.size": 11,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],  # every label of an SVG lists them all
 }
 _NUMBER_SIZE = 0.035  # of the axes
 _INCHES_OF_A_LINE = 0.22

@@ -4,8 +4,11 @@ A page on disk may load scripts but not JSON. So each system and each set of ima
 script that hands its data to the page, which loads only those that the reader has chosen.
 """
 
+import base64
 import json
+import math
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -164,7 +167,9 @@ def _write_system(
         "copies": training.copies(plain, system.train_images) if training else None,
         "marks": _marks(captions, scores),
     }
-    _write_data(name, data, site)
+    # Deflating shrinks captions fourfold, and a report of many seeds is mostly these files.
+    deflated = zlib.compress(json.dumps(data, separators=(",", ":")).encode())
+    _write_data(name, {"deflated": base64.b64encode(deflated).decode()}, site)
     return _write_images(system, scores, site, albums[system.data])
 
 
@@ -182,12 +187,14 @@ def _marks(captions: Sequence[str], scores: Scores) -> dict[int, list[list[int]]
     return marks
 
 
-def _image_scores(scores: Scores, known: Metrics) -> dict[str, list[float]]:
+def _image_scores(scores: Scores, known: Metrics) -> dict[str, list[float | None]]:
     """Return each image's scores, in the metrics whose code the workspace still has."""
     statistics = {name: rows for name, rows in scores.statistics.items() if name in known}
     columns = per_image_scores(scores.model_copy(update={"statistics": statistics}), known)
     shown = [name for name in columns if name not in ("BLEU-1", "BLEU-2", "BLEU-3")]
-    return {name: columns[name].round(1).tolist() for name in shown}
+    # A ratio can be undefined for one image, and JSON has no NaN.
+    rounded = {name: columns[name].round(1).tolist() for name in shown}
+    return {name: [x if math.isfinite(x) else None for x in rounded[name]] for name in shown}
 
 
 def _write_images(system: Explored, scores: Scores, site: Site, album: Album | None) -> str:

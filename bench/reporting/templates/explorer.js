@@ -41,7 +41,10 @@ function tally(items) {
   return counts;
 }
 
-function prepareSystem(data) {
+async function prepareSystem({ deflated }) {
+  const bytes = Uint8Array.from(atob(deflated), (character) => character.charCodeAt(0));
+  const data = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  for (const [metric, values] of Object.entries(data.scores)) data.scores[metric] = values.map((value) => value ?? NaN);
   const words = data.captions.map(wordsOf);
   const plain = words.map((each) => each.join(" "));
   return {
