@@ -27,7 +27,7 @@ from bench.metrics.registry import Array
 from bench.store.archives import opened_archive
 from bench.store.records import load_scores
 
-SNAPSHOT = Path(__file__).parents[1] / "reports/snapshots/flickr8k"
+STUDY = Path(__file__).parents[1] / "tests/fixtures/earlier-flickr8k.zip"
 REAL_SEED_EFFECT = 1.0
 """The standard deviation, in CIDEr, of what a seed adds to every image, over the study's rows."""
 _CLAIM = Claim(text="", row="")
@@ -42,7 +42,7 @@ class Rates(NamedTuple):
 def real_scores() -> Array:
     """Return the per-image CIDEr of CPTR and FPDT after XE, as [methods, seeds, images]."""
     methods = []
-    with opened_archive(SNAPSHOT) as archive:
+    with opened_archive(STUDY) as archive:
         (path,) = archive.store.root.glob("studies/*-scst.json")
         for row in StudyResult.load(path).rows:
             if isinstance(row.source, Trained) and row.source.stage == "xe":

@@ -165,7 +165,7 @@ class Study(Section):
     metrics: Annotated[list[str], Field(min_length=1)] | None = None
     """The columns. The default is every metric that needs no set-up."""
     metric: str = "CIDEr"
-    """The one in which rows are tested against the baseline row, and that a search optimises."""
+    """The one in which rows are tested against the control row, and that a search optimises."""
     references: list[Count] = []
     """Online style: a column for each count, scored against that many first references."""
     slices: dict[str, Slice] = {}
@@ -191,7 +191,7 @@ class Study(Section):
     claims: list[Claim] = []
     finding: Finding | None = None
     figures: bool = False
-    """Draw the attention or fusion maps of the baseline row."""
+    """Draw the attention or fusion maps of the control row."""
     search: SearchSettings | None = None
     written_in: dict[str, str] = Field({}, exclude=True)
     """For each of the keys above, the file that gives it. `load_study` fills this in."""

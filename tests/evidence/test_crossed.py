@@ -13,7 +13,7 @@ from bench.evidence.statistics import as_table, difference, difference_spread, e
 from bench.reporting.advice import reach_note
 from bench.store.records import Scores
 from benchmarks.calibration import World, real_scores
-from tests.helpers.snapshot import STUDIES, load
+from tests.helpers.earlier_study import STUDIES, load
 from tests.helpers.systems import system
 
 REAL = real_scores()

@@ -17,11 +17,12 @@ from bench.experiment.table import ALL_REFERENCES, Findings, Scoring, StudyResul
 from bench.metrics.registry import metrics_of
 from bench.reporting.caveats import caveat_texts, disagreement
 from bench.reporting.claims import shown_claims
-from bench.store.archives import opened_archive, snapshot_data
+from bench.store.archives import opened_archive
 from bench.store.records import load_record
 from bench.store.store import Store
 from bench.store.workspace import Workspace
-from tests.helpers.snapshot import DATA, FOLDER, STUDIES, studies_in
+from tests.helpers.archives import studies_in
+from tests.helpers.earlier_study import ARCHIVE, CHECKOUT, DATA, STUDIES
 from tests.helpers.tables import with_row
 
 STUDY = """
@@ -46,7 +47,7 @@ def released():
 def released_verdicts(released):
     """The verdicts on CPTR's ablations, which the release stored, by today's rules."""
     judged = up_to_date(studies_in(released)["cptr_table3"], Store(released), metrics_of(None))
-    shown = shown_claims(judged, Workspace.open(root=FOLDER.parents[2]))
+    shown = shown_claims(judged, Workspace.open(root=CHECKOUT))
     return {each.verdict.claim.text: each for each in shown}
 
 
@@ -72,23 +73,6 @@ def test_an_older_verdict_counts_for_nothing_without_its_scores(released, tmp_pa
     kept = up_to_date(studies_in(released)["cptr_table2"], Store(tmp_path), metrics_of(None))
     assert [(v.verdict, v.reason) for v in kept.verdicts] == [("inconclusive", "older rules")]
     assert "earlier version" in capsys.readouterr().err
-
-
-def test_the_committed_pages_show_every_verdict_with_its_caveats():
-    page = BeautifulSoup((FOLDER / "index.html").read_text(), "html.parser")
-    claims = page.select("table.claims tbody")
-    assert len(claims) == sum(len(study.verdicts) for study in STUDIES.values())
-    for claim in claims:
-        verdict = claim.select_one(".verdict").text
-        if verdict != "not run":
-            assert claim.select(".caveats li")
-        if "one seed" in claim.text:
-            assert verdict == "inconclusive"
-        if verdict == "inconclusive":
-            assert len(claim.select(".advice")) == 1
-    (lead,) = (claim for claim in claims if "CNN+RNN" in claim.text)
-    assert "Its rows differ in their features" in lead.text
-    assert "patches of a ViT" in (FOLDER / "cptr_table2.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -182,7 +166,7 @@ def test_fixed_systems_are_judged_over_images(workspace, bench):
 
 def test_the_power_of_a_snapshots_study(workspace, bench):
     (workspace / "reports/snapshots/flickr8k").mkdir(parents=True)
-    shutil.copy(snapshot_data(FOLDER), workspace / "reports/snapshots/flickr8k")
+    shutil.copy(ARCHIVE, workspace / "reports/snapshots/flickr8k/data.zip")
     found = bench("power", "scst", "--profile", "flickr8k", "--effect", 3)
     assert "CPTR, SCST minus CPTR, XE: 3 seeds on 1,000 images can detect" in found.out
     assert "more of training" in found.out

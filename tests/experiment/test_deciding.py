@@ -20,7 +20,7 @@ from bench.progress import duration
 from bench.reporting.claims import shown_claims
 from bench.store.store import Store
 from bench.store.workspace import Workspace
-from tests.helpers.snapshot import DATA, FOLDER, STUDIES
+from tests.helpers.earlier_study import CHECKOUT, DATA, STUDIES
 from tests.helpers.steps import expanded
 from tests.helpers.systems import system
 from tests.helpers.tables import with_row
@@ -85,7 +85,7 @@ def test_the_plan_has_the_claims_rows_alone_and_keeps_to_the_budget(open_claim):
 
 
 def test_the_page_has_the_command_with_a_budget_that_covers_its_cost(open_claim):
-    workspace = Workspace.open("flickr8k", FOLDER.parents[2])
+    workspace = Workspace.open("flickr8k", CHECKOUT)
     (shown,) = shown_claims(open_claim, workspace)
     seconds = sum(each.seconds for each in plan_rounds(open_claim))
     assert shown.command == "bench ablate fpdt_components --profile flickr8k --decide"

@@ -7,7 +7,7 @@ import pytest
 from bench.store.listing import outdated_runs
 from bench.store.records import RunRecord, document_path
 from bench.store.workspace import Workspace
-from tests.helpers.snapshot import FOLDER, STUDIES, load
+from tests.helpers.earlier_study import CHECKOUT, STUDIES, load
 from tests.helpers.tiny import AS_RELEASED
 
 
@@ -59,5 +59,5 @@ def test_a_run_that_scst_left_below_its_start_says_so(workspace, bench):
 def test_a_run_whose_recipe_or_profile_has_changed_is_marked(study, row, is_outdated):
     """CPTR drew one sample in SCST, and the tables' patience counted from the first epoch."""
     run = load(RunRecord, "runs", STUDIES[study].rows[row].runs[0])
-    workspace = Workspace.open("flickr8k", FOLDER.parents[2])
+    workspace = Workspace.open("flickr8k", CHECKOUT)
     assert bool(outdated_runs(workspace, [run])) == is_outdated

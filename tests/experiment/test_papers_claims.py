@@ -19,7 +19,7 @@ from bench.store.records import load_record
 from bench.store.store import Store
 from bench.store.workspace import Workspace
 from bench.workspace.scaffold import create_workspace
-from tests.helpers.snapshot import DATA, FOLDER, STUDIES
+from tests.helpers.earlier_study import CHECKOUT, DATA, STUDIES
 
 
 @pytest.fixture
@@ -148,7 +148,7 @@ def test_our_own_claims_say_what_holds_of_all_their_rows():
 
 
 def test_the_json_tells_the_papers_claims_from_ours():
-    workspace = Workspace.open("flickr8k", FOLDER.parents[2])
+    workspace = Workspace.open("flickr8k", CHECKOUT)
     shown = [
         each for name in ("fpdt_table2", "scst") for each in shown_claims(STUDIES[name], workspace)
     ]

@@ -14,12 +14,12 @@ from bench.doubts import Doubt, DoubtError, DoubtKind, SeriousKind
 from bench.errors import DamagedError
 from bench.evidence.facts import Caveat, CaveatKind
 from bench.experiment.measure.analysis import up_to_date
-from bench.experiment.table import StudyResult, analysis_revision
+from bench.experiment.table import StudyResult
 from bench.metrics.registry import metrics_of
 from bench.reporting.caveats import caveat_texts
 from bench.reporting.wording import departure_text, doubt_cause, refusal
 from bench.store.store import Store
-from tests.helpers.snapshot import DATA, STUDIES, studies_in
+from tests.helpers.earlier_study import DATA, STUDIES
 
 
 @pytest.mark.parametrize("kind", [kind for kind in get_args(CaveatKind) if kind != "earlier"])
@@ -78,11 +78,6 @@ def test_another_revisions_analysis_is_made_again_whatever_its_shape(tmp_path):
         today.rows[0].measured[""].scores["CIDEr"].low
     )
     assert up_to_date(again, Store(tmp_path), metrics_of(None)) is again
-
-
-def test_the_committed_analysis_is_of_todays_revision():
-    step = "bench report --snapshot --from-snapshot --profile flickr8k"
-    assert {study.analysed_by for study in studies_in(DATA).values()} == {analysis_revision()}, step
 
 
 def test_a_change_to_a_value_is_checked():

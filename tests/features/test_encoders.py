@@ -125,6 +125,29 @@ def test_a_folder_of_timms_gives_its_own_scale(tmp_path):
     assert_close(vit(tmp_path, 160).build().eval()(pixels), expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+@torch.no_grad()
+def test_a_random_encoder_has_the_architecture_and_none_of_the_weights(library, tmp_path):
+    if library == "timm":
+        original = timm.create_model("test_vit.r160_in1k")
+        timm.models._hub.save_for_hf(original, tmp_path, safe_serialization=True)
+    else:
+        saved(tmp_path, "vit")
+    pretrained, random = (vit(tmp_path, 32, random=each) for each in (False, True))
+    assert pretrained.identity() | {"random": True} == random.identity() != pretrained.identity()
+
+    theirs, ours = pretrained.build().state_dict(), random.build().state_dict()
+    assert {k: v.shape for k, v in ours.items()} == {k: v.shape for k, v in theirs.items()}
+    matrices = [name for name, value in ours.items() if value.ndim == 2]
+    assert matrices
+    assert not any(torch.equal(ours[name], theirs[name]) for name in matrices)
+
+    # Frozen, it is one encoder for all seeds, since they share its stored output.
+    pixels = random_pixels(32)
+    first, second = (random.frozen(torch.device("cpu"))(pixels) for _ in range(2))
+    assert torch.equal(first, second)
+
+
 def test_a_papers_source_by_its_hub_id_has_the_same_key():
     assert vit(VIT_SOURCES["vit21k+2012"]).identity() == vit("vit21k+2012").identity()
 

@@ -10,11 +10,14 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from ruamel.yaml import YAML
 
 from bench.config.params import BUNDLED
+from bench.experiment.execute.training import train_run
+from bench.experiment.pictures import Figures
 from bench.launch.stopping import Stopped
 from bench.reporting.pages import render_profile
 from bench.store.workspace import Workspace
@@ -243,6 +246,44 @@ def test_a_profiles_own_studies_come_after_the_first_rows_and_only_in_it(workspa
     assert (trained_models(before), trained_models(after)) == ({"fpdt"}, {"cptr"})
     assert len(list(workspace.glob("outputs/tiny/train/checkpoints/*/weights.safetensors"))) == 2
     assert ">pending</td>" not in (workspace / "reports/tiny/own.html").read_text()
+
+
+def test_a_profile_leaves_studies_out_and_a_misspelt_one_is_refused(workspace, bench):
+    with edited_params() as params:
+        params["studies"] = ["headline", "scst"]
+        params["profiles"]["tiny"]["without_studies"] = ["headline"]
+    assert Workspace.open("tiny").studies == ["scst"]
+    assert Workspace.open("demo").studies == ["headline", "scst"]
+
+    with edited_params() as params:
+        params["profiles"]["tiny"]["without_studies"] = ["hedline"]
+    refused = bench("stage", "plan")
+    assert (refused.status, "hedline" in refused.err, "headline" in refused.err) == (2, True, True)
+
+
+@pytest.mark.long
+def test_figures_are_stored_with_their_run_and_not_after_all_runs(workspace, bench, stages):
+    # The second study wants the same captions without figures.
+    (workspace / "ablations/plain.yaml").write_text("extends: base\ntitle: T\nmodel: fpdt")
+    (workspace / "ablations/mine.yaml").write_text(
+        "extends: base\ntitle: T\nfigures: true\nrows: [{model: fpdt}, {model: m2}]"
+    )
+    with edited_params() as params:
+        params["studies"] = ["mine", "plain"]
+        params["first"] = None
+    stages("features")
+    drawn = []
+
+    def train_or_stop(run, resources):
+        if run.model == "m2":
+            drawn.extend(resources.store.root.glob("figures/*/figures.json"))
+            raise Stopped(15)
+        train_run(run, resources)
+
+    with mock.patch("bench.experiment.execute.train_run", train_or_stop):
+        assert bench("stage", "train").status == 143
+    (path,) = drawn
+    assert Figures.load(path).photos
 
 
 @pytest.mark.long

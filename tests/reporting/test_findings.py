@@ -6,17 +6,18 @@ from bs4 import BeautifulSoup
 from bench.config.schema import replaced
 from bench.reporting.claims import shown_claims
 from bench.reporting.findings import shown_finding
+from tests.helpers import earlier_study
 from tests.helpers.snapshot import FOLDER, STUDIES
 
 
 def shown(resources, name, **changes):
-    result = STUDIES[name]
+    result = earlier_study.STUDIES[name]
     result = replaced(result, finding=replaced(result.finding, **changes))
     return shown_finding(result, shown_claims(result, resources.workspace))
 
 
 def test_its_blanks_are_the_tables_own_figures(resources):
-    result = STUDIES["scst"]
+    result = earlier_study.STUDIES["scst"]
     text = "{cptr}; {cptr.verdict}; {cptr.rival}; {CPTR, SCST}"
     found = shown(resources, "scst", text=text)
     gain = result.verdicts[0].difference

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
 
 from bench.config.schema import replaced
 from bench.config.settings import Role, role_of
@@ -14,12 +15,14 @@ from bench.experiment.expand.ignored import why_ignored
 from bench.experiment.expand.rows import resolve_rows
 from bench.experiment.resources import Resources
 from bench.experiment.study import load_study
+from bench.experiment.table import analysis_revision
 from bench.store.chain import code_key
 from bench.store.listing import outdated_runs
 from bench.store.records import Checkpoint, Predictions, RunRecord, Scores
 from bench.store.workspace import Workspace
 from bench.workspace.models import Models
 from bench.workspace.scaffold import create_workspace
+from tests.helpers.archives import studies_in
 from tests.helpers.snapshot import DATA, FOLDER, STUDIES, load
 from tests.helpers.systems import aggregated
 
@@ -46,6 +49,28 @@ def test_each_number_follows_from_the_per_image_statistics(name):
                 )
             for seed, key in zip(seeds, row.captions, strict=True):
                 assert list(load(Predictions, "predictions", key).captions) == seed.images
+
+
+def test_the_committed_analysis_is_of_todays_revision():
+    step = "bench report --snapshot --from-snapshot --profile flickr8k"
+    assert {study.analysed_by for study in studies_in(DATA).values()} == {analysis_revision()}, step
+
+
+def test_the_committed_pages_show_every_verdict_with_its_caveats():
+    page = BeautifulSoup((FOLDER / "index.html").read_text(), "html.parser")
+    claims = page.select("table.claims tbody")
+    assert len(claims) == sum(len(study.verdicts) for study in STUDIES.values())
+    for claim in claims:
+        verdict = claim.select_one(".verdict").text
+        if verdict != "not run":
+            assert claim.select(".caveats li")
+        if "one seed" in claim.text:
+            assert verdict == "inconclusive"
+        if verdict == "inconclusive":
+            assert len(claim.select(".advice")) == 1
+    (lead,) = (claim for claim in claims if "CNN+RNN" in claim.text)
+    assert "Its rows differ in their features" in lead.text
+    assert "patches of a ViT" in (FOLDER / "cptr_table2.html").read_text()
 
 
 def deciding_settings(settings, today):

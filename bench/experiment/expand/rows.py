@@ -281,7 +281,7 @@ def with_controls(rows: Sequence[ResultRow], declared: Sequence[Row]) -> list[Re
     candidates = []
     for place, row in enumerate(rows):
         if row.is_base and declared[place].against:
-            raise UserError(f"The row {row.name!r} is the baseline row, so it takes no `against`.")
+            raise UserError(f"The row {row.name!r} is the control row, so it takes no `against`.")
         if row.seeds and not declared[place].against:
             candidates.append(place)
     chosen = [place for place in candidates if rows[place].is_base] or candidates
