@@ -35,5 +35,5 @@ finding:
   text: >-
     Pretraining matters when CPTR is trained end to end: on a tiny ViT it adds {pretraining} CIDEr.
     Training that ViT, rather than freezing it, changes CIDEr by {training}.
-  holds_if: {pretraining: supported}
+  holds_if: {pretraining: supported, training: supported}
   main: true

@@ -56,4 +56,8 @@ finding:
     Self-critical training (SCST) by our own recipe adds {cptr_by_ours} CIDEr to CPTR, and
     {fpdt_by_ours} to FPDT. The papers' recipes, scaled down and not tuned, change them by
     {cptr_by_papers} and {fpdt_by_papers}.
-  holds_if: {cptr_by_ours: supported, fpdt_by_ours: supported}
+  holds_if:
+    cptr_by_ours: supported
+    fpdt_by_ours: supported
+    cptr_by_papers: toss-up
+    fpdt_by_papers: toss-up
