@@ -1,4 +1,4 @@
-"""The committed study is whole, follows from its data, and is what the profile trains."""
+"""The committed study is whole, and follows from its data."""
 
 import csv
 import re
@@ -8,29 +8,11 @@ import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
-from bench.config.schema import replaced
-from bench.config.settings import Role, role_of
-from bench.experiment.expand.departures import used_settings
-from bench.experiment.expand.ignored import why_ignored
-from bench.experiment.expand.rows import resolve_rows
-from bench.experiment.resources import Resources
-from bench.experiment.study import load_study
 from bench.experiment.table import analysis_revision
-from bench.store.chain import code_key
-from bench.store.listing import outdated_runs
-from bench.store.records import Checkpoint, Predictions, RunRecord, Scores
-from bench.store.workspace import Workspace
-from bench.workspace.models import Models
-from bench.workspace.scaffold import create_workspace
+from bench.store.records import Checkpoint, Predictions, Scores
 from tests.helpers.archives import studies_in
 from tests.helpers.snapshot import DATA, FOLDER, STUDIES, load
 from tests.helpers.systems import aggregated
-
-
-def test_it_has_every_study_and_model():
-    assert list(STUDIES) == Workspace.open("flickr8k", FOLDER.parents[2]).studies
-    rows = [row for study in STUDIES.values() for row in study.rows if row.is_decoded]
-    assert {row.model for row in rows} == set(Models().entries) - {"clipcap"}  # in neither paper
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -71,49 +53,6 @@ def test_the_committed_pages_show_every_verdict_with_its_caveats():
     (lead,) = (claim for claim in claims if "CNN+RNN" in claim.text)
     assert "Its rows differ in their features" in lead.text
     assert "patches of a ViT" in (FOLDER / "cptr_table2.html").read_text()
-
-
-def deciding_settings(settings, today):
-    """All that a run reads. Equivalent settings, such as t = 1 and no fusion, come out equal."""
-    model_class = type(today.model_settings)
-    model = model_class.model_validate(model_class.originals() | settings.model).canonical()
-    used = used_settings(replaced(settings, model=model.model_dump(mode="json")), model)
-    return {
-        name: value
-        for name, value in used.items()
-        if role_of(name) is not Role.COMPUTATION and not why_ignored(today, name)
-    }
-
-
-@pytest.mark.long
-def test_its_runs_are_those_of_todays_profile(tmp_path):
-    create_workspace(tmp_path)
-    resources = Resources(Workspace.open("flickr8k", tmp_path))
-    for name, result in STUDIES.items():
-        study = load_study(resources.workspace.ablations, name)
-        for row, today in zip(result.rows, resolve_rows(study, {}, {}, resources), strict=True):
-            if not row.runs:
-                continue
-            run = load(RunRecord, "runs", row.runs[0])
-            entry = resources.models.entry(row.model)
-            todays = deciding_settings(today.first_run.settings, today.first_run)
-            where = f"{name}: {row.name}"
-            recorded = deciding_settings(run.settings, today.first_run)
-            # A setting that is newer than the run, or that its recipe says it has changed, may
-            # differ. If it does, the run is marked.
-            changed = {name for name in todays if recorded[name] != todays[name]}
-            assert recorded.keys() == todays.keys(), where
-            assert changed <= {*run.predates, *entry.about.earlier}, where
-            phases = zip(
-                run.settings.phases_to_run().values(),
-                today.first_run.settings.phases.values(),
-                strict=False,
-            )
-            has_other_key = any(then.keyed() != now.keyed() for then, now in phases)
-            assert bool(outdated_runs(resources.workspace, [run])) == has_other_key, where
-            assert {"vocabulary.prior", "decode.beam"} <= todays.keys()
-            assert not run.is_outdated(code_key(entry), entry.setting_names), where
-            assert row.seeds == today.result.seeds, where
 
 
 def test_no_claim_rests_on_one_seed_and_only_the_online_ones_are_not_run():

@@ -27,6 +27,7 @@ set:
   vocabulary.tokenizer: null
   vocabulary.prior: true
   vit.pretrain: "scratch"
+  vit.random: false
   vit.resolution: 112
   vit.frozen: true
   vit.dropout: 0.1

@@ -27,6 +27,7 @@ set:
   vocabulary.tokenizer: null
   vocabulary.prior: true
   vit.pretrain: "vit21k+2012"
+  vit.random: false
   vit.resolution: 224
   vit.frozen: true
   vit.dropout: 0.1
