@@ -20,6 +20,8 @@ from bench.metrics.slices import Slice
 BASE = "base"
 """The study that `bench ablate` starts from when it is given none."""
 
+Seeds = Annotated[Count, Field(le=MAX_SEEDS)]
+
 
 class PaperTable(Section):
     paper: str
@@ -70,8 +72,11 @@ class Row(Section):
     """Go on in spite of the doubts about its captions or its features."""
     main: bool = False
     """It gets at least the profile's `main_seeds`."""
-    seeds: Annotated[Count, Field(le=MAX_SEEDS)] | None = None
-    """Its own number, in place of the study's. `bench ablate --decide` says which to write."""
+    seeds: Seeds | dict[str, Seeds] | None = None
+    """Its own number, in every profile or by profile. `--decide` says which to write."""
+
+    def seeds_in(self, profile: str) -> int | None:
+        return self.seeds.get(profile) if isinstance(self.seeds, dict) else self.seeds
 
     def settle(self, doubts: Iterable[Doubt], as_is: bool) -> None:
         """Refuse the row's doubts, unless it or the command says to go on as is."""
@@ -176,7 +181,7 @@ class Study(Section):
     diagnostics: bool = True
     ensemble: Annotated[Count, Field(le=100)] = 1
     """Each row is this many seeds, decoded together."""
-    seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
+    seeds: Seeds = 1
     """Each row is the mean of this many runs, or ensembles."""
     scaled: bool = True
     """Whether the profile's `in_studies` applies. If not, a row is what `bench train` makes."""

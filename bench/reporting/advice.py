@@ -139,7 +139,7 @@ def decision_lines(result: StudyResult, pilot: StudyResult, budget: float) -> li
     added = []
     for row, before in zip(result.rows, pilot.rows, strict=True):
         if row.seeds > before.seeds:
-            added.append(f"  {row.id or row.name}: `seeds: {row.seeds}`")
+            added.append(f"  {row.id or row.name}: `seeds: {{{result.profile}: {row.seeds}}}`")
     if not added:
         return [*lines, "No seeds were added."]
     return [

@@ -143,6 +143,18 @@ def test_a_row_takes_seeds_unless_it_is_not_trained_here(workspace, resources):
         expanded(resources, "mine")
 
 
+def test_a_rows_seeds_can_hold_in_one_profile_alone(workspace, resources):
+    study = workspace / "ablations/mine.yaml"
+    rows = "[{seeds: {tiny: 5, paper: 9}}, {set: {t: 0.1}, seeds: {flickr8k: 9}}]"
+    study.write_text(f"title: T\nmodel: fpdt\nseeds: 2\nrows: {rows}")
+    rows = expanded(resources, "mine").outline.rows
+    assert [(len(row.runs), row.has_added_seeds) for row in rows] == [(5, True), (2, False)]
+    for seeds, message in (("{tinny: 5}", "Did you mean"), ("{tiny: 0}", "seeds")):
+        study.write_text(f"title: T\nmodel: fpdt\nrows: [{{seeds: {seeds}}}]")
+        with pytest.raises(UserError, match=message):
+            expanded(resources, "mine")
+
+
 def test_a_single_model_takes_the_seeds_of_its_ensembles(resources):
     ensembles = {row.model: row.runs for row in expanded(resources, "fpdt_table3").outline.rows}
     for row in expanded(resources, "fpdt_table2").outline.rows:
@@ -190,12 +202,14 @@ def test_it_trains_what_its_dry_run_named_and_the_study_file_repeats_it(workspac
     decided = bench("ablate", "mine", "--decide", budget, "--json").json
     assert [row["run"] for row in decided] == [row["run"] for row in planned]
     assert runs() == {run for row in planned for run in row["run"].split()}
-    assert "  a: `seeds: 3`" in decided[0]["notes"]
+    assert "  a: `seeds: {tiny: 3}`" in decided[0]["notes"]
 
     again = bench("ablate", "mine", "--decide", budget, "--json").json
     assert [(row["run"], row["cached"]) for row in again] == [(row["run"], True) for row in decided]
 
-    kept = STUDY.replace("label: A", "label: A, seeds: 3").replace("label: B", "label: B, seeds: 3")
+    kept = STUDY.replace("label: A", "label: A, seeds: {tiny: 3}").replace(
+        "label: B", "label: B, seeds: 3"
+    )
     (workspace / "ablations/kept.yaml").write_text(kept)
     assert all(row["cached"] for row in bench("ablate", "kept", "--json").json)
     assert verdicts("kept") == verdicts("mine")

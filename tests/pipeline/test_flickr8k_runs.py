@@ -63,7 +63,7 @@ def test_its_runs_are_those_of_todays_profile(tmp_path):
     for name, result in STUDIES.items():
         study = load_study(resources.workspace.ablations, name)
         rows = with_ensembles_seeds(resolve_rows(study, {}, {}, resources), study, resources)
-        for row, today in zip(result.rows, with_own_seeds(rows, {}), strict=True):
+        for row, today in zip(result.rows, with_own_seeds(rows, "flickr8k", {}), strict=True):
             assert row.seeds == today.result.seeds or not row.runs, f"{name}: {row.name}"
             run = next((RUNS[each] for each in row.runs if each in RUNS), None)
             if run is None:

@@ -91,7 +91,7 @@ def expand(
     rows = resolve_rows(study, grid or {}, typed, resources)
     if name in workspace.studies and not grid:
         rows = with_ensembles_seeds(rows, study, resources)
-    rows = with_own_seeds(rows, added or {})
+    rows = with_own_seeds(rows, workspace.profile_name, added or {})
     warn_of_ignored(first_runs(rows), typed)
     warn_of_unscaled_copies([run.model for run in first_runs(rows)], resources)
 

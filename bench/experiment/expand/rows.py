@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from bench.config.folding import Layer, Origin
 from bench.config.overrides import Typed
-from bench.config.params import StudyScale, WholeProfile
+from bench.config.params import BUNDLED, StudyScale, WholeProfile
 from bench.config.schema import flatten, replaced
 from bench.config.settings import role_of
+from bench.config.text import read_yaml
 from bench.errors import UserError, unknown
 from bench.experiment.captioners import captioner_departures, captioner_settings
 from bench.experiment.expand.departures import import_doubts
@@ -29,6 +30,7 @@ from bench.experiment.resources import Resources
 from bench.experiment.study import Row, Study
 from bench.experiment.table import ResultRow
 from bench.store.records import find_ensemble
+from bench.store.workspace import Workspace
 from bench.workspace.models import Models
 
 MAX_RUNS = 1000
@@ -63,7 +65,8 @@ def resolve_rows(
 
     declared_rows = study.rows or [Row()]
     axes = _distinct_axes({**study.grid, **grid})
-    _check_size(study, declared_rows, axes, scale)
+    _check_profiles(declared_rows, resources.workspace)
+    _check_size(study, declared_rows, axes, resources.workspace)
 
     rows: dict[str, ResolvedRow] = {}
     for declared in declared_rows:
@@ -117,10 +120,21 @@ def _distinct_axes(grid: Grid) -> Grid:
     return axes
 
 
-def _check_size(study: Study, rows: list[Row], axes: Grid, scale: StudyScale) -> None:
+def _check_profiles(rows: Sequence[Row], workspace: Workspace) -> None:
+    """Refuse a misspelt profile in a row's seeds. One that ships may have been deleted here."""
+    named = {name for row in rows if isinstance(row.seeds, dict) for name in row.seeds}
+    for name in sorted(named - workspace.params.profiles.keys()):
+        if name not in read_yaml(BUNDLED / "params.yaml")["profiles"]:
+            raise unknown("profile in a row's `seeds`:", name, workspace.params.profiles)
+
+
+def _check_size(study: Study, rows: list[Row], axes: Grid, workspace: Workspace) -> None:
     sizes = [len(values) for values in axes.values()]
     points = 1 + sum(sizes) if study.one_at_a_time else prod(sizes)
-    seeds = sum(row.seeds or _seed_count(study, row, scale) for row in rows)
+    scale = workspace.profile.scale
+    seeds = sum(
+        row.seeds_in(workspace.profile_name) or _seed_count(study, row, scale) for row in rows
+    )
     runs = points * seeds * study.ensemble
     if runs > MAX_RUNS:
         raise UserError(f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}.")

@@ -70,14 +70,16 @@ def _training(run: Resolved, last_phase: str) -> dict[str, Any]:
     return training
 
 
-def with_own_seeds(rows: Sequence[ResolvedRow], added: Mapping[int, int]) -> list[ResolvedRow]:
+def with_own_seeds(
+    rows: Sequence[ResolvedRow], profile: str, added: Mapping[int, int]
+) -> list[ResolvedRow]:
     """Give rows the seeds that they state, or that `--decide` has added, by their places.
 
     One seed decides nothing, so the first few after it are no second look.
     """
     found = []
     for place, row in enumerate(rows):
-        seeds = added.get(place, row.declared.seeds)
+        seeds = added.get(place, row.declared.seeds_in(profile))
         if seeds and row.first_run:
             planned = row.result.seeds if row.result.seeds > 1 else PILOT_SEEDS
             line = replaced(row.result, seeds=seeds, has_added_seeds=seeds > planned)
