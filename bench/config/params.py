@@ -23,6 +23,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 LauncherName = Literal["local", "slurm"]
 MAX_JOBS = 1000
 MAX_SEEDS = 100
+Seeds = Annotated[Count, Field(le=MAX_SEEDS)]
 _Word = Annotated[str, Field(pattern=r"^[^\x00-\x1f%]*$")]
 
 
@@ -57,9 +58,9 @@ class Changes(Section):
 class StudyScale(Changes):
     """What a profile changes further for studies, sweeps and searches, which make many runs."""
 
-    seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
+    seeds: Seeds = 1
     """The seeds of each row, in a study that gives no number of its own."""
-    main_seeds: Annotated[Count, Field(le=MAX_SEEDS)] = 1
+    main_seeds: Seeds = 1
     """The fewest seeds of a row that its study marks as `main`."""
     ensembles: list[str] | None = None
     """The models whose ensembles are trained. None is all of them."""

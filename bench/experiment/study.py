@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, StrictFloat, StrictInt, model_validator
 
 from bench.config.folding import Layer, Origin, fold, values_of
-from bench.config.params import MAX_SEEDS
+from bench.config.params import Seeds
 from bench.config.schema import Count, Section, Whole, replaced, validated
 from bench.config.settings import DataSettings, ImportedSettings, RunSettings
 from bench.config.text import read_yaml
@@ -19,8 +19,6 @@ from bench.metrics.slices import Slice
 
 BASE = "base"
 """The study that `bench ablate` starts from when it is given none."""
-
-Seeds = Annotated[Count, Field(le=MAX_SEEDS)]
 
 
 class PaperTable(Section):

@@ -84,7 +84,7 @@ def execute(
     for run in runs.values():
         if not untrained_phases(store, run):
             record_run(run, store, "finished")
-    # Nor has one whose captions were there before their figures were wanted.
+    # A job draws the figures of its own captions. These are of captions that needed no job.
     for captioning in of_runs(wanted):
         if captioning.illustrated and captioning.key not in failures:
             store_figures(captioning, resources)
