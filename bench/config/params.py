@@ -10,6 +10,7 @@ from pydantic import Field
 from bench.config.folding import Layer, Origin, fold, values_of, with_own_layout
 from bench.config.schema import Count, S, Section, Whole, flatten, validated
 from bench.config.settings import ChairSettings, DataSettings, SpiceSettings
+from bench.config.text import parse_yaml, read_yaml
 from bench.errors import UserError, unknown
 
 _PACKAGE = Path(__file__).parents[1]
@@ -185,3 +186,14 @@ class Params(Section):
             lineage = {current: self.profiles[current], **lineage}
             current = self.profiles[current].extends
         return WholeProfile(lineage)
+
+
+def shipped_profiles() -> Any:
+    """Return the package's profiles as written. A clone's file is the user's, so git has them."""
+    if not (BUNDLED / ".git").exists():
+        return read_yaml(BUNDLED / "params.yaml")["profiles"]
+    from dvc.scm import Git
+
+    with Git(str(BUNDLED)) as git:
+        text = git.get_fs("HEAD").read_text("params.yaml", "utf-8")
+    return parse_yaml(text, "params.yaml at HEAD")["profiles"]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from bench.config.overrides import shown
-from bench.config.params import BUNDLED
+from bench.config.params import shipped_profiles
 from bench.config.schema import diff, flatten
-from bench.config.text import parse_yaml, read_yaml
+from bench.config.text import read_yaml
 from bench.experiment.table import Measured, ResultRow, StudyResult
 from bench.reporting.rows import shown_label
 from bench.store.files import write_text
@@ -49,7 +49,7 @@ def _changed_settings(workspace: Workspace) -> dict[str, Any]:
     Those of a profile that it extends have that one's name in front.
     """
     ours = read_yaml(workspace.root / "params.yaml")["profiles"]
-    shipped = _shipped_params()["profiles"]
+    shipped = shipped_profiles()
     changed: dict[str, Any] = {}
     for name in workspace.profile.lineage:
         prefix = "" if name == workspace.profile_name else f"{name}."
@@ -58,18 +58,6 @@ def _changed_settings(workspace: Workspace) -> dict[str, Any]:
         changed |= diff(dict.fromkeys(theirs) | own, dict.fromkeys(own) | theirs)
         changed.pop(f"{prefix}description", None)
     return changed
-
-
-def _shipped_params() -> Any:
-    """Return the package's `params.yaml`. In a clone that is the user's own, so git has it."""
-    if not (BUNDLED / ".git").exists():
-        return read_yaml(BUNDLED / "params.yaml")
-    from dvc.scm import Git
-
-    with Git(str(BUNDLED)) as git:
-        return parse_yaml(
-            git.get_fs("HEAD").read_text("params.yaml", "utf-8"), "params.yaml at HEAD"
-        )
 
 
 def _curves(row: ResultRow, workspace: Workspace) -> list[_Line]:

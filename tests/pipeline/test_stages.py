@@ -311,7 +311,7 @@ def test_dvcs_views_show_the_scores_and_a_changed_setting_in_a_clone(workspace, 
     monkeypatch.setenv("PYTHONPATH", str(workspace))
     (workspace / ".dvc/config.local").unlink(missing_ok=True)
     (workspace / "ablations/mine.yaml").write_text(
-        "extends: base\ntitle: T\nmodel: fpdt\ngrid: {t: [0.2, 1]}"
+        "extends: base\ntitle: T\nmodel: fpdt\ngrid: {t: [0.2, 1]}\nrows: [{seeds: {flickr8k: 9}}]"
     )
     with edited_params() as params:
         params["studies"] = ["mine"]
@@ -323,6 +323,8 @@ def test_dvcs_views_show_the_scores_and_a_changed_setting_in_a_clone(workspace, 
         "commit -qm Start",
     ):
         subprocess.run(["git", *command.split()], check=True, capture_output=True)
+    with edited_params() as params:
+        del params["profiles"]["flickr8k"]  # which a shipped study may still name
 
     dvc(workspace, "exp", "run", "-n", "short", "-S", "profiles.tiny.set.xe.epochs=2")
     (shown,), _ = dvc(workspace, "exp", "show", "--csv", stages=False)

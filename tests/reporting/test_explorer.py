@@ -27,6 +27,18 @@ rows:
   - {label: Seeds, predictions: [one.json, two.json]}
 """
 SHOWN = 30
+RATIO = """
+import bench, numpy
+
+class Ratio(bench.Metric):
+    def score(self, candidates, references):
+        counts = [[len(text), text.count("a")] for text in candidates]
+        return list(self.from_sums(numpy.sum([counts], axis=1), len(counts))[0]), counts
+
+    @staticmethod
+    def from_sums(sums, images):
+        return sums[:, [0]] / numpy.where(sums[:, [1]], sums[:, [1]], numpy.nan)
+"""
 
 
 @pytest.fixture
@@ -125,6 +137,27 @@ def test_choosing_sorting_searching_and_filtering(explorer, page):
     expect(page.locator("#status")).to_have_text("0 of 30 test images.")
     page.reload()  # the address keeps the choices
     expect(page.locator("#status")).to_have_text("0 of 30 test images.")
+
+
+def test_an_image_whose_score_is_undefined_comes_last_and_disturbs_no_other(workspace, bench, page):
+    (workspace / "metrics").mkdir(exist_ok=True)
+    (workspace / "metrics/ratio.py").write_text(RATIO)
+    lengths = [9, 0, 3, 7, 0, 1, 8, 2, 6, 4, 5, 10]
+    ours = {n: f"a {'x' * length}" if length else "dog" for n, length in enumerate(lengths)}
+    files = {"ours": ours, "theirs": dict.fromkeys(ours, "a dog")}
+    for name, captions in (files | {"refs": {n: ["a dog", f"dog {n}"] for n in ours}}).items():
+        (workspace / f"{name}.json").write_text(json.dumps(captions))
+    done = bench("compare", "theirs.json", "ours.json", "--refs", "refs.json", "--out", "both")
+    assert done.status == 0, done.err
+
+    page.goto((workspace / "both/images/index.html").as_uri())
+    page.select_option("#a", label="theirs")
+    page.select_option("#b", label="ours")
+    page.select_option("#metric", "Ratio")
+    page.select_option("#order", "low")
+    scores = [f"{100 * (2 + length):.1f}" for length in range(1, 11)]
+    expect(page.locator("tr.b .score")).to_have_text([*scores, "undefined", "undefined"])
+    assert page.locator(".change").last.inner_text() == "undefined"
 
 
 def test_it_moves_the_other_side_to_a_system_with_the_same_images(page):

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from bench.config.folding import Layer, Origin
 from bench.config.overrides import Typed
-from bench.config.params import BUNDLED, StudyScale, WholeProfile
+from bench.config.params import StudyScale, WholeProfile, shipped_profiles
 from bench.config.schema import flatten, replaced
 from bench.config.settings import role_of
-from bench.config.text import read_yaml
 from bench.errors import UserError, unknown
 from bench.experiment.captioners import captioner_departures, captioner_settings
 from bench.experiment.expand.departures import import_doubts
@@ -124,7 +123,7 @@ def _check_profiles(rows: Sequence[Row], workspace: Workspace) -> None:
     """Refuse a misspelt profile in a row's seeds. One that ships may have been deleted here."""
     named = {name for row in rows if isinstance(row.seeds, dict) for name in row.seeds}
     for name in sorted(named - workspace.params.profiles.keys()):
-        if name not in read_yaml(BUNDLED / "params.yaml")["profiles"]:
+        if name not in shipped_profiles():
             raise unknown("profile in a row's `seeds`:", name, workspace.params.profiles)
 
 

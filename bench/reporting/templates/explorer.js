@@ -147,10 +147,15 @@ function placesToShow({ a, b, images }) {
     a: lead,
     low: (place) => sign * b.scores[metric][place],
   }[choices.order.value];
-  return places.sort((first, second) => rank(first) - rank(second));
+  const ranked = places.filter((place) => !Number.isNaN(rank(place)));
+  const unranked = places.filter((place) => Number.isNaN(rank(place)));
+  return [...ranked.sort((first, second) => rank(first) - rank(second)), ...unranked];
 }
 
 // ---- Drawing.
+
+// A ratio can be undefined for one image.
+const scoreText = (score) => (Number.isNaN(score) ? "undefined" : score.toFixed(1));
 
 function captionLine(side, system, other, place) {
   const tags = [];
@@ -177,7 +182,7 @@ function captionLine(side, system, other, place) {
     { className: side.toLowerCase() },
     element("th", {}, side),
     element("td", {}, element("span", { className: "caption" }, ...pieces), ...tags.map((tag) => element("span", { className: "tag" }, tag))),
-    element("td", { className: "score" }, system.scores[choices.metric.value][place].toFixed(1)),
+    element("td", { className: "score" }, scoreText(system.scores[choices.metric.value][place])),
   );
 }
 
@@ -190,7 +195,7 @@ function card({ a, b, images }, place) {
     { className: "quiet" },
     element("span", { className: "id" }, id),
     ` · B minus A in ${metric}: `,
-    element("b", { className: "change" }, Math.abs(change) < 0.05 ? "0.0" : `${change > 0 ? "+" : ""}${change.toFixed(1)}`),
+    element("b", { className: "change" }, Math.abs(change) < 0.05 ? "0.0" : `${change > 0 ? "+" : ""}${scoreText(change)}`),
   );
   const captions = element("table", {}, captionLine("A", a, b, place), captionLine("B", b, a, place));
   const references = element("ul", { className: "quiet" }, ...images.references[place].map((text) => element("li", {}, text)));
