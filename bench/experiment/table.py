@@ -26,7 +26,7 @@ from bench.store.records import Key, Setback, is_stored, load_record
 from bench.store.revisions import edits
 from bench.store.store import Entry, Store
 
-ANALYSIS_REVISION = 6
+ANALYSIS_REVISION = 7
 """Raise it when the same scores would give other findings or verdicts. It needs no migration."""
 
 KARPATHY_SPLIT = {"train": 113_287, "val": 5_000, "test": 5_000}

@@ -207,3 +207,10 @@ def test_a_rows_one_changed_setting_is_the_subject_and_any_further_one_a_caveat(
     found = caveats_if_the_rival_had(**{"decode.beam": 7})
     assert 'The beams differ: 3 for "CPTR, SCST"; 7 for "CPTR, XE".' in found
     assert "differ in several settings: decode.beam, stage." in found
+
+
+def test_a_trained_vits_own_rate_is_no_second_difference_but_its_augmentation_is():
+    trained = {"stage": "scst", "vit.frozen": False, "phases.xe.encoder_lr": 5e-5}
+    assert "several settings" not in caveats_if_the_rival_had(**trained)
+    found = caveats_if_the_rival_had(**trained, **{"phases.xe.augment": ["flip"]})
+    assert "differ in several settings: vit.frozen, xe.augment." in found

@@ -217,6 +217,8 @@ def _differences(own: int, sides: Mapping[int, _Side]) -> list[Caveat]:
 
 def _changed_settings(first: RunSettings, second: RunSettings) -> list[str]:
     changed = [name for name in diff(first.used(), second.used()) if role_of(name).sets_runs_apart]
+    if "vit.frozen" in changed:  # only one of them has a rate for its ViT
+        changed = [name for name in changed if not name.endswith(".encoder_lr")]
     return [short_name(name) for name in sorted(changed, key=lambda name: name == "stage")]
 
 
