@@ -195,6 +195,10 @@ def render_run(
         if len(each.members) > 1:
             ensembles[_ensemble_command(each, site, root)] = each
 
+    # A report has hundreds of these pages, and each would be twice as large with its own copy.
+    for shared in ("style.css", "page.js"):
+        if f"runs/{shared}" not in site.files.written:
+            site.page(f"runs/{shared}", shared)
     site.page(
         f"runs/{run.id}.html",
         "run.html",

@@ -1,0 +1,3 @@
+{% include "sort.js" %}
+{% include "narrow.js" %}
+{% include "copy.js" %}
