@@ -20,7 +20,6 @@ from bench.store.listing import outdated_runs
 from bench.store.records import (
     Predictions,
     RunRecord,
-    is_stored,
     load_checkpoint,
     phases_of,
     run_paths,
@@ -29,12 +28,10 @@ from bench.store.store import Store
 from bench.store.workspace import Workspace
 from bench.workspace.models import Models
 from bench.workspace.scaffold import create_workspace
-from tests.helpers.archives import studies_in, unpacked
+from tests.helpers.snapshot import DATA, FOLDER, STUDIES
 
 CHECKOUT = Path(__file__).parents[2]
-ARCHIVE = CHECKOUT / "reports/snapshots/flickr8k.unfinished.zip"
-STORE = Store(unpacked(ARCHIVE))
-STUDIES = studies_in(STORE.root)
+STORE = Store(DATA)
 RUNS = {run: RunRecord.load(path) for run, path in run_paths(STORE).items()}
 
 
@@ -42,6 +39,14 @@ def test_it_has_every_study_and_model():
     assert list(STUDIES) == Workspace.open("flickr8k", CHECKOUT).studies
     rows = [row for study in STUDIES.values() for row in study.rows if row.runs]
     assert {row.model for row in rows} == set(Models().entries) - {"clipcap"}  # in neither paper
+
+
+def test_it_has_every_run_and_every_studys_figures():
+    for name, result in STUDIES.items():
+        assert bool(result.figures) == load_study(CHECKOUT / "ablations", name).figures, name
+        for row in result.rows:
+            assert RUNS.keys() >= set(row.runs), f"{name}: {row.name}"
+            assert bool(row.measured) == bool(row.runs), f"{name}: {row.name}"
 
 
 def deciding_settings(settings, today):
@@ -65,25 +70,15 @@ def test_its_runs_are_those_of_todays_profile(tmp_path):
         rows = with_ensembles_seeds(resolve_rows(study, {}, {}, resources), study, resources)
         for row, today in zip(result.rows, with_own_seeds(rows, "flickr8k", {}), strict=True):
             assert row.seeds == today.result.seeds or not row.runs, f"{name}: {row.name}"
-            run = next((RUNS[each] for each in row.runs if each in RUNS), None)
-            if run is None:
+            if not row.runs:
                 continue
+            run = RUNS[row.runs[0]]
             entry = resources.models.entry(row.model)
             todays = deciding_settings(today.first_run.settings, today.first_run)
             where = f"{name}: {row.name}"
             recorded = deciding_settings(run.settings, today.first_run)
-            # A setting that is newer than the run, or that its recipe says it has changed, may
-            # differ. If it does, the run is marked.
-            changed = {name for name in todays if recorded[name] != todays[name]}
-            assert recorded.keys() == todays.keys(), where
-            assert changed <= {*run.predates, *entry.about.earlier}, where
-            phases = zip(
-                run.settings.phases_to_run().values(),
-                today.first_run.settings.phases.values(),
-                strict=False,
-            )
-            has_other_key = any(then.keyed() != now.keyed() for then, now in phases)
-            assert bool(outdated_runs(resources.workspace, [run])) == has_other_key, where
+            assert recorded == todays, where
+            assert not outdated_runs(resources.workspace, [run]), where
             assert {"vocabulary.prior", "decode.beam"} <= todays.keys()
             assert not run.is_outdated(code_key(entry), entry.setting_names), where
 
@@ -119,12 +114,11 @@ def test_after_an_import_none_of_its_runs_is_trained_again(tmp_path, monkeypatch
     create_workspace(folder, "flickr8k")
     (folder / "data/flickr8k").symlink_to(real_data / "flickr8k")
     monkeypatch.chdir(folder)
-    assert bench("import", ARCHIVE).status == 0
+    assert bench("import", FOLDER).status == 0
     assert bench("stage", "plan").status == 0
 
     workspace = Workspace.open()
     wanted = of_runs(each for name in STUDIES for each in planned(name, workspace).wanted)
-    assert RUNS.keys() <= {run.id for each in wanted for run in each.runs}
-    archived = {each.key for each in wanted if is_stored(STORE, "predictions", each.key)}
-    assert archived == {path.name for path in STORE.root.glob("predictions/*")}
-    assert archived == {each.key for each in wanted if each.is_stored_in(workspace.store)}
+    assert RUNS.keys() == {run.id for each in wanted for run in each.runs}
+    assert {each.key for each in wanted} == {path.name for path in STORE.root.glob("predictions/*")}
+    assert all(each.is_stored_in(workspace.store) for each in wanted)

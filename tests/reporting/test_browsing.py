@@ -28,12 +28,12 @@ def open_explorer(page, address=EXPLORER):
 
 
 def test_a_runs_captions_open_beside_the_run_that_it_continued(page):
-    for seed, run in enumerate(STUDIES["scst"].rows[1].runs):
+    for seed, run in enumerate(STUDIES["scst_recipes"].rows[2].runs):
         page.goto((FOLDER / f"runs/{run}.html").as_uri())
-        page.click("tr:has(a[href='../scst.html']) >> text=captions")
+        page.click("tr:has(a[href='../scst_recipes.html']) >> text=captions")
         expect(page.locator("#status")).to_contain_text("Showing")
-        assert page.input_value("#b") == f"scst/CPTR, SCST/seed {seed}"
-        continued = page.locator(f"#a option[value='scst/CPTR, XE/seed {seed}']")
+        assert page.input_value("#b") == f"scst_recipes/CPTR, our SCST/seed {seed}"
+        continued = page.locator(f"#a option[value='scst_recipes/CPTR, XE/seed {seed}']")
         shown = page.locator("#a option:checked")
         assert shown.get_attribute("data-file") == continued.get_attribute("data-file")
 

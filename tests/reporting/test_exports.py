@@ -294,4 +294,4 @@ def test_every_export_of_an_online_table_says_that_it_is_no_server_result():
         assert (
             "not results of the COCO test server" in (FOLDER / f"cptr_table1{suffix}").read_text()
         )
-        assert "does not rank their architectures" in (FOLDER / f"headline{suffix}").read_text()
+        assert "This is neither paper" in (FOLDER / f"best_captioner{suffix}").read_text()

@@ -61,9 +61,10 @@ def test_a_sentence_that_nothing_backs_is_refused_before_training(
 def test_the_main_finding_is_on_the_first_screen(page):
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto((FOLDER / "index.html").as_uri())
-    first = page.locator(".findings li").first
-    assert first.inner_text().startswith("Without its ViT, CPTR has no lead.")
-    box = first.bounding_box()
+    first, second = page.locator(".findings li").all()[:2]
+    assert first.inner_text().startswith("Pretraining matters when CPTR is trained end to end")
+    assert second.inner_text().startswith("Without its ViT, CPTR has no lead.")
+    box = second.bounding_box()
     assert box["y"] + box["height"] < 800
 
 

@@ -1,7 +1,9 @@
 """The committed study is whole, and follows from its data."""
 
+import base64
 import csv
 import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -55,14 +57,14 @@ def test_the_committed_pages_show_every_verdict_with_its_caveats():
     assert "patches of a ViT" in (FOLDER / "cptr_table2.html").read_text()
 
 
-def test_no_claim_rests_on_one_seed_and_only_the_online_ones_are_not_run():
+def test_every_claim_has_three_seeds_and_only_the_online_ones_are_not_run():
     for study in STUDIES.values():
         for verdict in study.verdicts:
             if verdict.claim.references:
                 assert verdict.verdict == "not run"
             else:
                 assert verdict.verdict != "not run"
-                assert verdict.seeds >= 2
+                assert verdict.seeds >= 3
 
 
 def test_it_decides_no_claim_of_a_paper():
@@ -91,7 +93,7 @@ def test_no_row_is_wider_than_6_and_no_difference_narrower_than_over_its_images(
 
 def test_the_best_captioners_scst_has_no_star():
     _, scst = csv.DictReader((FOLDER / "best_captioner.csv").read_text().splitlines())
-    assert float(scst["CIDEr difference"]) == pytest.approx(1.85, abs=0.01)
+    assert float(scst["CIDEr difference"]) == pytest.approx(3.06, abs=0.01)
     assert scst["CIDEr mark"] == ""
 
 
@@ -100,7 +102,11 @@ def test_it_is_small_enough_for_git():
 
 
 def test_it_holds_no_photo_reference_or_vocabulary():
+    def inflated(packed):
+        return zlib.decompress(base64.b64decode(packed[1]))
+
     assert not any(e.photo or e.references for s in STUDIES.values() for e in s.examples)
     assert not any(Checkpoint.load(p).vocabulary for p in DATA.glob("checkpoints/*/*"))
     for file in filter(Path.is_file, [*FOLDER.rglob("*"), *DATA.rglob("*")]):
-        assert not re.search(rb"image/jpeg|/9j/4", file.read_bytes()), file
+        content = re.sub(rb'"deflated":"(.*?)"', inflated, file.read_bytes())
+        assert not re.search(rb"image/jpeg|/9j/4", content), file

@@ -31,7 +31,7 @@ def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason(
         "5 toss-up",
         "4 not run",
     ]
-    assert ours == ["4 supported", "0 contradicted", "0 ahead", "0 behind", "3 toss-up"]
+    assert ours == ["6 supported", "0 contradicted", "0 ahead", "0 behind", "7 toss-up"]
 
     lines = [line.small.text.strip() for line in page.select(".forest .line:not(.top)")]
     assert sorted(line.split(" ·")[0].split(":")[0] for line in lines) == sorted(verdicts)
@@ -44,7 +44,7 @@ def test_the_overview_answers_first_and_gives_each_claim_its_own_size_or_reason(
         "not run: it takes the COCO test server's scores of all its rows"
     }
     assert [name.text for name in page.select(".departures h3")] == ["CPTR", "FPDT"]
-    assert "does not rank their architectures" in page.text
+    assert "not all on the same features" in page.text
     assert not page.select("sup")
     assert "SCST" not in [label.text for label in page.select(".label")]
 
@@ -56,12 +56,13 @@ def test_the_readmes_picture_is_of_todays_report():
 
 
 def test_each_scst_row_is_compared_with_its_own_xe_row():
-    page = soup("scst.html")
-    differences = [line.td.text for line in page.select(".comparison tbody tr")]
+    page = soup("scst_recipes.html")
+    differences = [line.td.text for line in page.select(".comparison tbody tr:has(td)")]
     margins = [margin.text for margin in page.select(".claims .margin")]
-    assert differences == ["control", margins[0], "control", margins[1]]
+    assert differences[:5] == ["control", margins[2], margins[0], "control", margins[3]]
+    assert differences[6:] == [margins[1], margins[4]]
     marked = page.select(".measured tbody tr:has(.mark) .label")
-    assert [label.text for label in marked] == ["CPTR, SCST", "FPDT, SCST"]
+    assert [label.text for label in marked] == ["CPTR, our SCST", "FPDT, our SCST"]
 
 
 def test_the_forest_plot_draws_each_figure_at_its_place_on_the_axis(page):
@@ -100,7 +101,7 @@ def test_every_tables_last_column_can_be_read_beside_its_rows_name(page, width):
 
 
 def test_navigation_copying_and_dark_mode(page):
-    page.goto((FOLDER / "headline.html").as_uri())
+    page.goto((FOLDER / "encoders.html").as_uri())
     page.click("nav summary")
     page.click("nav >> text=FPDT Table 2")
     page.click(".measured tr:has-text('Up-Down') .score >> nth=0")

@@ -1,0 +1,115 @@
+version: 1
+model: "rfnet"
+profile: "flickr8k"
+set:
+  precision: "auto"
+  micro_batch: null
+  compile: false
+  activation_checkpointing: false
+  loader_workers: null
+  seed: 1
+  stage: "xe"
+  start_from: null
+  data.path: "data/flickr8k"
+  data.images: null
+  data.skip_bad_images: false
+  data.without_images: false
+  data.train_images: 1500
+  data.demo_images: [400, 100, 100]
+  data.image_column: null
+  data.caption_column: null
+  data.split_column: null
+  data.caption_separator: null
+  data.default_split: null
+  data.as_is: false
+  vocabulary.min_count: 5
+  vocabulary.max_words: 20
+  vocabulary.tokenizer: null
+  vocabulary.prior: true
+  vit: null
+  detector: null
+  imported.path: null
+  imported.grid: null
+  imported.regions: null
+  imported.boxes: null
+  imported.max_regions: 50
+  imported.unreadable: []
+  cnns.networks: [["resnet50.a1_in1k", 224], ["resnet18.a1_in1k", 224]]
+  attributes: null
+  graphs: null
+  decoder_dim: 128
+  dropout: 0.1
+  scheduled_sampling: 0.25
+  sampling_every: 5
+  attention_dim: 128
+  review_steps: 2
+  common_words: 1000
+  xe.epochs: 12
+  xe.lr: 0.004
+  xe.encoder_lr: null
+  xe.frozen_epochs: 0
+  xe.augment: []
+  xe.optimizer: "adam"
+  xe.weight_decay: 0.0
+  xe.betas: [0.9, 0.999]
+  xe.epsilon: 1e-08
+  xe.warmup_epochs: 0
+  xe.warmup_steps: 100
+  xe.inverse_sqrt: false
+  xe.schedule: "steps"
+  xe.decay: [[5, 0.4], [7, 0.1]]
+  xe.decay_every: null
+  xe.clip_norm: 1.0
+  xe.clip_value: 0.1
+  xe.patience: 2
+  xe.patience_after_decay: true
+  xe.select: "best"
+  xe.val_beam: 1
+  xe.pretraining: false
+  xe.losses: {}
+  xe.objective: "xe"
+  xe.batch_captions: 50
+  xe.captions_per_image: 5
+  xe.label_smoothing: 0.1
+  scst.epochs: 2
+  scst.lr: 0.0001
+  scst.encoder_lr: null
+  scst.frozen_epochs: 0
+  scst.augment: []
+  scst.optimizer: "adam"
+  scst.weight_decay: 0.0
+  scst.betas: [0.9, 0.999]
+  scst.epsilon: 1e-08
+  scst.warmup_epochs: 0
+  scst.warmup_steps: 0
+  scst.inverse_sqrt: false
+  scst.schedule: "steps"
+  scst.decay: []
+  scst.decay_every: null
+  scst.clip_norm: 1.0
+  scst.clip_value: 0.1
+  scst.patience: null
+  scst.patience_after_decay: false
+  scst.select: "best"
+  scst.val_beam: 1
+  scst.pretraining: false
+  scst.losses: {}
+  scst.objective: "scst"
+  scst.batch_images: 10
+  scst.baseline: "greedy"
+  scst.samples: 5
+  scst.reward: {"CIDEr": 1.0}
+  scst.reward_end: true
+  scst.dropout: true
+  scst.mean_over: "captions"
+  decode.beam: 3
+  decode.batch_images: 50
+  decode.length_penalty: 0.0
+  decode.no_repeat_ngram: 0
+  decode.min_words: 0
+  decode.max_words: null
+  decode.temperature: null
+  decode.top_p: 1.0
+  decode.seed: 0
+  score.max_refs: null
+  authors: null
