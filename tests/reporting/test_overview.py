@@ -2,6 +2,7 @@
 
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
@@ -61,6 +62,10 @@ def test_each_scst_row_is_compared_with_its_own_xe_row():
     margins = [margin.text for margin in page.select(".claims .margin")]
     assert differences[:5] == ["control", margins[2], margins[0], "control", margins[3]]
     assert differences[6:] == [margins[1], margins[4]]
+    exported = pd.read_csv(FOLDER / "scst_recipes.csv").iloc[5]  # the one row without a claim
+    assert exported["control"] == "FPDT, its paper's SCST"
+    numbers = [exported[f"CIDEr difference{end}"] for end in ("", " low", " high")]
+    assert differences[5] == "{:+.2f} [{:+.2f}, {:+.2f}]".format(*numbers)
     marked = page.select(".measured tbody tr:has(.mark) .label")
     assert [label.text for label in marked] == ["CPTR, our SCST", "FPDT, our SCST"]
 

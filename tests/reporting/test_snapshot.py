@@ -32,7 +32,9 @@ def test_a_snapshot_keeps_no_data_and_renders_alone(workspace, bench, tmp_path, 
         ["report", "--snapshot"],
     ):
         assert bench(*arguments).status == 0
-    assert "data:image/jpeg" in (workspace / "reports/tiny/headline.html").read_text()
+    headline = (workspace / "reports/tiny/headline.html").read_text()
+    assert "data:image/jpeg" in headline
+    assert "does not rank their architectures" in headline
     assert "snapshots/tiny/index.html" in (workspace / "reports/index.html").read_text()
 
     kept = files(workspace / "reports/snapshots/tiny")
