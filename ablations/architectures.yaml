@@ -7,9 +7,21 @@ note: >-
   pooled from it. LSTM-A and ETA add attributes that are predicted from that map.
 split: test
 diagnostics: false
+# `bench ablate architectures --decide --budget 1h` chose the rows' seeds.
 rows:
-  - {group: Regions, label: CPTR on regions, model: cptr, set: {reads: regions}, baseline: true, main: true}
-  - {group: Regions, label: FPDT on regions, model: fpdt, set: {features: regions}, main: true}
+  - group: Regions
+    label: CPTR on regions
+    model: cptr
+    set: {reads: regions}
+    baseline: true
+    main: true
+    seeds: {flickr8k: 9}
+  - group: Regions
+    label: FPDT on regions
+    model: fpdt
+    set: {features: regions}
+    main: true
+    seeds: {flickr8k: 10}
   - {group: Regions, label: LSTM on regions, model: lstm, set: {features: regions}}
   - {group: Regions, label: LSTM-A on regions, model: lstm_a, set: {features: regions}}
   - {group: Regions, label: Att2in on regions, model: att2in, set: {features: regions}}
@@ -19,7 +31,7 @@ rows:
   - {group: Regions, label: SGAE, model: sgae}
   - {group: Regions, label: AoANet, model: aoanet}
   - {group: Regions, label: ORT, model: ort}
-  - {group: Regions, label: ETA, model: eta}
+  - {group: Regions, label: ETA, model: eta, seeds: {flickr8k: 10}}
   - {group: Regions, label: M2 Transformer, model: m2}
   - {group: Regions, label: X-Transformer, model: xtransformer}
   - {group: Grid, id: grid, label: CPTR on the grid, model: cptr, set: {reads: grid}, main: true}

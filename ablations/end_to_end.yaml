@@ -6,6 +6,7 @@ note: >-
 split: test
 model: cptr
 set: {pretrain: vit_tiny_patch16_224.augreg_in21k_ft_in1k, resolution: 112}
+# `bench ablate end_to_end --decide --budget 1h` chose the rows' seeds.
 rows:
   - {id: pretrained, label: "Pretrained, trained", set: {vit.frozen: false}, baseline: true}
   - {id: pretrained_frozen, label: "Pretrained, frozen", set: {vit.frozen: true}}
@@ -13,10 +14,12 @@ rows:
     label: "From scratch, trained"
     # The ViT's default rate also won its trials from scratch, in learning_rates.yaml.
     set: {vit.random: true, vit.frozen: false}
+    seeds: {flickr8k: 7}
   - id: scratch_frozen
     label: "From scratch, frozen"
     set: {vit.random: true, vit.frozen: true}
     against: scratch
+    seeds: {flickr8k: 7}
 figures: true
 claims:
   - id: pretraining
