@@ -71,8 +71,8 @@ claims:
     against: [FPDT on the grid]
 finding:
   text: >-
-    Without its ViT, CPTR has no lead. On the baselines' own regions it is {cptr} CIDEr against the
-    best of twelve, {cptr.rival}. FPDT shows no lead on them either, at {fpdt} against {fpdt.rival}.
+    Without its ViT, CPTR shows no lead. On the baselines' own regions it is {cptr} CIDEr against
+    the best of twelve, {cptr.rival}. FPDT shows none either, at {fpdt} against {fpdt.rival}.
     All rows read one ResNet, to which ETA and LSTM-A add attributes.
   holds_if: {cptr: toss-up, fpdt: toss-up}
   main: true

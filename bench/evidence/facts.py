@@ -10,6 +10,10 @@ from scipy.special import ndtri
 from bench.config.schema import Positive, Section
 from bench.store.files import Frozen
 
+CONFIDENCE = 0.95
+LATER_CONFIDENCE = 0.99
+"""For rows that got more seeds after a look at their scores. Each look is a chance to err."""
+
 
 def signed(value: float, digits: int = 1) -> str:
     """Return a number with its sign. One that rounds to zero has none."""
@@ -82,13 +86,15 @@ class Difference(Frozen):
             return "-"
         return "<0.001" if p < 0.001 else f"{p:.3f}"
 
-    def interval(self, digits: int = 1) -> str:
+    def interval(self, digits: int = 1, confidence: float = CONFIDENCE) -> str:
+        """Format the interval. One that is not of the usual level says of which it is."""
         if not self.has_interval:
             return ""
-        return f"[{signed(self.low, digits)}, {signed(self.high, digits)}]"
+        level = "" if confidence == CONFIDENCE else f"{confidence:.0%}: "
+        return f"[{level}{signed(self.low, digits)}, {signed(self.high, digits)}]"
 
-    def shown(self, digits: int = 1) -> str:
-        return f"{signed(self.difference, digits)} {self.interval(digits)}".strip()
+    def shown(self, digits: int = 1, confidence: float = CONFIDENCE) -> str:
+        return f"{signed(self.difference, digits)} {self.interval(digits, confidence)}".strip()
 
     def __str__(self) -> str:
         return self.shown(2)
@@ -102,11 +108,6 @@ class Pair(Frozen):
     """Their places. The first has the better score."""
     difference: Difference
     holm_p: float
-
-
-CONFIDENCE = 0.95
-LATER_CONFIDENCE = 0.99
-"""For rows that got more seeds after a look at their scores. Each look is a chance to err."""
 
 
 class SeedSpread(Frozen):
@@ -285,6 +286,11 @@ class Verdict(Frozen):
     caveats: list[Caveat] = []
     on_stand_ins: bool = False
     """Whether the rows are not what the claim speaks of, whatever else is its `reason`."""
+
+    def margin(self, digits: int = 1) -> str:
+        """Format the difference, with the interval that it was judged by."""
+        assert self.difference is not None
+        return self.difference.shown(digits, self.confidence)
 
     def has_caveat(self, kind: CaveatKind) -> bool:
         return any(caveat.kind == kind for caveat in self.caveats)

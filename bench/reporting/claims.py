@@ -193,7 +193,7 @@ class ShownClaim:
         if verdict.verdict == "not run":
             lines[0] += f", because {self.obstacle}"
         if verdict.difference:
-            lines.append(f"{verdict.difference} {claim.metric}: {self.comparison}.")
+            lines.append(f"{verdict.margin(2)} {claim.metric}: {self.comparison}.")
         lines += [*self.caveats, self.disagreement, f"{self.advice} {self.command}".strip()]
         return "\n  ".join(filter(None, lines))
 

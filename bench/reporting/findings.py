@@ -64,8 +64,7 @@ def shown_finding(result: StudyResult, claims: Sequence[ShownClaim]) -> ShownFin
         if part == "verdict":
             is_decided = verdict.verdict != "inconclusive"
             return verdict.verdict if is_decided else by_id[name].outcome
-        assert verdict.difference is not None
-        return verdict.difference.shown()
+        return verdict.margin()
 
     sizes = sorted({row.train_images for row in rows if row.train_images})
     seeds = sorted({row.seeds for row in rows})
@@ -73,7 +72,8 @@ def shown_finding(result: StudyResult, claims: Sequence[ShownClaim]) -> ShownFin
     if sizes:
         basis.append(f"{' or '.join(f'{size:,}' for size in sizes)} training images")
     if seeds:
-        basis.append(" or ".join([*map(str, seeds[:-1]), counted(seeds[-1], "seed")]))
+        fewest = f"{seeds[0]} to " if len(seeds) > 1 else ""
+        basis.append(fewest + counted(seeds[-1], "seed"))
     cautions = [text for each in cited for text in each.cautions]
     if any(each.has_stand_ins for each in cited):
         cautions.insert(0, "no test of the paper's own claim")

@@ -58,12 +58,32 @@ def test_a_sentence_that_nothing_backs_is_refused_before_training(
     assert not (workspace / ".store/checkpoints").exists()
 
 
+def test_an_interval_of_99_percent_says_so_wherever_it_stands(resources):
+    result = STUDIES["end_to_end"]
+    later, usual = (verdict.difference for verdict in result.verdicts[:2])
+    assert [verdict.confidence for verdict in result.verdicts[:2]] == [0.99, 0.95]
+
+    def expected(digits):
+        def ends(margin):
+            return f"{margin.low:+.{digits}f}, {margin.high:+.{digits}f}]"
+
+        return [f"[99%: {ends(later)}", f"[{ends(usual)}"]
+
+    page = BeautifulSoup((FOLDER / "index.html").read_text("utf-8"), "html.parser")
+    for place, digits in [(".findings", 1), (".forest .figures", 1), (".claims .margin", 2)]:
+        text = " ".join(each.text for each in page.select(place))
+        assert all(interval in text for interval in expected(digits)), place
+    printed = " ".join(map(str, shown_claims(result, resources.workspace)))
+    assert all(interval in printed for interval in expected(2))
+    assert "3 to 10 seeds" in page.select_one(".findings").text
+
+
 def test_the_main_finding_is_on_the_first_screen(page):
     page.set_viewport_size({"width": 1280, "height": 800})
     page.goto((FOLDER / "index.html").as_uri())
     first, second = page.locator(".findings li").all()[:2]
     assert first.inner_text().startswith("Pretraining matters when CPTR is trained end to end")
-    assert second.inner_text().startswith("Without its ViT, CPTR has no lead.")
+    assert second.inner_text().startswith("Without its ViT, CPTR shows no lead.")
     box = second.bounding_box()
     assert box["y"] + box["height"] < 800
 

@@ -82,7 +82,7 @@ def test_the_forest_plot_draws_each_figure_at_its_place_on_the_axis(page):
         ours, theirs = line.locator(".figures").all_inner_texts()
         bar = line.locator(".interval").bounding_box()
         drawn = [middle(line.locator(".point")), bar["x"], bar["x"] + bar["width"]]
-        stated = [float(number.strip("[],")) for number in ours.split()]
+        stated = [float(number.strip("[],")) for number in ours.replace("99%: ", "").split()]
         if theirs:
             drawn.append(middle(line.locator(".paper")))
             stated.append(min(float(theirs), max(ticks)))
